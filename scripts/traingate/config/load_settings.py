@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from traingate import plugins
 from traingate.config.overrides import parse_assignments, parse_value
 from traingate.config.settings import Settings
 from traingate.config.validate import validate
@@ -41,6 +42,8 @@ def load_settings(given: Mapping[str, Any], origin: str = "the command line") ->
     settings = validate(Settings, stored.overridden_by(layer))
     settings.results = os.path.realpath(os.path.expanduser(settings.results))
     settings.archive_dir = os.path.realpath(os.path.expanduser(settings.archive_dir))
+    settings.plugins = [os.path.realpath(os.path.expanduser(path)) for path in settings.plugins]
+    plugins.load(settings.plugins)
     if re.search(r"[{}\n]", settings.results):
         raise UserError(f"results: Snakemake cannot work in {settings.results!r}, which holds a brace")
     return Settings.model_construct(set(layer.data), **dict(settings))

@@ -33,6 +33,8 @@ class Settings(Closed):
     """In a resumed build, train again the cases that crashed, timed out or failed a check."""
     max_ranks: Count | None = None
     """Overrides the site's limit."""
+    plugins: Texts = []
+    """Python files that add checks, formats, launchers or schedulers."""
     archive_when: ArchiveWhen = Field(default_factory=ArchiveWhen)
     deadline: Seconds | None = None
     """For the whole build."""

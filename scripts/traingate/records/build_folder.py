@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 from typing import cast
 
+from traingate import plugins
 from traingate.errors import UserError
 from traingate.records.files import read_json
 from traingate.records.job import Job, Record
@@ -35,6 +36,7 @@ def load_plan(folder: Path) -> Plan:
         raise UserError(f"{folder}: not a build, it has no plan.json") from None
     if plan["folder"] != (here := os.path.realpath(folder)):
         plan = json.loads(json.dumps(plan).replace(json.dumps(plan["folder"])[1:-1], json.dumps(here)[1:-1]))
+    plugins.load(plan["settings"].get("plugins", []))
     return cast(Plan, plan)
 
 

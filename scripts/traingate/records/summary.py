@@ -31,6 +31,14 @@ class Line(TypedDict):
     values: list[float | None]
 
 
+class Grid(TypedDict):
+    """Layers by update. A cell is the error as a share of the tolerance, or None if nothing was compared."""
+
+    rows: list[str]
+    steps: list[int]
+    used: list[list[float | None]]
+
+
 class CheckResult(TypedDict):
     name: str
     kind: str
@@ -43,6 +51,11 @@ class CheckResult(TypedDict):
     value: NotRequired[float | None]  # the measured number that decided
     used: NotRequired[float | None]  # worst error as a share of the allowed one; above 1 fails
     warnings: NotRequired[list[str]]
+    phase: NotRequired[str]  # of the update, where the probe located the fault
+    tensors: NotRequired[list[str]]  # parameter names, the likeliest first
+    effects: NotRequired[list[str]]  # what else went wrong because of this
+    advice: NotRequired[str]  # what to look at, and how to declare a deliberate choice
+    grid: NotRequired[Grid]  # for the report alone
     hint: NotRequired[str]  # the likely kind of cause: a guess
     known: NotRequired[str]  # a known failure's reason and expiry; the verdict is skip while it fails
     rerun: NotRequired[str]  # on failures and errors
@@ -197,4 +210,5 @@ def without_drawings(summary: Summary) -> Summary:
         suite["checks"] = [check.copy() for check in suite["checks"]]
         for check in suite["checks"]:
             check.pop("curve", None)
+            check.pop("grid", None)
     return lean
