@@ -18,10 +18,12 @@ from traingate.plan import identity
 from traingate.plan.cases import Case, Expansion, Surroundings
 from traingate.plan.checks import plan_checks
 from traingate.plan.ci import detect_ci
+from traingate.plan.code import describe_origins
 from traingate.plan.matrix import MAX_CASES, too_many
-from traingate.plan.pending import CaseKey, failed_cases, plan_jobs
+from traingate.plan.pending import CaseKey, plan_jobs
 from traingate.plan.preparations import Preparations
 from traingate.plan.programs import Programs
+from traingate.plan.resuming import Resumption
 from traingate.plan.selection import deselect
 from traingate.plan.suites import load_suites
 from traingate.records.plan import Plan, PlannedSuite
@@ -64,7 +66,10 @@ def make_plan(settings: Settings, durations: Durations = lambda archive, site, t
         if case["job"] and not case["skip"]
         for path in case["job"]["needs"].values()
     }
-    again = failed_cases(folder) if settings.rerun_failed else set()
+    describe_origins(suites, programs, settings.plugins)
+    commit = (ci and ci["commit"]) or identity.current_commit([next(iter(files)).parent, Path.cwd()])
+    resumption = earlier and Resumption(earlier, suites, commit, settings.rerun_failed)
+    seconds = durations(Path(settings.archive_dir), site.name, settings.tier)
     return Plan(
         build=build,
         folder=str(folder),
@@ -75,7 +80,7 @@ def make_plan(settings: Settings, durations: Durations = lambda archive, site, t
         max_ranks=max_ranks,
         user=_user(),
         host=socket.gethostname(),
-        commit=(ci and ci["commit"]) or identity.current_commit([next(iter(files)).parent, Path.cwd()]),
+        commit=commit,
         ci=ci or (earlier["ci"] if earlier else None),
         profile=identity.profile_in(sys.argv) or (earlier.get("profile") if earlier else None),
         settings={
@@ -86,9 +91,8 @@ def make_plan(settings: Settings, durations: Durations = lambda archive, site, t
         },
         preparations=[preparations.by_folder[path] for path in sorted(needed)],
         suites=suites,
-        jobs=plan_jobs(
-            suites, bool(earlier), again, durations(Path(settings.archive_dir), site.name, settings.tier)
-        ),
+        jobs=plan_jobs(suites, resumption.done if resumption else set(), seconds),
+        notes=resumption.notes() if resumption else [],
     )
 
 

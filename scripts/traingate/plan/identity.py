@@ -21,11 +21,7 @@ _WHAT_IS_TESTED = ("tier", "only", "trainer_args", "archive_dir", "max_ranks")
 def build_id(settings: Settings, ci: Ci | None, now: datetime) -> str:
     results = Path(settings.results)
     if settings.build == LATEST:
-        # A call that could not start takes the link, but leaves nothing to resume.
-        plans = [*results.glob(f"{LATEST}/plan.json")] or [*results.glob("*/plan.json")]
-        if not plans:
-            raise UserError(f"--build latest: there is no build in {results} yet")
-        return max(plans, key=lambda path: path.stat().st_mtime).resolve().parent.name
+        return _latest(results)
     if settings.build is not None:
         if not is_build_id(settings.build):
             raise UserError(f"--build {settings.build!r}: an id is up to 100 letters, digits and . _ + @ -")
@@ -33,6 +29,19 @@ def build_id(settings: Settings, ci: Ci | None, now: datetime) -> str:
     prefix = re.sub(r"[^\w.-]+", "_", ci["build"]).strip("._-")[:60] + "-" if ci and ci["build"] else ""
     # The random end keeps apart two calls in the same second, which no look at the folder could.
     return f"{prefix}{now:%Y%m%d-%H%M%S}-{os.urandom(2).hex()}"
+
+
+def _latest(results: Path) -> str:
+    """Never an older build than the user last saw, whose pass would take the place of a failure."""
+    if (results / LATEST / "plan.json").exists():
+        return (results / LATEST).resolve().name
+    plans = sorted(results.glob("*/plan.json"), key=lambda path: path.stat().st_mtime)
+    if not plans:
+        raise UserError(f"--build latest: there is no build in {results} yet")
+    raise UserError(
+        "--build latest: the latest call did not start, so there is nothing of it to resume. "
+        f"Start a new build, or resume the earlier one with --build {plans[-1].parent.name}"
+    )
 
 
 def earlier_plan(folder: Path) -> Plan | None:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from traingate.errors import UserError
 from traingate.records.job import Record
+from traingate.records.origin import Leftover, sample
 
 # A file's time lags the clock by a tick, or by far more on a file system that keeps whole seconds.
 _TICK_SECONDS, _COARSE_SECONDS = 0.02, 2
@@ -34,11 +35,32 @@ def refuse_unless_own(path: Path, folder: str | Path, record: Record, stage: str
         raise UserError(f"{path}: was written after the stage {stage}; give each stage its own file")
     if Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder)):
         return
-    written = status.st_mtime
-    if written < record["started"] - (_COARSE_SECONDS if written.is_integer() else _TICK_SECONDS):
+    # A file server has a clock of its own. Another file system may go by that one, or by the node's.
+    ahead = record["origin"]["clock_ahead"] if "origin" in record else 0
+    clocks = [ahead] if status.st_dev == os.stat(folder).st_dev else [ahead, 0]
+    written, left = status.st_mtime, _leftover(path, record)
+    slack = _COARSE_SECONDS if written.is_integer() else _TICK_SECONDS
+    untouched = left and (left.size, left.mtime_ns) == (status.st_size, status.st_mtime_ns)
+    if untouched or written < record["started"] + min(clocks) - slack:
         raise UserError(f"{path}: is stale; it was last written before this run started")
-    if record["ended"] and written > record["ended"] + _COARSE_SECONDS:
+    if record["ended"] and written > record["ended"] + max(clocks) + _COARSE_SECONDS:
         raise UserError(f"{path}: was written after this run ended")
+
+
+def inherited_bytes(path: Path, record: Record) -> int:
+    """How much of a file's start was there before this attempt, which appended the rest.
+
+    A file that is the same as before but newer was written anew, by a trainer that repeats itself exactly.
+    """
+    left = _leftover(path, record)
+    if left and path.stat().st_size > left.size and sample(str(path), left.size) == left.sample:
+        return left.size
+    return 0
+
+
+def _leftover(path: Path, record: Record) -> Leftover | None:
+    found = record["origin"]["leftovers"].get(os.path.realpath(path)) if "origin" in record else None
+    return Leftover(*found) if found else None
 
 
 def _natural(name: str) -> list[tuple[int, str]]:

@@ -1,6 +1,6 @@
 """A build's frozen plan. Every later step reads this, never the YAML."""
 
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from traingate.records.job import Job
 from traingate.records.series import Source
@@ -77,3 +77,4 @@ class Plan(TypedDict):
     preparations: list[Preparation]
     suites: list[PlannedSuite]
     jobs: list[PlannedJob]  # the longest first
+    notes: NotRequired[list[str]]  # to print as the call starts, such as why a resumed build trains again

@@ -1,0 +1,104 @@
+"""What an attempt found when it began, so that later steps can tell its own work from what was there."""
+
+import glob
+import hashlib
+import os
+import re
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple, TypedDict
+
+if TYPE_CHECKING:
+    from traingate.records.job import Job
+
+HASHED_BYTES = 16 * 2**20  # a larger input is known by its size and time
+_SAMPLED_BYTES = 2**16
+
+
+class Leftover(NamedTuple):
+    size: int
+    mtime_ns: int
+    sample: str
+
+
+class Origin(TypedDict):
+    code: str  # the planned digest of the Python code around its scripts
+    inputs: dict[str, str]  # path -> signature, of the files that its commands and variables name
+    leftovers: dict[str, Leftover]  # by real path: files outside its folder that metrics are read from
+    clock_ahead: float  # seconds by which the file system of its folder is ahead of its node
+
+
+def survey(job: "Job") -> Origin:
+    """The runner calls this just before the first stage."""
+    own = os.path.realpath(job["folder"]) + os.sep
+    read = {
+        os.path.realpath(path) for glob_ in job.get("reads", ()) for path in glob.glob(glob_, recursive=True)
+    }
+    named = {path for path in _named_files(job) if path not in job["programs"]}
+    os.utime(job["folder"])
+    return Origin(
+        clock_ahead=os.stat(job["folder"]).st_mtime - time.time(),
+        code=job.get("code", ""),
+        inputs={
+            path: signature(path)
+            for path in sorted(named)
+            if (real := os.path.realpath(path)) not in read and not real.startswith(own)
+        },
+        leftovers={path: left for path in read if not path.startswith(own) and (left := _leftover(path))},
+    )
+
+
+def drop_outputs(origin: Origin) -> None:
+    """After the last stage: a named file that changed meanwhile was written, not read.
+
+    A JSON file stays, since it may as well be a configuration that someone edited during the run.
+    """
+    inputs = origin["inputs"]
+    origin["inputs"] = {p: inputs[p] for p in inputs if p.endswith(".json") or signature(p) == inputs[p]}
+
+
+def signature(path: str) -> str:
+    """Empty for a file that cannot be read."""
+    try:
+        with open(path, "rb") as file:
+            status = os.fstat(file.fileno())
+            if status.st_size > HASHED_BYTES:
+                return f"{status.st_size} bytes at {status.st_mtime_ns}"
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError:
+        return ""
+
+
+def sample(path: str, size: int) -> str:
+    """A digest of both ends of a file's first `size` bytes."""
+    with open(path, "rb") as file:
+        head = file.read(min(size, _SAMPLED_BYTES))
+        file.seek(max(0, size - _SAMPLED_BYTES))
+        return hashlib.sha256(head + file.read(min(size, _SAMPLED_BYTES))).hexdigest()
+
+
+def _leftover(path: str) -> Leftover | None:
+    if not os.path.isfile(path) or not os.access(path, os.R_OK):
+        return None
+    status = os.stat(path)
+    return Leftover(status.st_size, status.st_mtime_ns, sample(path, status.st_size))
+
+
+def _named_files(job: "Job") -> Iterator[str]:
+    for cwd, word in _words(job):
+        quoted = re.findall(r"""["']([^"']+)["']""", word)
+        for piece in {word, word.partition("=")[2], *quoted, *re.split(r"""[\s="';,:@<]+""", word)}:
+            path = os.path.normpath(os.path.join(cwd, piece))
+            # What /proc and /sys hold changes by itself.
+            if piece and os.path.isfile(path) and not path.startswith(("/proc/", "/sys/", "/dev/")):
+                yield path
+
+
+def _words(job: "Job") -> Iterator[tuple[str, str]]:
+    for hook in job["before"]:
+        yield from ((os.path.join(job["folder"], "work"), word) for word in hook["command"])
+    for stage in job["stages"]:
+        words = [*job["wrapper"], *stage["command"], *stage["env"].values()]
+        for role in stage["roles"].values():
+            words += [*role["command"], *role["env"].values()]
+        yield from ((stage["cwd"], word) for word in words if word)
