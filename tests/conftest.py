@@ -52,3 +52,9 @@ class Traingate:
 @pytest.fixture
 def traingate(tmp_path):
     return Traingate(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def module_traingate(tmp_path_factory):
+    """For a build that several tests share."""
+    return Traingate(tmp_path_factory.mktemp("shared"))

@@ -1,10 +1,24 @@
-"""A regression gate for distributed training. Use the commands: all but SNAKEFILE is private."""
+"""A regression gate for distributed training. The names in __all__ are public; the rest is private."""
+
+__all__ = ["SNAKEFILE", "Check", "Format", "Launcher", "Scheduler", "load"]
+
+_MODULES = {
+    "Check": "traingate.checks.check",
+    "Format": "traingate.extract.format",
+    "Launcher": "traingate.launch.launcher",
+    "Scheduler": "traingate.schedulers.scheduler",
+    "load": "traingate.tables",
+}
 
 
-def __getattr__(name: str) -> str:
+def __getattr__(name: str) -> object:
     """On demand, since every job imports this package."""
-    if name != "SNAKEFILE":
-        raise AttributeError(name)
-    from traingate.records.assets import workflow_root
+    if name == "SNAKEFILE":
+        from traingate.records.assets import workflow_root
 
-    return str(workflow_root() / "Snakefile")
+        return str(workflow_root() / "Snakefile")
+    if name not in _MODULES:
+        raise AttributeError(name)
+    from importlib import import_module
+
+    return getattr(import_module(_MODULES[name]), name)
