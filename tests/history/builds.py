@@ -7,6 +7,8 @@ from traingate.archive.history import add_history
 from traingate.archive.store import store
 from traingate.records.summary import NOT_SELECTED, worst
 
+YARDSTICKS = {"expected": "stored", "history": "history", "unchanged": "baseline"}
+
 
 def moment(number, seconds=0):
     return (datetime(2020, 1, 6, tzinfo=UTC) + timedelta(weeks=number, seconds=seconds)).isoformat()
@@ -35,6 +37,7 @@ def suite(name="s", axes=None, verdict="pass", value=1.0, status="ok", kind="bou
             {
                 **{"name": "c", "kind": kind, "metric": "loss", "params": params, "verdict": own_verdict},
                 **{"message": "", "first_step": None, "cases": [case_id], "value": own_value},
+                **({"against": YARDSTICKS[kind]} if kind in YARDSTICKS else {}),
             }
         )
     return {

@@ -51,7 +51,7 @@ def test_imported_lines_begin_the_trends_and_the_history(archive, capsys):
 
 
 def test_an_exported_line_is_not_imported_again(archive, capsys):
-    store(archive, build(0, ci={"number": "11"}))
+    store(archive, build(0, ci=dict.fromkeys(("system", "build", "number", "plan", "commit", "link"), "11")))
     main(["import", "old/gcc/s.txt", "s.yaml"])
     assert capsys.readouterr().out.startswith("Added 3 of 4")
 

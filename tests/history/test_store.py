@@ -12,6 +12,7 @@ from traingate.archive.layout import list_builds
 from traingate.archive.reading import find_build
 from traingate.archive.store import archive_build, store
 from traingate.errors import UserError
+from traingate.records.files import write_json
 
 AXES = {"variant": ["gcc", "clang"], "model": ["a", "b"], "n": [1, 2]}
 EXPORT = {"metric": "loss", "columns": [{"model": ["a"]}, {"model": ["b"]}]}
@@ -61,6 +62,15 @@ def test_an_ambiguous_or_unknown_id_is_refused(tmp_path):
     with pytest.raises(UserError, match="did you mean 'twin'"):
         find_build(tmp_path, "twim")
     assert find_build(tmp_path, "latest")["started"] == moment(1)
+
+
+def test_latest_never_quietly_means_an_older_build(tmp_path):
+    store(tmp_path, build(0))
+    write_json(tmp_path / "latest/summary.json", build(0))
+    assert find_build(tmp_path, "latest", results=tmp_path)["build"] == "b0"
+    write_json(tmp_path / "latest/summary.json", build(1, not_archived="the disk is full"))
+    with pytest.raises(UserError, match=r"b1, is not in .*the disk is full.* is b0"):
+        find_build(tmp_path, "latest", results=tmp_path)
 
 
 @pytest.mark.parametrize(

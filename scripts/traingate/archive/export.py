@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from traingate.archive.layout import names_in, safe_name, unique_suffix
+from traingate.errors import UserError
 from traingate.records.files import write_text
 from traingate.records.plan import Plan
 from traingate.records.summary import CaseResult, Params, SuiteResult, Summary, as_text, describe
@@ -35,6 +36,8 @@ def export_suites(archive: Path, plan: Plan, summary: Summary) -> Iterator[str]:
                     _add_line(path, ", ".join([safe_name(number), *(f"{value:f}" for value in values)]))
                 except OSError as error:
                     obstacle = str(error.strerror)
+                except UserError as error:
+                    obstacle = str(error)
             if obstacle:
                 yield f"{path.relative_to(archive)} got no line: {obstacle}"
 

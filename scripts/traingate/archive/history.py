@@ -11,11 +11,27 @@ from traingate.archive.matching import cell, one_sided, stands_for
 from traingate.archive.reading import WINDOW, builds_before, may_hold, read_build, same_suite
 from traingate.archive.suite_history import SuiteHistory
 from traingate.archive.trends import choose_trends
+from traingate.errors import UserError
 from traingate.records.summary import CaseResult, History, SuiteResult, Summary, Verdict, worst
 
 
 def add_history(summary: Summary, archive: Path) -> None:
     """Sets the summary's `history`, and `news` and `since` on its checks and cases."""
+    try:
+        _add_history(summary, archive)
+    except UserError as error:
+        summary["history"] = History(
+            builds=[],
+            previous="pass",
+            last_good=None,
+            last_good_commit=None,
+            differences=[],
+            trends=[],
+            problems=[str(error)],
+        )
+
+
+def _add_history(summary: Summary, archive: Path) -> None:
     earlier = builds_before(archive, summary["site"], summary["tier"], summary["started"])
     problems: list[str] = []
     suites = [SuiteHistory(suite, summary, archive) for suite in summary["suites"]]

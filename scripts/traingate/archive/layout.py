@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
+from traingate.errors import UserError
 from traingate.records.summary import Summary
 
 _NAME = re.compile(r"(\d{8}T\d{12})\+([^+]+)\+[^+]+\+(pass|fail|error|skip)\.json")
@@ -74,12 +75,19 @@ def list_builds(archive: Path, site: str | None = None, tier: str | None = None)
 
 
 def names_in(folder: Path) -> list[str]:
-    """Drafts are left out, and a folder that cannot be listed is empty."""
+    """Drafts are left out. Only a folder that was never made is empty: one out of reach is an error."""
     try:
         return [name for name in os.listdir(folder) if not name.startswith(".")]
-    except OSError:
+    except FileNotFoundError:
+        for path in (folder, *folder.parents):
+            if path.is_symlink() and not path.exists():
+                raise UserError(f"{path}: a link to {os.readlink(path)}, which does not exist") from None
         return []
+    except OSError as error:
+        raise UserError(f"{folder}: {error.strerror}") from None
 
 
 def _folders(parent: Path, only: str | None) -> list[Path]:
-    return [parent / name for name in (names_in(parent) if only is None else [safe_name(only)])]
+    if only is not None:
+        return [parent / safe_name(only)]
+    return [parent / name for name in names_in(parent) if not os.path.isfile(parent / name)]

@@ -1,79 +1,80 @@
-"""Reading archived builds, so that a damaged file costs nothing but itself."""
+"""Reading archived builds. A file that is not a whole build is an error that names it."""
 
 import json
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from traingate.archive.layout import Build, list_builds, safe_name, stamp
-from traingate.archive.shape import is_number, require_whole
 from traingate.errors import UserError, did_you_mean
+from traingate.records.build_folder import LATEST
 from traingate.records.files import read_json
-from traingate.records.summary import SuiteResult, Summary
+from traingate.records.summary import SuiteResult, Summary, Yardstick
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
 
 WINDOW = 52  # Of each suite, history reads this many builds: a year of weekly ones.
 
-_TEXT_OR_NONE = (str, type(None))
-_BUILD = {
-    **dict.fromkeys(("build", "verdict", "site", "tier", "started"), str),
-    **{"commit": _TEXT_OR_NONE, "complete": bool, "packages": dict, "suites": list},
-}
-_SUITE = {"name": str, "verdict": str, "axes": dict, "settings": dict, "cases": list, "checks": list}
-_CASE = {
-    **dict.fromkeys(("id", "status", "reason"), str),
-    **{"params": dict, "values": dict, "nodes": list, "programs": dict},
-}
-_CHECK = {"name": str, "kind": str, "metric": _TEXT_OR_NONE, "params": dict, "verdict": str, "cases": list}
+# Release 1.0 stored no `against`: the kind said it.
+_RELEASED_YARDSTICKS: dict[str, Yardstick] = {"expected": "stored", "history": "history"}
+
+
+def read_file(path: Path) -> Any:
+    try:
+        return read_json(path)
+    except OSError as error:
+        raise UserError(f"{path}: {error.strerror}") from None
 
 
 def read_judging(path: Path) -> Summary:
+    from pydantic import ValidationError
+
+    content = read_file(path)
     try:
-        content = read_json(path)
-    except OSError as error:
-        raise UserError(f"{path}: {error.strerror}") from None
-    try:
-        _require([content], _BUILD)
-        _require(content["suites"], _SUITE)
-        for suite in content["suites"]:
-            _require(suite["cases"], _CASE)
-            _require(suite["checks"], _CHECK)
-            _require([suite["axes"]], dict.fromkeys(suite["axes"], list))
-            numbers = [value for case in suite["cases"] for value in case["values"].values()]
-            numbers += [value for case in suite["cases"] for value in (case["seconds"], case.get("lowest"))]
-            numbers += [check.get("value") for check in suite["checks"]]
-            notes = {type(entry.get("since", "")) for entry in [*suite["cases"], *suite["checks"]]}
-            if notes - {str} or not all(
-                is_number(n) for n in numbers if type(n) is not float and n is not None
-            ):
-                raise TypeError
-        _require([content["packages"]], dict.fromkeys(content["packages"], str))
-    except (KeyError, TypeError):
-        raise UserError(f"{path}: damaged, it is not a whole build") from None
+        _summary_type().validate_python(content, strict=True)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise UserError(f"{path}: damaged at {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+    for suite in content["suites"]:
+        if not _is_consistent(suite):
+            raise UserError(f"{path}: damaged, a check of {suite['name']} lacks its cases or its table")
+        upgrade(suite)
     return cast(Summary, content)
 
 
-def read_whole(path: Path) -> Summary:
-    """For a build that a command acts on. History reads many, and checks only the little that it uses."""
-    summary = read_judging(path)
-    require_whole(summary, path)
-    return summary
+def upgrade(suite: SuiteResult) -> None:
+    for check in suite["checks"]:
+        if check["kind"] in _RELEASED_YARDSTICKS:
+            check.setdefault("against", _RELEASED_YARDSTICKS[check["kind"]])
 
 
-def _require(entries: list[Any], types: dict[str, Any]) -> None:
-    for key, wanted in types.items():
-        if not all(issubclass(found, wanted) for found in {type(entry[key]) for entry in entries}):
-            raise TypeError
+@cache
+def _summary_type() -> "TypeAdapter[Summary]":
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(Summary)
+
+
+def _is_consistent(suite: SuiteResult) -> bool:
+    ids = {case["id"] for case in suite["cases"]}
+    return all(
+        ids.issuperset(check["cases"])
+        and (check["cases"] or not check.get("measured"))
+        and {"file", "column"} <= set(check.get("table", ("file", "column")))
+        for check in suite["checks"]
+    )
 
 
 def read_build(build: Build, problems: list[str]) -> Summary | None:
-    """The newest judging that can be read."""
-    for path in build.judgings:
-        try:
-            return read_judging(path)
-        except UserError as error:
-            if str(error) not in problems:
-                problems.append(str(error))
-    return None
+    """Its newest judging, for what decides no verdict: a damaged one is only noted in `problems`."""
+    try:
+        return read_judging(build.judgings[0])
+    except UserError as error:
+        if str(error) not in problems:
+            problems.append(str(error))
+        return None
 
 
 def may_hold(build: Build, suites: Iterable[str]) -> bool:
@@ -97,10 +98,13 @@ def same_suite(summary: Summary, names: list[str]) -> SuiteResult | None:
     return next((suites[name] for name in names if name in suites), None)
 
 
-def find_build(archive: Path, name: str, site: str | None = None) -> Summary:
-    """The build that a user names: its id, `latest`, or the path of a judging or summary.json."""
+def find_build(archive: Path, name: str, site: str | None = None, results: Path | None = None) -> Summary:
+    """The build that a user names: its id, `latest`, or the path of a judging or summary.json.
+
+    Given the folder of `results`, `latest` is refused where a newer build there was not archived.
+    """
     if name.endswith(".json") and Path(name).is_file():
-        return read_whole(Path(name))
+        return read_judging(Path(name))
     builds = list_builds(archive, site)
     if not builds:
         raise UserError(f"{archive}: no archived builds{f' of the site {site}' if site else ''}")
@@ -113,4 +117,13 @@ def find_build(archive: Path, name: str, site: str | None = None) -> Summary:
         raise UserError(
             f"{archive}: {len(named)} builds are called {name!r}; name one of their files:{files}"
         )
-    return read_whole((named or builds)[0].judgings[0])
+    found = read_judging((named or builds)[0].judgings[0])
+    if not named and results and (path := results / LATEST / "summary.json").exists():
+        newest = read_judging(path)
+        if stamp(newest["started"]) > stamp(found["started"]) and site in (None, newest["site"]):
+            raise UserError(
+                f"the latest build, {newest['build']}, is not in {archive}: "
+                f"{newest['not_archived'] or newest['reason'] or 'it has another archive'}. "
+                f"Name the build that you mean; the newest archived one is {found['build']}"
+            )
+    return found

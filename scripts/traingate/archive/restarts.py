@@ -1,15 +1,15 @@
 """Accepted changes: from such a build on, a `history` check takes the new level for the usual one."""
 
 import statistics
-from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
 from traingate.archive.layout import names_in, stamp, tier_folder, unique_suffix
 from traingate.archive.matching import Cell, cell
+from traingate.archive.reading import read_file
 from traingate.errors import UserError
-from traingate.records.files import read_json, write_json
+from traingate.records.files import write_json
 from traingate.records.summary import CheckResult, Summary
 
 Restart = tuple[str, str, Cell]  # the build's start, the check's name and its cell
@@ -21,6 +21,7 @@ class Point(NamedTuple):
     value: float
     failed: bool
     accepted: bool
+    build: str = ""
 
 
 def at_accepted_level(points: list[Point]) -> list[float]:
@@ -62,10 +63,11 @@ def record_restart(archive: Path, build: Summary, suite: str, checks: list[Check
 def read_restarts(archive: Path, site: str, tier: str, suites: list[str]) -> set[Restart]:
     folder = tier_folder(archive, site, tier) / "accepted"
     restarts: set[Restart] = set()
-    for name in names_in(folder):
-        # Without a damaged one, its checks fail as they did before: nothing passes by it.
-        with suppress(UserError, OSError, KeyError, TypeError, ValueError, AttributeError):
-            note = read_json(folder / name)
+    for name in (name for name in names_in(folder) if name.endswith(".json")):
+        note = read_file(folder / name)
+        try:
             if note["suite"] in suites:
                 restarts |= {(stamp(note["started"]), c["name"], cell(c["params"])) for c in note["checks"]}
+        except (KeyError, TypeError, ValueError, AttributeError):
+            raise UserError(f"{folder / name}: damaged, it is not a whole accepted change") from None
     return restarts

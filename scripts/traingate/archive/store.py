@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from traingate.archive.baselines import store_baselines
 from traingate.archive.export import export_suites
 from traingate.archive.layout import new_judging
 from traingate.records.files import write_json
@@ -24,6 +25,7 @@ def archive_build(plan: Plan, summary: Summary) -> str:
 
 
 def store(archive: Path, summary: Summary) -> None:
+    store_baselines(archive, summary)
     write_json(new_judging(archive, summary), {**without_drawings(summary), "not_archived": ""})
 
 

@@ -8,6 +8,7 @@ import argparse
 import sys
 from pathlib import Path
 
+from traingate.archive.baselines import require_baseline
 from traingate.archive.reading import find_build
 from traingate.archive.restarts import record_restart
 from traingate.config.load_settings import load_settings
@@ -35,13 +36,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     if arguments.reason.strip() in ("", REASON_TO_FILL_IN):
         raise UserError("--reason should say why the new values are right")
-    archive = Path(load_settings({"archive_dir": arguments.archive_dir}).archive_dir)
-    build = find_build(archive, arguments.build, arguments.site)
+    settings = load_settings({"archive_dir": arguments.archive_dir})
+    archive = Path(settings.archive_dir)
+    build = find_build(archive, arguments.build, arguments.site, Path(settings.results))
     picked = choose(build, arguments.suite, arguments.check)
     edits = edits_for(build, picked, arguments.reason)
     refuse_shared_values(archive, build, picked, edits)
     diff = "".join(edit.diff() for edit in edits)
-    restarted = [chosen for chosen in picked if chosen.check["kind"] == "history"]
+    restarted = [chosen for chosen in picked if chosen.check["against"] != "stored"]
+    for chosen in restarted:
+        if chosen.check["against"] == "baseline":
+            require_baseline(archive, build, chosen.suite, chosen.check)
     if not arguments.dry_run:
         for edit in edits:
             edit.write()
@@ -50,7 +55,7 @@ def main(arguments: argparse.Namespace) -> int:
             record_restart(archive, build, suite, checks, arguments.reason)
     print(diff, end="")
     for chosen in restarted:
-        print(f"{chosen}: this build's level is the usual one from now on", file=sys.stderr)
+        print(f"{chosen}: later builds are compared with this one", file=sys.stderr)
     verb = "Would accept" if arguments.dry_run else "Accepted"
     count = f"{len(picked)} check{'s' * (len(picked) > 1)}"
     print(f"{verb} {count} of the build {build['build']} (site {build['site']}).", file=sys.stderr)

@@ -15,7 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from traingate.archive.layout import list_builds, safe_name
-from traingate.archive.reading import find_build, read_whole
+from traingate.archive.reading import find_build, read_judging
 from traingate.cli.options import add_folders
 from traingate.config.load_settings import load_settings
 from traingate.errors import UserError
@@ -79,9 +79,9 @@ def main(arguments: argparse.Namespace) -> int:
 
 def _build(name: str, results: Path, archive: Path) -> Summary | None:
     if "/" not in name and (summary := results / name / "summary.json").is_file():
-        return read_whole(summary)
+        return read_judging(summary)
     known = name == LATEST or any(build.name == safe_name(name) for build in list_builds(archive))
-    return find_build(archive, name) if known or name.endswith(".json") else None
+    return find_build(archive, name, results=results) if known or name.endswith(".json") else None
 
 
 def _latest_failed(results: Path, archive: Path) -> Summary:
@@ -89,7 +89,7 @@ def _latest_failed(results: Path, archive: Path) -> Summary:
     files += [build.judgings[0] for build in list_builds(archive) if build.verdict in ("fail", "error")]
     for file in files:
         with suppress(UserError):
-            if (build := read_whole(file))["verdict"] in ("fail", "error"):
+            if (build := read_judging(file))["verdict"] in ("fail", "error"):
                 return build
     raise UserError("no build has failed, so there is no failure to follow; run the suite at BAD first")
 

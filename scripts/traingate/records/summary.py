@@ -3,8 +3,12 @@
 Numbers here are finite, so that the files are strict JSON: None stands for any other value.
 """
 
+import math
 from collections.abc import Iterable
-from typing import Literal, NotRequired, TypedDict
+from typing import Annotated, Any, Literal, NotRequired
+
+from annotated_types import Interval
+from typing_extensions import TypedDict  # pydantic reads the standard library's only from Python 3.12 on
 
 from traingate.records.job import Status
 
@@ -12,6 +16,9 @@ Verdict = Literal["pass", "fail", "error", "skip"]
 News = Literal["new", "still failing", "fixed", "flaky"]
 Scalar = str | int | float | bool | None
 Params = dict[str, Scalar]
+Finite = Annotated[float, Interval(gt=-math.inf, lt=math.inf)]
+# What `accept` can change: a number in the suite or its table, the usual level, or an archived baseline.
+Yardstick = Literal["stored", "history", "baseline"]
 
 NOT_SELECTED = "not selected"  # the reason of a case that `--only` left out
 
@@ -39,6 +46,14 @@ class Grid(TypedDict):
     used: list[list[float | None]]
 
 
+class Shift(TypedDict):
+    """A change of level that a check found in its history."""
+
+    before: float
+    after: float
+    builds: int  # at the new level, this one included
+
+
 class CheckResult(TypedDict):
     name: str
     kind: str
@@ -48,19 +63,24 @@ class CheckResult(TypedDict):
     message: str
     first_step: int | None
     cases: list[str]  # ids: the judged case first, then those it was compared with
-    value: NotRequired[float | None]  # the measured number that decided
+    symmetric: NotRequired[bool]  # there is no reference: any of its cases may be the wrong one
+    against: NotRequired[Yardstick]
+    value: NotRequired[Finite | None]  # the measured number that decided
     used: NotRequired[float | None]  # worst error as a share of the allowed one; above 1 fails
     warnings: NotRequired[list[str]]
     phase: NotRequired[str]  # of the update, where the probe located the fault
     tensors: NotRequired[list[str]]  # parameter names, the likeliest first
     effects: NotRequired[list[str]]  # what else went wrong because of this
+    effect_of: NotRequired[str]  # the name of the check that found the cause, with the same params
     advice: NotRequired[str]  # what to look at, and how to declare a deliberate choice
     grid: NotRequired[Grid]  # for the report alone
     hint: NotRequired[str]  # the likely kind of cause: a guess
     known: NotRequired[str]  # a known failure's reason and expiry; the verdict is skip while it fails
     rerun: NotRequired[str]  # on failures and errors
-    measured: NotRequired[dict[str, float | None]]  # `expected` only: by step, or under "" for one value
-    table: NotRequired[dict[str, str]]  # `expected` only: its "file", "column" and any "row"
+    measured: NotRequired[dict[str, Finite | None]]  # against "stored": by step, or under "" for one value
+    table: NotRequired[dict[str, str]]  # against "stored": its "file", "column" and any "row"
+    shift: NotRequired[Shift]  # against "history": the one that it failed or warned for
+    baseline: NotRequired[dict[str, Any]]  # against "baseline": this build's, archived in a file of its own
     news: NotRequired[News]
     since: NotRequired[str]  # the build in which it began to fail
     curve: NotRequired[Curve]  # for the report alone, on the worst few checks of each name
@@ -69,7 +89,7 @@ class CheckResult(TypedDict):
 class CaseResult(TypedDict):
     id: str  # stable across builds, and safe in paths
     params: Params  # `variant` is the site's compiler; `repeat` counts from 1
-    derived: Params
+    derived: dict[str, Any]
     status: Status
     reason: str
     ranks: int
@@ -77,14 +97,14 @@ class CaseResult(TypedDict):
     folder: str  # relative to the build
     logs: list[str]  # relative to the build
     log_tail: str  # for the report alone: long where something failed, else short or empty
-    seconds: float | None
+    seconds: Finite | None
     peak_memory_mb: float | None
     node_count: int
     nodes: list[str]
     earlier: list[str]  # how earlier attempts ended
     programs: dict[str, str]  # path -> sha256
-    values: dict[str, float | None]  # each metric's last value, as the mean over ranks and instances
-    lowest: NotRequired[float | None]  # the least last value of the metric that the suite exports
+    values: dict[str, Finite | None]  # each metric's last value, as the mean over ranks and instances
+    lowest: NotRequired[Finite | None]  # the least last value of the metric that the suite exports
     rerun: NotRequired[str]  # where the status is neither ok nor skipped
     news: NotRequired[News]
     since: NotRequired[str]
@@ -183,6 +203,17 @@ def table_keys(site: str, tier: str, case: CaseResult) -> Params:
     return {"site": site, "tier": tier, "ranks": case["ranks"], **case["derived"]}
 
 
+def has_acceptable_value(check: CheckResult) -> bool:
+    match check.get("against"):
+        case "stored":
+            return bool(check.get("measured")) and None not in check["measured"].values()
+        case "history":
+            return check.get("value") is not None
+        case "baseline":
+            return check["verdict"] == "fail"
+    return False
+
+
 def describe(params: Params) -> str:
     """
     >>> describe({"model": "a", "procs": 2})
@@ -211,4 +242,5 @@ def without_drawings(summary: Summary) -> Summary:
         for check in suite["checks"]:
             check.pop("curve", None)
             check.pop("grid", None)
+            check.pop("baseline", None)
     return lean

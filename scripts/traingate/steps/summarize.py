@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from traingate.archive.history import add_history
+from traingate.archive.reading import upgrade
 from traingate.archive.store import archive_build
 from traingate.checks.hints import add_hints
 from traingate.checks.status import build_verdict
@@ -54,6 +55,8 @@ def summary_of(plan: Plan, suites: list[SuiteResult], stopped: str = "") -> Summ
 
 def archive(plan: Plan, suites: list[SuiteResult], stopped: str = "") -> Summary:
     add_hints(suites)
+    for suite in suites:
+        upgrade(suite)
     summary = summary_of(plan, suites, stopped)
     summary["packages"] = _packages(plan)
     add_history(summary, Path(plan["settings"]["archive_dir"]))

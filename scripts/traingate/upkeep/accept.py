@@ -15,7 +15,15 @@ from traingate.checks.tolerance import Tolerance
 from traingate.config.yaml_file import parse_yaml
 from traingate.errors import UserError, did_you_mean
 from traingate.records.assets import workflow_root
-from traingate.records.summary import CheckResult, Params, SuiteResult, Summary, describe, table_keys
+from traingate.records.summary import (
+    CheckResult,
+    Params,
+    SuiteResult,
+    Summary,
+    describe,
+    has_acceptable_value,
+    table_keys,
+)
 from traingate.upkeep.edits import Edit, text_of
 from traingate.upkeep.suite_edit import deciding_layer, set_number, value_at, written_check
 from traingate.upkeep.table_edit import TableEdit
@@ -33,19 +41,17 @@ class Chosen(NamedTuple):
 
 
 def choose(build: Summary, suite_name: str | None, check_name: str | None) -> list[Chosen]:
-    """The `expected` and `history` checks that did not pass; if all passed, every `expected` one."""
+    """The checks with a yardstick that did not pass; if all passed, every one with a stored value."""
     if not build["complete"]:
         raise UserError(f"the build {build['build']} was stopped before its end, so it cannot be accepted")
-    found = [
-        Chosen(s, c) for s in build["suites"] for c in s["checks"] if c["kind"] in ("expected", "history")
-    ]
+    found = [Chosen(s, c) for s in build["suites"] for c in s["checks"] if "against" in c]
     for what, name in (("suite", suite_name), ("check", check_name)):
         names = [getattr(chosen, what)["name"] for chosen in found]
         if name is not None and name not in names:
             raise UserError(f"no {what} {name!r} has values to accept{did_you_mean(name, names)}")
         found = [chosen for chosen, own in zip(found, names, strict=True) if name in (None, own)]
     failed = [chosen for chosen in found if chosen.check["verdict"] in ("fail", "error")]
-    picked = failed or [c for c in found if c.check["kind"] == "expected" and c.check["verdict"] == "pass"]
+    picked = failed or [c for c in found if c.check["against"] == "stored" and c.check["verdict"] == "pass"]
     if not picked:
         raise UserError(
             f"the build {build['build']} judged no `expected` check, and no `history` check failed"
@@ -56,14 +62,8 @@ def choose(build: Summary, suite_name: str | None, check_name: str | None) -> li
                 which = f"{suite['name']}: the case {describe(case['params']) or case['id']}"
                 raise UserError(f"{which} ended as {case['status']}, so the suite cannot be accepted")
     for chosen in picked:
-        check = chosen.check
-        if (
-            None
-            in (
-                check.get("measured") or {"": check.get("value") if check["kind"] == "history" else None}
-            ).values()
-        ):
-            raise UserError(f"{chosen} has no finite value to accept: {check['message']}")
+        if not has_acceptable_value(chosen.check):
+            raise UserError(f"{chosen} has no finite value to accept: {chosen.check['message']}")
     return picked
 
 
@@ -73,9 +73,9 @@ def edits_for(build: Summary, picked: list[Chosen], reason: str) -> list[Edit]:
     for chosen in picked:
         if "table" in chosen.check:
             tables[chosen.check["table"]["file"]].append(chosen)
-        elif chosen.check["kind"] == "expected":
+        elif chosen.check["against"] == "stored":
             literals[chosen.suite["file"]][chosen.check["name"]] = chosen.suite
-    for file in {chosen.suite["file"] for chosen in picked if chosen.check["kind"] == "expected"}:
+    for file in {chosen.suite["file"] for chosen in picked if chosen.check["against"] == "stored"}:
         if not Path(file).is_file():
             raise UserError(
                 f"{file}: the suite is no longer there; accept in the checkout that ran the build"
@@ -95,7 +95,9 @@ def edits_for(build: Summary, picked: list[Chosen], reason: str) -> list[Edit]:
 def refuse_shared_values(archive: Path, build: Summary, picked: list[Chosen], edits: list[Edit]) -> None:
     """A number in the suite file also judges the other sites that run the suite, unless they override it."""
     changed = {str(edit.path) for edit in edits if edit.diff()}
-    literal = {c.suite["name"]: c for c in picked if c.check["kind"] == "expected" and "table" not in c.check}
+    literal = {
+        c.suite["name"]: c for c in picked if c.check["against"] == "stored" and "table" not in c.check
+    }
     for name, chosen in literal.items():
         if (file := chosen.suite["file"]) not in changed:
             continue

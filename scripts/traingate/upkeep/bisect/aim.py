@@ -67,13 +67,18 @@ class Aim:
         site, tier = self.build["site"], self.build["tier"]
         folder = tier_folder(self.scratch / "past", site, tier)
         folder.mkdir(parents=True)
-        if not any(c["name"] == self.target.check and c["kind"] == "history" for c in self.suite["checks"]):
+        if not any(
+            c["name"] == self.target.check and c.get("against") in ("history", "baseline")
+            for c in self.suite["checks"]
+        ):
             return
         builds = builds_before(archive, site, tier, self.build["started"])
         names = [unquote(build.name) for build in builds]
         for build in builds[names.index(self.target.since) + 1 if self.target.since in names else 0 :]:
             (folder / build.judgings[0].name).symlink_to(build.judgings[0])
-        (folder / "accepted").symlink_to(tier_folder(archive, site, tier) / "accepted")
+        for shared in (tier_folder(archive, site, tier) / name for name in ("accepted", "baselines")):
+            if shared.exists():
+                (folder / shared.name).symlink_to(shared)
 
     def _site_copy(self, site: LoadedSite) -> str:
         if site.file is None:

@@ -65,7 +65,7 @@ def outcome(target: Target, build: Summary) -> tuple[Outcome, str]:
     for check in suite["checks"]:
         if (check["name"], check["params"]) == (target.check, target.params):
             verdict = check_outcome(check)
-            if verdict == "pass" and not (check["kind"] == "history" and check.get("warnings")):
+            if verdict == "pass" and not (check.get("against") == "history" and check.get("warnings")):
                 return "good", check["message"]
             return "bad" if verdict == target.symptom else "skip", check["message"]
     return "skip", f"the suite has no check {target.check}"
