@@ -1,4 +1,4 @@
-"""Writes the reference pages and docs/schema from the program itself. Run it after a change to a key or flag."""
+"""Writes the reference pages and docs/schema from the program. Run it after a change to a key or flag."""
 
 import json
 import os

@@ -6,7 +6,7 @@ _MODULES = {
     "Check": "traingate.checks.check",
     "Format": "traingate.extract.format",
     "Launcher": "traingate.launch.launcher",
-    "Scheduler": "traingate.schedulers.scheduler",
+    "Scheduler": "traingate.schedulers.base",
     "load": "traingate.tables",
 }
 

@@ -1,15 +1,20 @@
 """Finds checks, formats, launchers and schedulers by name: the built-in ones and the user's alike."""
 
+from __future__ import annotations
+
 import importlib
 import os
 import sys
-from collections.abc import Iterable
 from functools import cache
-from typing import Any, Literal
 
 from traingate.errors import UserError, did_you_mean
 
-Room = Literal["check", "format", "launcher", "scheduler"]
+TYPE_CHECKING = False  # Every job imports this, and typing would slow it.
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+    from typing import Any, Literal
+
+    Room = Literal["check", "format", "launcher", "scheduler"]
 
 ENTRY_POINTS = "traingate.plugins"
 # A built-in one is the module of its own name in its room's package, and is imported when first used.
@@ -26,13 +31,13 @@ _files: set[str] = set()
 def register(room: Room, name: str, cls: type) -> None:
     """Each room's base class calls this for every subclass that sets `name`."""
     is_built_in = cls.__module__.startswith(_PACKAGES[room])
-    if name in _registered[room] or (name in _built_in(room) and not is_built_in):
+    if name in _registered[room] or (name in built_in(room) and not is_built_in):
         raise UserError(f"there is a {room} named {name!r} already")
     _registered[room][name] = cls
 
 
 def find(room: Room, name: str) -> Any:
-    if name in _built_in(room):
+    if name in built_in(room):
         importlib.import_module(f"{_PACKAGES[room]}.{name}")
     if name not in _registered[room]:
         _load_entry_points()
@@ -43,7 +48,7 @@ def find(room: Room, name: str) -> Any:
 
 def names(room: Room) -> list[str]:
     _load_entry_points()
-    return sorted({*_built_in(room), *_registered[room]})
+    return sorted({*built_in(room), *_registered[room]})
 
 
 def load(files: Iterable[str]) -> None:
@@ -77,7 +82,7 @@ def blame(error: BaseException) -> str:
 
 
 @cache
-def _built_in(room: Room) -> frozenset[str]:
+def built_in(room: Room) -> frozenset[str]:
     folder = os.path.join(os.path.dirname(__file__), *_PACKAGES[room].split(".")[1:])
     return frozenset(name.removesuffix(".py") for name in os.listdir(folder) if name[0] not in "_.")
 

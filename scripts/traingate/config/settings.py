@@ -37,6 +37,8 @@ class Settings(Closed):
     """In a resumed build, train again the cases that crashed, timed out or failed a check."""
     max_ranks: Count | None = None
     """Overrides the site's limit, as the variable TRAINGATE_MAX_RANKS does."""
+    exclude_nodes: Texts = []
+    """Nodes on which no case may run."""
     plugins: Texts = []
     """Python files that add checks, formats, launchers or schedulers."""
     archive_when: ArchiveWhen = Field(default_factory=ArchiveWhen)

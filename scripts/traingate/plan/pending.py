@@ -13,6 +13,7 @@ _SHAPE = (
     "partition",
     "account",
     "sbatch_options",
+    "submit_options",
     "exclusive",
     "serial",
     "pack",
