@@ -1,7 +1,6 @@
 import json
 import sys
 import tempfile
-import zipfile
 from fractions import Fraction
 from pathlib import Path
 
@@ -123,15 +122,22 @@ def test_a_long_list_starts_with_the_worst():
 
 
 @pytest.mark.parametrize(
-    ("dtype", "one", "minus_three", "nan"),
-    [("BF16", "803f", "40c0", "c07f"), ("F8_E5M2", "3c", "c2", "7e"), ("F8_E4M3", "38", "c4", "7f")],
+    ("dtype", "first", "four_less", "nan"),
+    [
+        ("BF16", "803f", "40c0", "c07f"),
+        ("F8_E5M2", "3c", "c2", "7e"),
+        ("F8_E4M3", "38", "c4", "7f"),
+        ("F8_E5M2FNUZ", "40", "c6", "80"),
+        ("F8_E4M3FNUZ", "40", "cc", "80"),
+        ("F8_E8M0", "82", "81", "ff"),  # 8 and 4
+    ],
 )
-def test_floats_that_numpy_lacks(tmp_path, dtype, one, minus_three, nan):
+def test_floats_that_numpy_lacks(tmp_path, dtype, first, four_less, nan):
     def holding(bits):
         header = {"w": {"dtype": dtype, "shape": [], "data_offsets": [0, len(bits) // 2]}}
         return raw_safetensors(tmp_path / bits, header, bytes.fromhex(bits))
 
-    assert "by up to 4 " in files(holding(one), holding(minus_three)).message
+    assert "by up to 4 " in files(holding(first), holding(four_less)).message
     assert "NaN" in files(holding(nan), holding(nan)).message
 
 
@@ -205,7 +211,6 @@ def test_damage_gives_a_verdict_or_a_message(writer, place, bits):
     ],
 )
 def test_an_environment_that_cannot_read_a_checkpoint(tmp_path, python, words):
-    with zipfile.ZipFile(tmp_path / "w.pt", "w") as archive:
-        archive.writestr("w/data.pkl", b"")
+    (tmp_path / "w.index").write_text("tensors")
     with pytest.raises(UserError, match=words):
-        files(tmp_path / "w.pt", tmp_path / "w.pt", python=python)
+        files(tmp_path / "w.index", tmp_path / "w.index", python=python)

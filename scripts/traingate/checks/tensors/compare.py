@@ -7,6 +7,7 @@ from pathlib import Path
 
 from traingate.checks.tensors.difference import Difference
 from traingate.checks.tensors.weight_file import WeightFile
+from traingate.errors import UserError
 
 NAMED = 5  # tensors in a message
 
@@ -22,7 +23,7 @@ class Comparison:
 def compare_files(
     actual: Path, reference: Path, *, abs_tol: float, rel_tol: float, python: list[str]
 ) -> Comparison:
-    """`python` starts the interpreter that can open PyTorch's or TensorFlow's files.
+    """`python` starts the interpreter that can open TensorFlow's files.
 
     Raises UserError where a file is unreadable or holds no tensors.
     """
@@ -30,7 +31,8 @@ def compare_files(
     faults: list[tuple[float, str]] = []  # how bad, and what
     with ExitStack() as stack:
         ours, theirs = WeightFile(actual, python, stack), WeightFile(reference, python, stack)
-        names = list(theirs.tensors | ours.tensors)
+        apart = _other_ranks_parts(ours, theirs)
+        names = [name for name in theirs.tensors | ours.tensors if name not in apart]
         for name in names:
             if mismatch := _mismatch(name, ours, theirs):
                 faults.append((math.inf, f"{name} {mismatch}"))
@@ -49,7 +51,25 @@ def compare_files(
                     (difference.largest, f"{name} differs {amount}{_share(difference.beyond, size)}")
                 )
     share = used if math.isfinite(used) and (abs_tol or rel_tol) else None
-    return Comparison(not faults, _message(faults, len(names), exact=used == 0), share)
+    left_out = f"; {len(apart)} more are split over the ranks, so each file has another part" if apart else ""
+    return Comparison(not faults, _message(faults, len(names), exact=used == 0) + left_out, share)
+
+
+def _other_ranks_parts(actual: WeightFile, reference: WeightFile) -> set[str]:
+    """Two ranks of one run rightly hold different parts of a DTensor."""
+    advice = "save whole tensors, or a folder with torch.distributed.checkpoint"
+    apart = set()
+    for name in actual.tensors.keys() & reference.tensors.keys():
+        ours, theirs = actual.tensors[name].shard, reference.tensors[name].shard
+        if (ours and ours.layout) != (theirs and theirs.layout):
+            raise UserError(f"{actual.path} and {reference.path} split {name} in different ways; {advice}")
+        if ours != theirs:
+            apart.add(name)
+    if not any(
+        tensor.is_weight and tensor.size for name, tensor in actual.tensors.items() if name not in apart
+    ):
+        raise UserError(f"{actual.path} and {reference.path} hold different parts of every tensor; {advice}")
+    return apart
 
 
 def _mismatch(name: str, actual: WeightFile, reference: WeightFile) -> str | None:

@@ -3,13 +3,21 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
+import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
 CHUNK = 1 << 18  # values; small enough for the processor's cache
+
+
+class Shard(NamedTuple):
+    """One rank's part of a tensor."""
+
+    layout: str
+    position: tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -20,10 +28,33 @@ class Tensor:
     """The values in row-major order, CHUNK at a time."""
     is_weight: bool = True
     """False for the plain numbers and text that a checkpoint holds beside its tensors."""
+    shard: Shard | None = None
 
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+
+def number_type(name: str) -> np.dtype[Any]:
+    """By PyTorch's name, which NumPy and ml_dtypes share."""
+    if name.startswith(("bfloat16", "float8")) and hasattr(ml_dtypes, name):
+        return np.dtype(getattr(ml_dtypes, name))
+    if name not in np.sctypeDict or np.dtype(name).kind not in "biufc":
+        raise ValueError(f"it has a tensor of the type {name}, which cannot be read")
+    return np.dtype(name)
+
+
+def widened(values: Array) -> Array:
+    """NumPy's own arithmetic knows neither bfloat16 nor float8."""
+    return values.astype(np.float32) if values.dtype.name.startswith(("bfloat16", "float8")) else values
+
+
+def tensor_of(values: Array, is_weight: bool = True) -> Tensor:
+    def chunks() -> Iterator[Array]:
+        flat = values.reshape(-1) if values.flags.c_contiguous else values.flat
+        return (widened(flat[start : start + CHUNK]) for start in range(0, values.size, CHUNK))
+
+    return Tensor("text" if values.dtype.kind in "SU" else values.dtype.name, values.shape, chunks, is_weight)
 
 
 def read_chunks(stream: IO[bytes], dtype: np.dtype[Any], count: int) -> Iterator[Array]:

@@ -1,22 +1,37 @@
 """Open a file of weights. Its content tells the format, since trainers name their files freely."""
 
+import struct
 import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from pickle import UnpicklingError
 from tokenize import TokenError
 from zipfile import BadZipFile, ZipFile
 
-from traingate.checks.tensors.checkpoints import read_checkpoint
+import numpy as np
+
+from traingate.checks.tensors import pytorch, sharded
 from traingate.checks.tensors.npz import read_npz
 from traingate.checks.tensors.safetensors import read_safetensors
-from traingate.checks.tensors.tensor import Array, Tensor
+from traingate.checks.tensors.tensor import Array, Tensor, without_repeats
+from traingate.checks.tensors.tensorflow import read_tensorflow
 from traingate.errors import UserError
 
 # What zipfile, json and NumPy's header parser raise on damaged input.
 _DAMAGE = (BadZipFile, EOFError, RuntimeError, SyntaxError, TokenError, ValueError, zlib.error)
-_FORMATS = "npz, safetensors, a PyTorch file or a TensorFlow checkpoint's .index file"
+# A pickle can hold anything in any place.
+_DISORDER = (
+    ArithmeticError,
+    AttributeError,
+    LookupError,
+    MemoryError,
+    TypeError,
+    UnpicklingError,
+    struct.error,
+)
+_FORMATS = "npz, safetensors, a PyTorch file or sharded folder, or a TensorFlow checkpoint's .index file"
 
 
 class WeightFile:
@@ -37,15 +52,18 @@ class WeightFile:
             yield
         except OSError as error:
             raise UserError(f"cannot read {self.path}: {error.strerror or error}") from None
+        except _DISORDER as error:
+            raise UserError(
+                f"cannot read {self.path}: it is damaged, or of an unknown form: {error}"
+            ) from None
         except _DAMAGE as error:
             cause = "it is cut short or damaged: " if isinstance(error, BadZipFile | EOFError) else ""
             raise UserError(f"cannot read {self.path}: {cause}{error}") from None
 
 
 def _read(path: Path, python: list[str], stack: ExitStack) -> dict[str, Tensor]:
-    def exported_by(framework: str) -> dict[str, Tensor]:
-        return read_checkpoint(framework, path, python, stack.enter_context(tempfile.TemporaryFile()))
-
+    if path.name == sharded.INDEX or (path / sharded.INDEX).is_file():
+        return sharded.read_sharded(path if path.is_dir() else path.parent)
     if path.exists() and not path.is_file():
         raise ValueError(f"it is not a file; name {_FORMATS}")
     stream = stack.enter_context(path.open("rb"))
@@ -54,13 +72,14 @@ def _read(path: Path, python: list[str], stack: ExitStack) -> dict[str, Tensor]:
     if not start:
         raise ValueError("it is empty")
     if path.suffix == ".index":
-        return exported_by("tensorflow")
+        return read_tensorflow(path, python, stack.enter_context(tempfile.TemporaryFile()))
     if start[8:] == b"{":
         return read_safetensors(stream)
     if start.startswith(b"PK"):
         archive = stack.enter_context(ZipFile(stream))
-        is_pytorch = any(member.endswith("/data.pkl") for member in archive.namelist())
-        return exported_by("pytorch") if is_pytorch else read_npz(archive)
-    if start.startswith(b"\x80\x02\x8a\x0a"):  # how PyTorch's files began before they were zip files
-        return exported_by("pytorch")
+        if not any(member.endswith("/data.pkl") for member in archive.namelist()):
+            return read_npz(archive)
+    if start.startswith((b"PK", pytorch.OLD_START)):
+        saved = pytorch.load(stream, np.asarray(np.memmap(path, np.uint8, "r")))
+        return without_repeats(list(pytorch.Walk()("", saved)))
     raise ValueError(f"it should be {_FORMATS}")

@@ -1,4 +1,4 @@
-"""PyTorch's and TensorFlow's checkpoints, which only the case's own environment can open."""
+"""TensorFlow's checkpoints, which only the case's own environment can open."""
 
 import atexit
 import contextlib
@@ -34,9 +34,9 @@ class _Exporter:
         self.requests, self.answers = self.process.stdin, self.process.stdout
         atexit.register(self.close)
 
-    def ask(self, framework: str, path: Path) -> None:
+    def ask(self, path: Path) -> None:
         with contextlib.suppress(BrokenPipeError):  # next_line says why
-            self.requests.write(json.dumps([framework, str(path.absolute())]).encode() + b"\n")
+            self.requests.write(json.dumps(str(path.absolute())).encode() + b"\n")
             self.requests.flush()
 
     def next_line(self) -> Any:
@@ -59,12 +59,12 @@ class _Exporter:
 _idle: dict[tuple[str, ...], _Exporter] = {}
 
 
-def read_checkpoint(framework: str, path: Path, python: list[str], spool: IO[bytes]) -> dict[str, Tensor]:
+def read_tensorflow(path: Path, python: list[str], spool: IO[bytes]) -> dict[str, Tensor]:
     """The values are copied to `spool`, an empty file that stays open while they are used."""
     process = _idle.pop(tuple(python), None) or _Exporter(python)
     tensors = []
     try:
-        process.ask(framework, path)
+        process.ask(path)
         while "error" not in (entry := process.next_line()):
             stored, count = np.dtype(entry["stored"]), math.prod(entry["shape"])
             chunks = partial(chunks_at, spool, spool.tell(), stored, count)
