@@ -1,19 +1,27 @@
 """Metrics as extraction hands them to the checks."""
 
-from typing import NotRequired, TypedDict
+from typing import TYPE_CHECKING, NotRequired, TypedDict
+
+if TYPE_CHECKING:  # planning imports this module, and has no use for NumPy
+    import numpy as np
+    from numpy.typing import NDArray
 
 MEASURED_BY_RUNNER = ("wall_seconds", "peak_memory_mb")
+NO_STEP = -(2**63)  # stands in `steps` and `epochs` where the log gives none
 
 
 class Series(TypedDict):
-    """One metric of one rank and instance, in the log's order. Steps may repeat or restart."""
+    """One metric of one rank and instance, in the log's order. The arrays are shared: never write to one."""
 
     metric: str
     rank: int | None
     instance: str | None
-    steps: list[int | None]  # the log's own numbers; None where it gives none
-    values: list[float]  # NaN and infinity included
-    resolution: float  # one unit of the last printed digit; 0 for binary values and whole numbers
+    values: "NDArray[np.float64]"  # at least one; NaN and infinity included
+    steps: "NDArray[np.int64]"  # the log's own numbers, which may repeat or restart
+    epochs: "NDArray[np.int64] | None"  # where the log names an epoch beside the step
+    per_epoch: int  # the steps of an epoch, where they were seen to restart in each; else 0
+    resolution: float  # one unit of the finest printed digit; 0 for binary values and whole numbers
+    digits: int  # the most significant digits printed; 0 where the resolution is
     problem: str  # why the series cannot be trusted, such as having stopped while steps went on
     source: NotRequired[int]  # its index in the case's sources; absent for the runner's own measurements
 

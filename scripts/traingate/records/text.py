@@ -1,6 +1,10 @@
 """Text files as people and spreadsheets save them."""
 
 import codecs
+import re
+
+_TO_FIRST_COLUMN = re.compile(r"\x1b\[[01]?G")
+_ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][0-9A-B]|[78=>MDEc])")
 
 
 def decode(content: bytes) -> str:
@@ -17,3 +21,8 @@ def decode(content: bytes) -> str:
         except UnicodeDecodeError:
             text = content.decode("cp1252", "replace")
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def without_codes(text: str) -> str:
+    """Less a terminal's colour and cursor codes. A jump to the first column becomes a carriage return."""
+    return _ESCAPE.sub("", _TO_FIRST_COLUMN.sub("\r", text)) if "\x1b" in text else text

@@ -3,24 +3,19 @@
 import hashlib
 import json
 from pathlib import Path
-from typing import TypedDict, cast
+from typing import Any, cast
 
-from traingate.errors import UserError
 from traingate.extract.case import extract_case
+from traingate.records.arrays import make_series
 from traingate.records.build_folder import metrics_file, read_record
-from traingate.records.files import read_json, write_json
 from traingate.records.job import Record
 from traingate.records.plan import Plan, PlannedCase, PlannedSuite
-from traingate.records.series import MEASURED_BY_RUNNER, CaseMetrics, Series
-
-
-class Extracted(TypedDict):
-    key: str  # of the run and the sources that gave the metrics
-    metrics: CaseMetrics
+from traingate.records.series import MEASURED_BY_RUNNER, NO_STEP, CaseMetrics
+from traingate.records.series_file import Extracted, _with_arrays, read_series, write_series
 
 
 def extract_suite(plan: Plan, suite: PlannedSuite) -> None:
-    earlier = read_extracted(plan, suite)
+    earlier = read_metrics(plan, suite)
     extracted: dict[str, Extracted] = {}
     for case in suite["cases"]:
         job = case["job"]
@@ -29,16 +24,26 @@ def extract_suite(plan: Plan, suite: PlannedSuite) -> None:
         metrics = current_metrics(earlier, case, record)
         if metrics is None or metrics["problems"]:
             metrics = extract_case(Path(job["folder"]), job, record, case["sources"])
+            for found in metrics["stages"].values():
+                found[:] = map(_with_arrays, found)  # type: ignore[arg-type]
             _add_own_measurements(metrics, record)
         extracted[case["id"]] = Extracted(key=_key(case, record), metrics=metrics)
-    write_json(metrics_file(plan, suite["name"]), {"cases": extracted})
+    write_series(metrics_file(plan, suite["name"]), extracted)
+
+
+def read_metrics(plan: Plan, suite: PlannedSuite) -> dict[str, Extracted]:
+    return read_series(metrics_file(plan, suite["name"]))
 
 
 def read_extracted(plan: Plan, suite: PlannedSuite) -> dict[str, Extracted]:
-    try:
-        return cast(dict[str, Extracted], read_json(metrics_file(plan, suite["name"]))["cases"])
-    except (FileNotFoundError, UserError):
-        return {}
+    """With lists in place of arrays, until the checks take arrays."""
+    extracted: Any = read_metrics(plan, suite)
+    for case in extracted.values():
+        for found in case["metrics"]["stages"].values():
+            for series in found:
+                series["values"] = series["values"].tolist()
+                series["steps"] = [None if step == NO_STEP else step for step in series["steps"].tolist()]
+    return cast(dict[str, Extracted], extracted)
 
 
 def current_metrics(extracted: dict[str, Extracted], case: PlannedCase, record: Record) -> CaseMetrics | None:
@@ -58,14 +63,4 @@ def _add_own_measurements(metrics: CaseMetrics, record: Record) -> None:
         taken = {series["metric"] for series in found}
         for name, value in zip(MEASURED_BY_RUNNER, (stage["seconds"], stage["peak_memory_mb"]), strict=True):
             if value is not None and name not in taken:
-                found.append(
-                    Series(
-                        metric=name,
-                        rank=None,
-                        instance=None,
-                        steps=[None],
-                        values=[value],
-                        resolution=0,
-                        problem="",
-                    )
-                )
+                found.append(make_series(name, [value]))
