@@ -1,29 +1,22 @@
 """Finished cases made by hand, so that checks are tested without training anything."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
-from pydantic import TypeAdapter
+from traingate.checks.check import planned_check
+from traingate.checks.evidence import Context, Evidence
+from traingate.checks.judging import judge
+from traingate.checks.soundness import Needs
+from traingate.records.arrays import make_series
 
-from traingate.checks.evidence import Evidence, Task
-from traingate.checks.registry import judge
-from traingate.config.checks import AnyCheck
 
-
-def series(values, *, metric="x", rank=0, instance=None, resolution=0.0, problem="", source=0):
+def series(values, *, metric="x", rank=0, instance=None, problem="", source=0, **more):
     """`values` is a list with no steps, a mapping by step, or (step, value) pairs."""
     if isinstance(values, dict):
         values = list(values.items())
     pairs = [value if isinstance(value, tuple) else (None, value) for value in values]
-    return {
-        "metric": metric,
-        "rank": rank,
-        "instance": instance,
-        "steps": [step for step, _ in pairs],
-        "values": [float(value) for _, value in pairs],
-        "resolution": resolution,
-        "problem": problem,
-        "source": source,
-    }
+    found = make_series(metric, [value for _, value in pairs], [step for step, _ in pairs])
+    return found | {"rank": rank, "instance": instance, "problem": problem, "source": source} | more
 
 
 def case(
@@ -38,11 +31,11 @@ def case(
     }
     sources = [{"name": name, "expect": expect or {}}]
     metrics = {"stages": stages, "problems": list(problems)}
-    return Evidence(params or {}, job, {"started": 1e9, "ended": 4e9, "stages": []}, sources, metrics)
+    return SimpleNamespace(params=params or {}, job=job, sources=sources, metrics=metrics, logs=[])
 
 
 def check(kind, *cases, suite_dir=".", past=(), **options):
-    if kind != "files" and "file" not in options:
+    if kind not in ("files", "output") and "file" not in options:
         options.setdefault("metric", "x")
     if kind == "agree":
         options["across"] = "side"
@@ -51,6 +44,14 @@ def check(kind, *cases, suite_dir=".", past=(), **options):
     if len(cases) > 1:
         for number, one in enumerate(cases):
             one.params = {"side": number}
-    resolved = TypeAdapter(AnyCheck).validate_python({"kind": kind, **options}).model_dump(by_alias=True)
-    keys = {"site": "catalyst", "tier": "weekly"}
-    return judge(kind, Task(resolved, list(cases), Path(suite_dir), keys, lambda: list(past)))
+    own = planned_check(kind, kind, options)
+    named = {options["metric"]: options.get("warmup", 0)} if options.get("metric") else {}
+    needs = Needs(named, [own.partial_stages()])
+    context = Context(Path(suite_dir), {"site": "catalyst", "tier": "weekly"}, lambda *_: list(past), None)
+
+    def examined(one):
+        record = {"started": 1e9, "ended": 4e9, "stages": [{"name": "main", "logs": one.logs}]}
+        return Evidence(one.params, one.job, record, one.sources, one.metrics, needs, context)
+
+    (outcome,) = judge(own, list(map(examined, cases)))
+    return outcome

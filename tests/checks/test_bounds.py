@@ -91,13 +91,6 @@ def test_missing_data_is_an_error(evidence, options, words):
     assert words in outcome.message
 
 
-def test_a_formats_step_count_does_not_apply_to_its_summaries():
-    stepped = series({1: 1}, metric="loss")
-    for others, name, verdict in [([stepped], None, "pass"), ([], None, "error"), ([stepped], "x", "error")]:
-        evidence = case(series([1]), *others, expect={"steps": 9}, name=name)
-        assert check("bounds", evidence, min=0).verdict == verdict
-
-
 def test_the_last_stage_is_read_unless_one_is_named():
     staged = case(stages={"train": [series([1])], "test": [series([9])]})
     assert check("bounds", staged, max=5).verdict == "fail"

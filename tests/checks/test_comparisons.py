@@ -68,7 +68,7 @@ def test_one_bad_step_anywhere_fails(count, data):
     reference = dict.fromkeys(range(1, count + 1), 1.0)
     outcome = check("parity", case(series(reference | {bad: 1.002})), case(series(reference)), abs_tol=1e-3)
     assert (outcome.verdict, outcome.first_step) == ("fail", bad)
-    assert bad in outcome.curve["steps"]
+    assert bad in outcome.details["curve"]["steps"]
 
 
 def test_parity_names_the_first_and_the_worst_step():

@@ -33,8 +33,8 @@ def test_zero_is_a_value():
 
 def test_every_rank_counts_and_accept_gets_the_worst():
     outcome = check("expected", case(series([1]), series([3], rank=1)), value=2, better="lower")
-    assert (outcome.verdict, outcome.measured) == ("fail", {"": 3})
-    assert check("expected", case(series([1]), series([math.nan], rank=1)), value=2).measured == {"": None}
+    assert (outcome.verdict, outcome.details["measured"]) == ("fail", {"": 3})
+    assert check("expected", case(series([1]), series([math.nan], rank=1)), value=2).details == {}
 
 
 def test_a_ceiling_can_hold_for_each_epoch():
@@ -72,7 +72,7 @@ def test_the_most_specific_row_wins_however_the_table_was_saved(against, text):
         ("site,x,y\ncatalyst,,1\n", "no expected x"),
         ("site,xx\ncatalyst,1\n", "did you mean 'xx'"),
         ("x,x\n1,1\n", "several"),
-        ("sight,x\ncatalyst,1\nray,1\n", ":3: an earlier row fits"),
+        ("sight,x\ncatalyst,1\nray,1\n", "did you mean 'site'"),
         ("step,x\n,1\n1,1\n", ":3: an earlier row fits"),
         ("step,x\n1,1\n1,1\n", ":3: an earlier row fits"),
         ("site,x\ncatalyst,nan\n", ":2: 'nan' is not a finite number"),
@@ -82,7 +82,7 @@ def test_a_missing_or_doubtful_value_is_an_error(against, text, words):
     outcome = against(text, series([1]))
     assert outcome.verdict == "error"
     assert words in outcome.message
-    assert outcome.measured == {"": 1}
+    assert outcome.details["measured"] == {"": 1}
 
 
 def test_a_missing_table_points_to_accept(tmp_path):
@@ -103,7 +103,7 @@ def test_a_curve_needs_every_epoch(against):
     text = "Epoch_number, x\n0, 2\n1, 1\n"
     assert against(text, series({0: 2, 1: 1})).verdict == "pass"
     outcome = against(text, series({0: 3, 1: 1}))
-    assert (outcome.verdict, outcome.first_step, outcome.measured) == ("fail", 0, {"0": 3, "1": 1})
+    assert (outcome.verdict, outcome.first_step, outcome.details["measured"]) == ("fail", 0, {"0": 3, "1": 1})
     assert against(text, series({0: 2})).verdict == "error"
     assert against(text, series({0: 1}), reduce="mean", better="lower").verdict == "error"
     assert against(text, series({0: 2, 1: 1, 2: 1})).verdict == "error"

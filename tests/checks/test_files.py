@@ -41,6 +41,7 @@ def test_content_of_every_file(tmp_path, text, verdict):
 
 def test_a_file_left_outside_the_case_by_an_earlier_run_is_stale(tmp_path):
     (old := tmp_path / "old").touch()
+    (tmp_path / "case").mkdir()
     outside = case(folder=tmp_path / "case", cwd=tmp_path)
     assert check("files", outside, glob="old").verdict == "pass"
     os.utime(old, (1e9 - 0.5, 1e9 - 0.5))

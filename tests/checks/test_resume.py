@@ -13,7 +13,7 @@ def resume(after, before=BEFORE, straight=STRAIGHT, ranks=1, expect=None, **opti
     def found(values):
         return values if isinstance(values, list) else [series(values)]
 
-    stages = {"whole": found(straight or {1: 0}), "start": found(before), "rest": found(after)}
+    stages = {"whole": found(straight or []), "start": found(before), "rest": found(after)}
     evidence = case(stages=stages, ranks=ranks, expect=expect)
     return check("resume", evidence, before="start", after="rest", straight=straight and "whole", **options)
 

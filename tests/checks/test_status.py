@@ -83,7 +83,7 @@ def test_a_builds_verdict(verdicts, stopped, verdict):
 def test_known_failures(name, values, day, before, after):
     entry = {"check": "a", "where": {"procs": [2], "model": ["m"]}, "reason": "slow", "expires": "2027-01-10"}
     check = {"name": name, "verdict": before, "message": "m"}
-    apply_known_failures(check, values, [entry], date(2027, 1, day))
+    apply_known_failures(check, frozenset(), values, [entry], date(2027, 1, day))
     assert check["verdict"] == after
     assert ("known" in check) == (after in ("skip", "pass"))
     assert ("now passes" in str(check.get("warnings"))) == (after == "pass")

@@ -1,1 +1,1 @@
-"""Judging: one module for each kind of check."""
+"""Judging: evidence is examined in one place, and then handed to the kinds of check."""

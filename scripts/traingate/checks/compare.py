@@ -1,11 +1,16 @@
 """Comparing tracks: one number with another, or step by step."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from traingate.checks.outcome import CannotJudge, Outcome, combine, finite, number
-from traingate.checks.tolerance import Tolerance
-from traingate.checks.track import Key, Track, place, reduce
+import numpy as np
+
+from traingate.checks.outcome import Missing, Outcome, combine, finite, missing, number
+from traingate.checks.steps import align, first_unmatched
+from traingate.checks.tolerance import Floats, Tolerance
+from traingate.checks.track import Track, reduce, reduction_label
+from traingate.records.arrays import rounding
+from traingate.records.series import NO_STEP
 from traingate.records.summary import Curve
 
 CURVE_POINTS = 200
@@ -18,129 +23,116 @@ class Comparison:
     own: str  # what to call each side in messages
     other: str
     same_steps: bool = False  # also where each side is reduced to one number
+    to_printed_digits: bool = False
 
     def by_instance(self, tracks: list[Track], references: list[Track], how: str) -> Outcome:
+        return combine([self.of(*pair, how) for pair in self.paired(tracks, references)])
+
+    def paired(self, tracks: list[Track], references: list[Track]) -> list[tuple[Track, Track]]:
         ours, theirs = ({track.instance: track for track in side} for side in (tracks, references))
         if ours.keys() != theirs.keys():
             odd = min(str(instance) for instance in ours.keys() ^ theirs.keys())
-            raise CannotJudge(
+            raise Missing(
                 f"the instances of {self.metric} differ: {len(ours)} for {self.own}, {len(theirs)} for "
                 f"{self.other}; only one of them has the instance {odd}"
             )
-        return combine([self.reduced(ours[instance], theirs[instance], how) for instance in ours])
+        return [(ours[instance], theirs[instance]) for instance in ours]
 
-    def reduced(self, track: Track, reference: Track, how: str) -> Outcome:
-        if how == "each":
-            return self.stepwise(track, reference)
-        if self.same_steps and (missing := _align(track, reference)[1]):
-            return Outcome("error", self._gap(track, missing), _first(missing))
-        track, reference = reduce(track, how), reduce(reference, how)
-        (key, value), (wanted,) = *track.points.items(), reference.points.values()
-        outcome = self.single(value, wanted, f"{reduction_label(how)}{self._subject(track)}")
-        outcome.first_step = key[0] if outcome.verdict == "fail" else None
-        outcome.warnings = self._coarse(track, reference, value, wanted)
+    def of(self, track: Track, reference: Track, how: str = "each") -> Outcome:
+        if how != "each":
+            if self.same_steps and (gap := self._matched(track, reference)[2]):
+                return gap
+            return self._values(reduce(track, how), reduce(reference, how), how)
+        track, reference, gap = self._matched(track, reference)
+        if gap and not len(track.values):
+            return gap
+        outcome = self._values(track, reference, how)
+        if gap and outcome.verdict == "fail":
+            steps = [step for step in (outcome.first_step, gap.first_step) if step is not None]
+            outcome.message += f"; {gap.message}"
+            return replace(outcome, first_step=min(steps, default=None), flaws=outcome.flaws | gap.flaws)
+        return replace(gap, details=outcome.details) if gap else outcome
+
+    def _matched(self, track: Track, reference: Track) -> tuple[Track, Track, Outcome | None]:
+        """The values that both have, and an error if there are others."""
+        if np.array_equal(track.steps, reference.steps):
+            return track, reference, None
+        ours, theirs = align(track.steps, reference.steps)
+        both, gap = (ours >= 0) & (theirs >= 0), None
+        if (at := first_unmatched(ours, theirs)) is not None:
+            has, index, lacks = (
+                (track, ours[at], self.other) if ours[at] >= 0 else (reference, theirs[at], self.own)
+            )
+            where = f"{has.place(index)} for {lacks} ({np.count_nonzero(~both)} unmatched in all)"
+            gap = missing(f"{track.subject(self.metric)} is missing {where}", has.step(index))
+        return track.part(ours[both]), reference.part(theirs[both]), gap
+
+    @np.errstate(all="ignore")
+    def _values(self, track: Track, reference: Track, how: str) -> Outcome:
+        values, wanted = track.values, reference.values
+        shares, allowed = self.tolerance.shares(values, wanted), self.tolerance.allowed(values, wanted)
+        errors, warnings = np.abs(values - wanted), []
+        if track.resolution or reference.resolution:
+            units = np.maximum(*(rounding(t.values, t.resolution, t.digits) for t in (track, reference)))
+            warnings = self._coarse(units, allowed, values)
+            if self.to_printed_digits:
+                allowed = np.maximum(allowed, units)
+                shares = np.fmin(shares, errors / (units * 1.000001))  # a unit is not exact in binary
+        bad = ~(shares <= 1)
+        ties = np.flatnonzero(shares == shares.max())
+        first, worst = int(bad.argmax()), int(ties[errors[ties].argmax()])
+
+        def off(at: int) -> str:
+            return _off(errors[at], allowed[at], shares[at])
+
+        def against(at: int) -> str:
+            own, other = number(values[at], wanted[at]), number(wanted[at], values[at])
+            return f"{own} for {self.own}, {other} for {self.other}: {off(at)}"
+
+        subject, count = reduction_label(how) + track.subject(self.metric), len(values)
+        if count == 1 and (how != "each" or track.step(0) is None):
+            message = f"{subject} is {against(0)}"
+        elif bad[first]:
+            message = f"{subject} first differs {track.place(first)}: {against(first)}"
+            message += f"; {np.count_nonzero(bad)} of {count} steps fail"
+            message += f", the worst {track.place(worst)}: {off(worst)}" if worst != first else ""
+        else:
+            message = f"{subject} matches {self.other} in all {count} steps"
+            message += f"; the worst is {track.place(worst)}: {off(worst)}"
+        failed_at = [track.step(at) for at in np.flatnonzero(bad & (track.steps != NO_STEP))[:1]]
+        outcome = Outcome("fail" if bad[first] else "pass", message, next(iter(failed_at), None))
+        outcome.value, outcome.used, outcome.warnings = float(values[worst]), float(shares[worst]), warnings
+        if count > 1:
+            outcome.details["curve"] = _curve(track, wanted, allowed, [first, worst])
         return outcome
 
-    def single(self, value: float, wanted: float, subject: str) -> Outcome:
-        used = self.tolerance.used(value, wanted)
-        message = f"{subject} is {self._against(value, wanted)}"
-        return Outcome("pass" if used <= 1 else "fail", message, value=value, used=used)
-
-    def stepwise(self, track: Track, reference: Track) -> Outcome:
-        pairs, missing = _align(track, reference)
-        shares = {key: self.tolerance.used(*pair) for key, pair in pairs.items()}
-        bad = [key for key, share in shares.items() if not share <= 1]
-        subject = self._subject(track)
-        gap = self._gap(track, missing) if missing else ""
-        if not pairs:
-            return Outcome("error", gap, _first(missing))
-        worst = max(shares, key=lambda key: (shares[key], abs(pairs[key][0] - pairs[key][1])))
-        if len(pairs) == 1 and worst[0] is None:
-            message = f"{subject} is {self._against(*pairs[worst])}"
-        elif bad:
-            message = f"{subject} first differs {place(bad[0])}: {self._against(*pairs[bad[0]])}"
-            message += f"; {len(bad)} of {len(pairs)} steps fail"
-            if worst != bad[0]:
-                message += f", the worst {place(worst)}: {self._error(*pairs[worst])}"
-        else:
-            message = f"{subject} matches {self.other} in all {len(pairs)} steps"
-            message += f"; the worst is {place(worst)}: {self._error(*pairs[worst])}"
-        if gap:
-            message = f"{message}; {gap}" if bad else gap
-        return Outcome(
-            "fail" if bad else "error" if missing else "pass",
-            message,
-            _first(bad + missing),
-            value=pairs[worst][0],
-            used=shares[worst],
-            warnings=self._coarse(track, reference, *pairs[worst]),
-            curve=self._curve(pairs, {worst, *bad[:1]}) if len(pairs) > 1 else None,
-        )
-
-    def _gap(self, track: Track, missing: list[Key]) -> str:
-        lacking = self.other if missing[0] in track.points else self.own
-        where = f"{place(missing[0])} for {lacking}"
-        return f"{self._subject(track)} is missing {where} ({len(missing)} unmatched in all)"
-
-    def _subject(self, track: Track) -> str:
-        return f"{self.metric} ({track.who})" if track.who else self.metric
-
-    def _against(self, value: float, wanted: float) -> str:
-        sides = f"{number(value, wanted)} for {self.own}, {number(wanted, value)} for {self.other}"
-        return f"{sides}: {self._error(value, wanted)}"
-
-    def _error(self, value: float, wanted: float) -> str:
-        if not (math.isfinite(value) and math.isfinite(wanted)):
-            return "not a finite number"
-        error, allowed = abs(value - wanted), self.tolerance.allowed(value, wanted)
-        if error and not self.tolerance.used(value, wanted):
-            return f"better by {error:.3g}"
-        digits = 3 if f"{error:.3g}" != f"{allowed:.3g}" else 12
-        return f"off by {error:.{digits}g}, allowed {allowed:.{digits}g}"
-
-    def _coarse(self, track: Track, reference: Track, value: float, wanted: float) -> list[str]:
-        resolution = max(track.resolution, reference.resolution)
-        allowed = self.tolerance.allowed(value, wanted)
+    def _coarse(self, units: Floats, allowed: Floats, values: Floats) -> list[str]:
         # Ten digits are as good as exact, and an exact comparison of them needs no warning.
-        if allowed < resolution * 0.999 and resolution > 1e-10 * abs(value):
-            return [
-                f"the tolerance is finer than the digits printed: {self.metric} is rounded to {resolution:g}"
-            ]
-        return []
-
-    def _curve(self, pairs: dict[Key, tuple[float, float]], marked: set[Key]) -> Curve:
-        stride = math.ceil(len(pairs) / CURVE_POINTS)
-        kept = {key: pair for i, (key, pair) in enumerate(pairs.items()) if not i % stride or key in marked}
-        return Curve(
-            steps=[before + 1 if step is None else step for step, before in kept],
-            values=[finite(value) for value, _ in kept.values()],
-            reference=[finite(wanted) for _, wanted in kept.values()],
-            allowed=[finite(self.tolerance.allowed(*pair)) for pair in kept.values()],
-        )
+        coarse = (allowed < units * 0.999) & (units > 1e-10 * np.abs(values))
+        if not coarse.any():
+            return []
+        rounded = f"{self.metric} is rounded to {units[coarse].max():g}"
+        if self.to_printed_digits:
+            return [f"compared only to the digits printed: {rounded}"]
+        return [f"the tolerance is finer than the digits printed: {rounded}"]
 
 
-def _align(track: Track, reference: Track) -> tuple[dict[Key, tuple[float, float]], list[Key]]:
-    """A step that one side repeats after a restart is compared each time; one that it lacks is missing."""
-    ours, theirs = track.points, reference.points
-    if ours.keys() == theirs.keys():
-        return {key: (value, theirs[key]) for key, value in ours.items()}, []
-    pairs, missing = {}, []
-    for key in sorted(ours | theirs, key=lambda key: (key[0] is None, key[0] or 0, key[1])):
-        once = key if key[0] is None else (key[0], 0)
-        # Only a side that has the step just once can stand in; else the repeats must match in number.
-        value, wanted = (
-            side.get(key, None if (key[0], 1) in side else side.get(once)) for side in (ours, theirs)
-        )
-        if value is None or wanted is None:
-            missing.append(key)
-        else:
-            pairs[key] = value, wanted
-    return pairs, missing
+def _off(error: float, allowed: float, share: float) -> str:
+    if not math.isfinite(error):
+        return "not a finite number"
+    if error and not share:
+        return f"better by {error:.3g}"
+    digits = 3 if f"{error:.3g}" != f"{allowed:.3g}" else 12
+    return f"off by {error:.{digits}g}, allowed {allowed:.{digits}g}"
 
 
-def _first(keys: list[Key]) -> int | None:
-    return min((step for step, _ in keys if step is not None), default=None)
-
-
-def reduction_label(how: str) -> str:
-    return "" if how in ("last", "each") else f"the {how} of "
+def _curve(track: Track, wanted: Floats, allowed: Floats, marked: list[int]) -> Curve:
+    count = len(wanted)
+    kept = sorted({*range(0, count, math.ceil(count / CURVE_POINTS)), *marked})
+    steps = zip(kept, track.steps[kept].tolist(), strict=True)
+    return Curve(
+        steps=[index + 1 if step == NO_STEP else step for index, step in steps],
+        values=list(map(finite, track.values[kept].tolist())),
+        reference=list(map(finite, wanted[kept].tolist())),
+        allowed=list(map(finite, allowed[kept].tolist())),
+    )

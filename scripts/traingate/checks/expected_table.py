@@ -2,11 +2,13 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
+from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
 
 from traingate.errors import UserError, did_you_mean
+from traingate.records.cells import is_number
 from traingate.records.summary import Params, Scalar, as_text, describe
 from traingate.records.table import Row, Table, read_table
 
@@ -35,23 +37,54 @@ def lookup(where: Mapping[str, str], keys: Params) -> float | dict[int, float]:
     by_index |= {i: None for i, name in enumerate(names) if name == "variant" and name not in known}
     if "row" in where:
         by_index[0] = where["row"]
-    step = next((i for i, name in enumerate(header) if name in STEP_COLUMNS and i not in by_index), None)
+    step = step_column(header, by_index)
+    _refuse_misspelt_keys(table, {i: name for i, name in enumerate(names) if i not in (step, column)}, known)
 
     fitting: dict[int, list[Row]] = {}
     for row in table.rows:
         given = {i: cell for i in by_index if (cell := row.cells[i].strip())}
-        if row.cells[column].strip() and all(_fits(table, row, i, by_index[i]) for i in given):
+        if all(_fits(table, row, i, by_index[i]) for i in given):
             fitting.setdefault(len(given), []).append(row)
-    if not fitting:
+    best = fitting[max(fitting)] if fitting else []
+    if not (filled := [row for row in best if row.cells[column].strip()]):
         looked_for = describe({table.header[i]: value for i, value in by_index.items()})
-        raise UserError(f"{path}: no expected {where['column']}{' for ' + looked_for if looked_for else ''}")
+        place, cause = (f"{path}:{best[0].line}", "; its cell is empty") if best else (path, "")
+        raise UserError(f"{place}: no expected {where['column']}{looked_for and ' for '}{looked_for}{cause}")
     values: dict[int | None, float] = {}
-    for row in fitting[max(fitting)]:
+    for row in filled:
         at = int(_finite(table, row, step)) if step is not None and row.cells[step].strip() else None
         if at in values or (values and None in (at, *values)):
             raise UserError(f"{path}:{row.line}: an earlier row fits {describe(keys)} just as well")
         values[at] = _finite(table, row, column)
     return values[None] if None in values else {at: value for at, value in values.items() if at is not None}
+
+
+def step_column(header: list[str], keys: Container[int]) -> int | None:
+    """`header` holds column names. A step says more than an epoch beside it."""
+    found = (i for name in STEP_COLUMNS for i, own in enumerate(header) if own == name and i not in keys)
+    return next(found, None)
+
+
+def _refuse_misspelt_keys(table: Table, columns: dict[int, str], known: Params) -> None:
+    """A column that is no key is ignored, so its rows would fit every case."""
+    spellings = {alias: known.get(name, "") for alias, name in ALIASES.items()} | known
+    unused = [name for name in spellings if ALIASES.get(name, name) not in columns.values()]
+    for index, name in columns.items():
+        if name in spellings or name in ("variant", "reason"):
+            continue
+        cells = [cell for row in table.rows if (cell := row.cells[index].strip())]
+        for near in get_close_matches(name, unused, cutoff=0.66) if cells else []:
+            if all(_could_be(cell, spellings[near]) for cell in cells):
+                raise UserError(
+                    f"{table.path}:{table.header_line}: the column {table.header[index]!r} is no key of this "
+                    f"suite; did you mean {near!r}?"
+                )
+
+
+def _could_be(cell: str, key: Scalar) -> bool:
+    if isinstance(key, bool) or not isinstance(key, int | float):
+        return not is_number(cell)
+    return cell.isdecimal() if isinstance(key, int) else is_number(cell)
 
 
 @cache

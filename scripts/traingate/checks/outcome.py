@@ -2,8 +2,12 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import Any, Literal
 
-from traingate.records.summary import Curve, Verdict
+from traingate.records.summary import Verdict
+
+# A known failure can cover `nan` and `missing` where its entry says so, and never the other two.
+FlawKind = Literal["unfinished", "unsound", "missing", "nan"]
 
 
 @dataclass
@@ -14,13 +18,28 @@ class Outcome:
     value: float | None = None
     used: float | None = None
     warnings: list[str] = field(default_factory=list)
-    curve: Curve | None = None
-    measured: dict[str, float | None] | None = None
-    table: dict[str, str] | None = None
+    flaws: frozenset[FlawKind] = frozenset()  # of the evidence, as far as they show in the verdict
+    name: str = ""  # of its own result, where a check gives several
+    not_covered: list[str] = field(default_factory=list)  # lines for the suite's list
+    details: dict[str, Any] = field(default_factory=dict)  # further keys of the CheckResult
 
 
 class CannotJudge(Exception):
-    """The data that a check needs is missing or unsound. The verdict is then an error."""
+    """What a check needs is unsound. The verdict is then an error."""
+
+    def outcome(self) -> Outcome:
+        return Outcome("error", str(self), flaws=frozenset(["unsound"]))
+
+
+class Missing(CannotJudge):
+    """The run did not give what a check needs."""
+
+    def outcome(self) -> Outcome:
+        return missing(str(self))
+
+
+def missing(message: str, step: int | None = None) -> Outcome:
+    return Outcome("error", message, step, flaws=frozenset(["missing"]))
 
 
 def combine(outcomes: list[Outcome]) -> Outcome:
@@ -31,6 +50,8 @@ def combine(outcomes: list[Outcome]) -> Outcome:
     worst = max(bad or outcomes, key=lambda outcome: (outcome.verdict == "fail", _badness(outcome)))
     worst.first_step = min((o.first_step for o in bad if o.first_step is not None), default=None)
     worst.warnings = list(dict.fromkeys(warning for outcome in outcomes for warning in outcome.warnings))
+    worst.not_covered = list(dict.fromkeys(line for outcome in outcomes for line in outcome.not_covered))
+    worst.flaws = frozenset(flaw for outcome in outcomes for flaw in outcome.flaws)
     if len(bad) > 1:
         worst.message += f" ({len(bad)} of {len(outcomes)} comparisons did not pass)"
     return worst
@@ -51,8 +72,8 @@ def number(value: float, *others: float) -> str:
         text = f"{value:.{digits}g}"
         if "e+" not in text and all(other == value or f"{other:.{digits}g}" != text for other in others):
             return text
-    return repr(value)
+    return repr(float(value))
 
 
 def finite(value: float | None) -> float | None:
-    return value if value is not None and math.isfinite(value) else None
+    return float(value) if value is not None and math.isfinite(value) else None

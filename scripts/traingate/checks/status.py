@@ -2,7 +2,8 @@
 
 from collections import Counter
 
-from traingate.checks.evidence import workers_of
+from traingate.checks.check import traits_of
+from traingate.checks.expectations import workers_of
 from traingate.checks.outcome import number
 from traingate.records.job import Job, Record, Status
 from traingate.records.series import CaseMetrics
@@ -13,7 +14,7 @@ def case_status(job: Job, record: Record | None, metrics: CaseMetrics | None) ->
     if record is None:
         return "lost", "no record: its job never ran, or ended before it could write one"
     if record["status"] == "running":
-        where = f" (Slurm job {record['slurm_job']})" if record["slurm_job"] else ""
+        where = f" ({job_name})" if (job_name := record.get("job")) else ""
         return "lost", f"it started on {record['host']}{where}, and no end was recorded"
     if record["status"] != "ok":
         return record["status"], record["reason"]
@@ -22,7 +23,10 @@ def case_status(job: Job, record: Record | None, metrics: CaseMetrics | None) ->
     for stage in job["stages"]:
         planned = workers_of(stage)
         for series in metrics["stages"].get(stage["name"], []):
-            if series["metric"] == "world_size" and (wrong := set(series["values"]) - {planned}):
+            if series["metric"] != "world_size":
+                continue
+            # Below 1 it is a placeholder, such as an argument's default.
+            if wrong := {size for size in series["values"].tolist() if not size < 1} - {planned}:
                 who = "the trainer" if series["rank"] is None else f"rank {series['rank']}"
                 return (
                     "crashed",
@@ -37,11 +41,12 @@ def suite_verdict(cases: list[CaseResult], checks: list[CheckResult]) -> tuple[V
     verdicts = Counter(check["verdict"] for check in checks)
     broken = len(cases) - statuses["ok"] - statuses["skipped"]
     present = list(verdicts)
+    counting = [check for check in checks if traits_of(check["kind"]).counts]
     if broken:
         present.append("error")
-    elif statuses["ok"] and all(check["kind"] == "expect" for check in checks):
+    elif statuses["ok"] and not counting:
         present.append("pass")
-    elif not any(check["verdict"] != "skip" for check in checks if check["kind"] != "expect"):
+    elif all(check["verdict"] == "skip" for check in counting):
         present = [verdict for verdict in present if verdict != "pass"]
     verdict = worst(present)
     if verdict == "skip":

@@ -1,10 +1,13 @@
-"""Whether a value is close enough to its reference."""
+"""Whether values are close enough to their reference."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
@@ -14,46 +17,62 @@ class Tolerance:
     better: str = "neither"
     of_smaller: bool = False  # rel_tol applies to the smaller magnitude, not the reference's
 
-    @classmethod
-    def of(cls, options: Mapping[str, Any], of_smaller: bool = False) -> Self:
-        return cls(options["abs_tol"], options["rel_tol"], options.get("better", "neither"), of_smaller)
-
-    def allowed(self, value: float, reference: float) -> float:
-        return max(self.abs_tol, self.rel_tol * self._magnitude(value, reference))
+    def allowed(self, values: ArrayLike, references: ArrayLike) -> Floats:
+        with np.errstate(all="ignore"):
+            return np.maximum(self.abs_tol, self.rel_tol * self._magnitude(values, references))
 
     def used(self, value: float, reference: float) -> float:
-        """The error as a share of the allowed one: at most 1 exactly when the value passes.
-
+        """
         >>> Tolerance(abs_tol=0.002).used(1.502, 1.5), Tolerance(abs_tol=9).used(math.nan, 1)
         (1.0, inf)
         """
-        if not (math.isfinite(value) and math.isfinite(reference)):
-            return math.inf
-        if value == reference or self.better == ("higher" if value > reference else "lower"):
-            return 0.0
-        error, allowed = abs(value - reference), self.allowed(value, reference)
-        if not allowed or math.isinf(error):
-            return math.inf
-        share = error / allowed
-        if abs(error - allowed) > 4 * math.ulp(max(abs(value), abs(reference), allowed)):
-            return share
-        # On the limit, binary rounding must not decide: logs and suites are written in decimal.
-        relative = _decimal(self.rel_tol) * _decimal(self._magnitude(value, reference))
-        within = abs(_decimal(value) - _decimal(reference)) <= max(_decimal(self.abs_tol), relative)
-        return min(share, 1.0) if within else max(share, math.nextafter(1.0, 2.0))
+        return float(self.shares(np.array([value], float), np.array([reference], float))[0])
 
-    def _magnitude(self, value: float, reference: float) -> float:
-        return min(abs(value), abs(reference)) if self.of_smaller else abs(reference)
+    @np.errstate(all="ignore")
+    def shares(self, values: Floats, references: Floats) -> Floats:
+        """Each error as a share of the allowed one: at most 1 exactly when the value passes."""
+        errors = values - references
+        unusable = ~np.isfinite(errors)
+        if self.better != "neither":
+            errors[errors > 0 if self.better == "higher" else errors < 0] = 0
+        errors, allowed = np.abs(errors), self.allowed(values, references)
+        shares: Floats = np.where(errors == 0, 0.0, errors / allowed)
+        shares[unusable] = math.inf
+        # On the limit, binary rounding must not decide: logs and suites are written in decimal.
+        close = np.flatnonzero((shares > 0) & (shares < math.inf))
+        size = np.maximum(np.maximum(np.abs(values[close]), np.abs(references[close])), allowed[close])
+        for at in close[np.abs(errors[close] - allowed[close]) <= 4 * np.spacing(size)]:
+            within = self._within(values[at], references[at])
+            shares[at] = min(shares[at], 1.0) if within else max(shares[at], math.nextafter(1.0, 2.0))
+        return shares
+
+    def _within(self, value: float, reference: float) -> bool:
+        relative = _decimal(self.rel_tol) * _decimal(float(self._magnitude(value, reference)))
+        return abs(_decimal(value) - _decimal(reference)) <= max(_decimal(self.abs_tol), relative)
+
+    def _magnitude(self, values: ArrayLike, references: ArrayLike) -> Floats:
+        size: Floats = np.abs(references)
+        return np.minimum(np.abs(values), size) if self.of_smaller else size
 
 
 def _decimal(value: float) -> Decimal:
-    return Decimal(repr(value))
+    return Decimal(repr(float(value)))
 
 
-def mean(values: list[float]) -> float:
+def mean(values: ArrayLike) -> float:
+    return float(column_means(np.asarray(values, float).reshape(-1, 1))[0])
+
+
+@np.errstate(all="ignore")
+def column_means(rows: Floats) -> Floats:
     """In decimal, so that the mean of 0.1 and 0.2 is 0.15, and that of equal values is that value."""
-    if values.count(values[0]) == len(values):
-        return values[0]
-    if not all(map(math.isfinite, values)):
-        return math.nan
-    return float(sum(map(_decimal, values)) / len(values))
+    if (equal := (rows == rows[0]).all(axis=0)).all():
+        return rows[0].copy()
+    count = len(rows)
+    # Printed values become whole numbers, whose sum is exact below 2**53.
+    digits = np.floor(15.9 - np.log10(np.abs(rows).max(axis=0) * count))
+    scale = np.rint(10.0 ** np.clip(digits, 0, math.floor(math.log(2**53 / count, 5))))
+    whole = np.rint(rows * scale)
+    is_printed = (whole / scale == rows).all(axis=0) & (digits >= 0)
+    binary = (rows.sum(axis=0, dtype=np.longdouble) / count).astype(float)
+    return np.where(equal, rows[0], np.where(is_printed, whole.sum(axis=0) / (scale * count), binary))

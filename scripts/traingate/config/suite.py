@@ -1,11 +1,11 @@
 """A suite file."""
 
 import re
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
-from traingate.config.checks import AnyCheck, Condition
+from traingate.config.any_check import AnyCheck
 from traingate.config.fields import (
     AxisValues,
     Closed,
@@ -20,10 +20,11 @@ from traingate.config.fields import (
     Values,
     Words,
     is_template,
-    lower_choices,
 )
 from traingate.config.run import Run
 from traingate.records.formats import FormatName
+
+Condition = Templated[dict[str, Values]]
 
 
 class When(Closed):
@@ -90,11 +91,17 @@ class Metric(Closed):
         return self
 
 
+def _listed(value: Any) -> list[str]:
+    return [str(word).lower() for word in (value if isinstance(value, list) else [value])]
+
+
 class KnownFailure(Closed):
     check: Text
     where: dict[str, Values] = {}
     reason: Text
     expires: Date
+    covers: Annotated[list[Literal["nan", "missing"]], BeforeValidator(_listed)] = []
+    """Besides wrong values, also excuse NaN and infinity, or missing data. A crash is never excused."""
 
 
 class Export(Closed):
@@ -134,7 +141,7 @@ class Suite(Layers):
     skip: list[Skip] = []
     run: Run
     metrics: list[Metric] = []
-    checks: list[Annotated[AnyCheck, Field(discriminator="kind"), BeforeValidator(lower_choices)]] = []
+    checks: list[AnyCheck] = []
     known_failures: list[KnownFailure] = []
     not_covered: Texts = []
     """What this suite cannot test; the report lists it."""

@@ -3,11 +3,15 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from traingate.config.checks import AnyCheck
+from pydantic_core import to_jsonable_python
+
+from traingate import plugins
+from traingate.checks.check import Check
+from traingate.config.any_check import PLANNED_ONLY
 from traingate.config.load_suite import LoadedSuite
 from traingate.config.templates import Section
 from traingate.config.yaml_file import KeyPath
-from traingate.errors import did_you_mean
+from traingate.errors import UserError, did_you_mean
 from traingate.plan.cases import Case
 from traingate.plan.job import MAIN_STAGE
 from traingate.plan.matrix import Axes, Condition
@@ -28,28 +32,38 @@ def plan_checks(suite: LoadedSuite, axes: Axes, cases: list[Case]) -> list[Plann
 
 
 def _instances(
-    suite: LoadedSuite, pairing: Pairing, check: AnyCheck, name: str, path: KeyPath
+    suite: LoadedSuite, pairing: Pairing, check: Check, name: str, path: KeyPath
 ) -> Iterator[PlannedCheck]:
     written = dict(suite.document.data["checks"][path[1]])
     where = Condition(suite, pairing.axes, (*path, "where"), written.pop("where", None))
     section = Section(type(check), suite.document, path, written)
-    groups = pairing.groups(check, path, lambda case: not case.planned["job"] or where.holds(case.context))
+    pairing.path = path
+    pairing.chosen = [case for case in pairing.cases if not case.planned["job"] or where.holds(case.context)]
+    try:
+        groups = check.groups(pairing)
+    except Exception as error:
+        if not isinstance(error, UserError) and (blame := plugins.blame(error)):
+            raise suite.document.error(path, blame) from None
+        raise
     if not groups:
         _refuse_misspelt_values(suite, where, pairing.cases)
         skip = "`where` leaves no case to judge"
         yield PlannedCheck(name=name, kind=check.kind, params={}, cases=[], skip=skip, options={})
-    several_ranks = any(_ranks(cases[0]) > 1 for _, cases in groups)
-    for params, cases in groups:
+    by_id = {case.planned["id"]: case for case in pairing.cases}
+    for group in groups:
+        cases = [by_id[case_id] for case_id in group.ids]
         running = [case for case in cases if not case.planned["skip"]]
-        skip = ""
-        if len(running) < (2 if check.kind in ("agree", "parity") else 1):
-            skip = _why_skipped(cases)
-        elif check.kind == "identical" and several_ranks and _ranks(cases[0]) == 1:
-            skip = "one rank: nothing to compare"
+        skip = _why_skipped(cases) if len(running) < group.fewest else group.skip
         members = cases if skip else running
         options = section.resolve(members[0].context) if members[0].planned["job"] else {}
-        ids = [case.planned["id"] for case in members]
-        yield PlannedCheck(name=name, kind=check.kind, params=params, cases=ids, skip=skip, options=options)
+        yield PlannedCheck(
+            name=name,
+            kind=check.kind,
+            params=group.params,
+            cases=[case.planned["id"] for case in members],
+            skip=skip,
+            options=to_jsonable_python(options),
+        )
 
 
 def _refuse_misspelt_values(suite: LoadedSuite, where: Condition, cases: list[Case]) -> None:
@@ -59,10 +73,6 @@ def _refuse_misspelt_values(suite: LoadedSuite, where: Condition, cases: list[Ca
         for value in set(wanted) - found:
             if isinstance(value, str) and (hint := did_you_mean(value, found)).endswith("?"):
                 raise suite.document.error((*where.path, name), f"no case has the value {value}{hint}")
-
-
-def _ranks(case: Case) -> int:
-    return case.planned["job"]["ranks"] if case.planned["job"] else 0
 
 
 def _why_skipped(cases: list[Case]) -> str:
@@ -99,8 +109,8 @@ def _validate_references(suite: LoadedSuite, axes: Axes, names: list[str]) -> No
     metrics += [metric.name for metric in model.metrics if metric.name]
     all_named = bool(model.metrics) and all(metric.name for metric in model.metrics)
     for index, check in enumerate(model.checks):
-        for key in ("stage", "before", "after", "straight"):
-            require(("checks", index, key), "stage", getattr(check, key, None), stages)
+        for key, stage in check.stages_named().items():
+            require(("checks", index, key), "stage", stage, stages)
         if all_named:
             known = [*metrics, *MEASURED_BY_RUNNER]
             require(("checks", index, "metric"), "metric", getattr(check, "metric", None), known)
@@ -114,7 +124,7 @@ def _validate_references(suite: LoadedSuite, axes: Axes, names: list[str]) -> No
 
 
 def _unread_expectations(suite: LoadedSuite, cases: list[Case]) -> Iterator[PlannedCheck]:
-    """A check enforces the `expect` of what it reads. One that no check is sure to read is a check itself."""
+    """Every `expect` binds every check. One whose source no check is sure to read also gets a result."""
     model = suite.model
     last = list(model.run.stages or [MAIN_STAGE])[-1]
     read = {
@@ -136,7 +146,7 @@ def _unread_expectations(suite: LoadedSuite, cases: list[Case]) -> Iterator[Plan
         for case in (case.planned for case in cases):
             yield PlannedCheck(
                 name=name if names[name] == 1 else f"{name}_{names[name]}",
-                kind="expect",
+                kind=PLANNED_ONLY,
                 params=case["params"],
                 cases=[case["id"]],
                 skip=case["skip"],

@@ -1,8 +1,8 @@
 """Which cases each check judges, alone or together."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 
-from traingate.config.checks import Agree, AnyCheck, History, Parity
+from traingate.checks.check import Group
 from traingate.config.load_suite import LoadedSuite
 from traingate.config.yaml_file import KeyPath
 from traingate.errors import did_you_mean
@@ -11,34 +11,34 @@ from traingate.plan.job import launch_signature
 from traingate.plan.matrix import REPEAT, VARIANT, Axes, require_value
 from traingate.records.summary import Params, Scalar, describe
 
-Group = tuple[Params, list[Case]]
-
 
 class Pairing:
+    """What a kind's `groups` is given. `chosen` are the cases that the check at `path` may judge."""
+
     def __init__(self, suite: LoadedSuite, axes: Axes, cases: list[Case]) -> None:
         self.suite, self.axes, self.cases = suite, axes, cases
+        self.chosen = cases
+        self.path: KeyPath = ()
         self._signatures: dict[str, str] = {}
 
-    def groups(self, check: AnyCheck, path: KeyPath, wanted: Callable[[Case], bool]) -> list[Group]:
-        chosen = [case for case in self.cases if wanted(case)]
-        if isinstance(check, Agree):
-            return self._across(check.across, (*path, "across"), chosen)
-        if isinstance(check, Parity):
-            return self._against(check.reference, (*path, "reference"), chosen)
-        if isinstance(check, History):
-            return _grouped(chosen, REPEAT)
-        return [(case.planned["params"], [case]) for case in chosen]
+    def each(self) -> list[Group]:
+        return [_group(case.planned["params"], [case]) for case in self.chosen]
 
-    def _across(self, axis: str, path: KeyPath, chosen: list[Case]) -> list[Group]:
+    def repeats(self) -> list[Group]:
+        return [_group(params, cases) for params, cases in _grouped(self.chosen, REPEAT)]
+
+    def across(self, axis: str) -> list[Group]:
+        path = (*self.path, "across")
         self._require_axis(axis, path)
-        groups = _grouped(chosen, axis)
+        groups = _grouped(self.chosen, axis)
         if groups and all(len(cases) < 2 for _, cases in groups):
             raise self.suite.document.error(path, f"no two cases differ only in {axis}: nothing to compare")
         for _, cases in groups:
             self._refuse_twins(cases, path)
-        return groups
+        return [_group(params, cases, fewest=2) for params, cases in groups]
 
-    def _against(self, reference: Params, path: KeyPath, chosen: list[Case]) -> list[Group]:
+    def against(self, reference: Mapping[str, Scalar]) -> list[Group]:
+        reference, path = dict(reference), (*self.path, "reference")
         for axis, value in reference.items():
             self._require_axis(axis, (*path, axis))
             require_value(self.suite, (*path, axis), value, self.axes[axis])
@@ -49,7 +49,7 @@ class Pairing:
         for case in references:
             shared.setdefault(tuple(case.planned["params"][axis] for axis in implicit), []).append(case)
         groups = []
-        for case in chosen:
+        for case in self.chosen:
             params = case.planned["params"]
             if reference.items() <= params.items():
                 continue
@@ -59,7 +59,7 @@ class Pairing:
                 cause = f"{describe(params)} has no reference: {describe(params | reference)} is excluded"
                 raise self.suite.document.error(path, cause)
             self._refuse_twins([case, *candidates], path)
-            groups.append((params, [case, *candidates]))
+            groups.append(_group(params, [case, *candidates], fewest=2))
         if len(references) == len(self.cases):
             raise self.suite.document.error(path, "every case is a reference: nothing to compare")
         return groups
@@ -85,8 +85,13 @@ class Pairing:
                 )
 
 
-def _grouped(cases: list[Case], axis: str) -> list[Group]:
-    groups: dict[tuple[Scalar, ...], Group] = {}
+def _group(params: Params, cases: list[Case], fewest: int = 1) -> Group:
+    job = cases[0].planned["job"]
+    return Group(params, [case.planned["id"] for case in cases], job["ranks"] if job else 0, fewest)
+
+
+def _grouped(cases: list[Case], axis: str) -> list[tuple[Params, list[Case]]]:
+    groups: dict[tuple[Scalar, ...], tuple[Params, list[Case]]] = {}
     for case in cases:
         params = {name: value for name, value in case.planned["params"].items() if name != axis}
         groups.setdefault(tuple(params.values()), (params, []))[1].append(case)

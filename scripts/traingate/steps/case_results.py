@@ -2,18 +2,19 @@
 
 import math
 import os
-import re
+from collections.abc import Collection
 
 from traingate.checks.outcome import finite
 from traingate.checks.tolerance import mean
+from traingate.records.arrays import running_steps
 from traingate.records.job import Record, Status
 from traingate.records.plan import Plan, PlannedCase
-from traingate.records.series import CaseMetrics, Series
+from traingate.records.series import NO_STEP, CaseMetrics, Series
 from traingate.records.summary import CaseResult, Line
+from traingate.records.text import without_codes
 
 MOST_VALUES = 40
 LINE_POINTS = 120
-_CONTROL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f]")
 
 
 def case_result(
@@ -60,7 +61,7 @@ def latest_series(metrics: CaseMetrics) -> dict[str, list[Series]]:
     return latest
 
 
-def last_values(latest: dict[str, list[Series]], checked: set[str]) -> dict[str, float | None]:
+def last_values(latest: dict[str, list[Series]], checked: Collection[str]) -> dict[str, float | None]:
     names = sorted(latest, key=lambda name: name not in checked)[: max(MOST_VALUES, len(checked))]
     return {name: finite(mean(_ends(latest[name]))) for name in names}
 
@@ -71,13 +72,18 @@ def lowest_value(found: list[Series]) -> float | None:
 
 
 def _ends(found: list[Series]) -> list[float]:
-    return [math.nan if series["problem"] else series["values"][-1] for series in found]
+    return [math.nan if series["problem"] else float(series["values"][-1]) for series in found]
 
 
 def line_of(case_id: str, series: Series) -> Line:
-    steps = [index + 1 if step is None else step for index, step in enumerate(series["steps"])]
-    stride = math.ceil(len(steps) / LINE_POINTS)
-    return Line(case=case_id, steps=steps[::stride], values=list(map(finite, series["values"][::stride])))
+    count = len(series["values"])
+    kept = list(range(0, count, math.ceil(count / LINE_POINTS)))
+    steps = zip(kept, running_steps(series)[kept].tolist(), strict=True)
+    return Line(
+        case=case_id,
+        steps=[index + 1 if step == NO_STEP else step for index, step in steps],
+        values=list(map(finite, series["values"][kept].tolist())),
+    )
 
 
 def log_tail(folder: str, record: Record, lines: int) -> str:
@@ -92,6 +98,6 @@ def log_tail(folder: str, record: Record, lines: int) -> str:
                 text = file.read(200 * lines).decode(errors="replace")
         except OSError:
             continue
-        if shown := [_CONTROL_CODES.sub("", line) for line in text.splitlines() if line.strip()]:
+        if shown := [without_codes(line) for line in text.splitlines() if line.strip()]:
             return "\n".join(shown[-lines:])
     return ""

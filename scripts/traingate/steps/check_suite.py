@@ -1,26 +1,20 @@
 """The check step: a verdict for every planned case and check of a suite, whatever exists of them."""
 
-from collections.abc import Callable
-from dataclasses import replace
 from datetime import UTC, datetime
-from functools import cached_property
-from pathlib import Path
+from typing import cast
 
+from traingate.checks.check import Check, planned_check
 from traingate.checks.diagnosis import diagnose
-from traingate.checks.evidence import Evidence, Task
+from traingate.checks.judging import judge
 from traingate.checks.known_failures import apply_known_failures
 from traingate.checks.outcome import Outcome, finite
-from traingate.checks.registry import judge
-from traingate.checks.shared_files import shared_file_problems
-from traingate.checks.status import case_status, suite_verdict
-from traingate.launch.software import for_ranks
-from traingate.records.build_folder import read_record
-from traingate.records.job import Record
+from traingate.checks.status import suite_verdict
+from traingate.config.any_check import PLANNED_ONLY
 from traingate.records.plan import Plan, PlannedCase, PlannedCheck, PlannedSuite
-from traingate.records.summary import CaseResult, CheckResult, Line, Params, SuiteResult, describe, table_keys
+from traingate.records.summary import CaseResult, CheckResult, Line, SuiteResult
 from traingate.steps import case_results
-from traingate.steps.extract_suite import current_metrics, read_extracted
 from traingate.steps.rerun import rerun_command
+from traingate.steps.suite_evidence import SuiteEvidence
 
 CURVES_PER_CHECK = 6
 LINES_PER_METRIC = 12
@@ -35,21 +29,20 @@ def check_suite(plan: Plan, suite: PlannedSuite) -> SuiteResult:
 class _Judging:
     def __init__(self, plan: Plan, suite: PlannedSuite) -> None:
         self.plan, self.suite = plan, suite
-        self.extracted = read_extracted(plan, suite)
-        self.checked = {name for check in suite["checks"] if (name := check["options"].get("metric"))}
-        self.shared = shared_file_problems(suite)
-        self.records: dict[str, tuple[str, Record]] = {}
-        self.evidence: dict[str, Evidence] = {}
+        self.evidence = SuiteEvidence(plan, suite)
+        self.not_covered = list(suite["not_covered"])
         self.cases = {case["id"]: self._case(case) for case in suite["cases"]}
 
     def result(self) -> SuiteResult:
         suite, cases = self.suite, list(self.cases.values())
-        checks = [self._check(check) for check in suite["checks"]]
+        planned = [*zip(suite["checks"], self.evidence.checks, strict=True), *self._unjudged_evidence()]
+        checks = [result for pair in planned for result in self._check(*pair)]
         _keep_worst_curves(checks)
         blamed = {
             case for check in checks if check["verdict"] in ("fail", "error") for case in check["cases"]
         }
-        for case_id, (folder, record) in self.records.items():
+        for case_id, record in self.evidence.records.items():
+            folder = self.evidence.cases[case_id].job["folder"]
             if case_id in blamed or self.cases[case_id]["status"] != "ok":
                 self.cases[case_id]["log_tail"] = case_results.log_tail(folder, record, 25)
             elif len(cases) <= CASES_WITH_TAILS:
@@ -67,114 +60,82 @@ class _Judging:
             reason=suite["skip"] or reason,
             pattern=pattern,
             diagnosis=diagnosis,
-            not_covered=suite["not_covered"],
+            not_covered=list(dict.fromkeys(self.not_covered)),
             cases=cases,
             checks=checks,
             lines=self._lines(blamed),
         )
 
     def _case(self, case: PlannedCase) -> CaseResult:
-        job = case["job"]
-        if case["skip"] or job is None:
+        if not (evidence := self.evidence.cases.get(case["id"])):
             return case_results.case_result(self.plan, case, None, "skipped", case["skip"])
-        record = read_record(job)
-        metrics = record and current_metrics(self.extracted, case, record)
-        result = case_results.case_result(self.plan, case, record, *case_status(job, record, metrics))
-        if record:
-            self.records[case["id"]] = job["folder"], record
-        if result["status"] != "ok" or record is None or metrics is None:
+        record = self.evidence.records.get(case["id"])
+        result = case_results.case_result(self.plan, case, record, evidence.status, evidence.reason)
+        if evidence.status != "ok":
             result["rerun"] = rerun_command(self.plan, self.suite, [case["id"]])
             return result
-        if case["id"] in self.shared:
-            metrics = {**metrics, "problems": [self.shared[case["id"]]]}
-        evidence = self.evidence[case["id"]] = Evidence(case["params"], job, record, case["sources"], metrics)
-        # A container gets the whole build, so that one reader serves all cases and sees their references.
-        cwd = self.plan["folder"]
-        if software := for_ranks({**job, "folder": cwd}, {**job["stages"][-1], "cwd": cwd}):
-            evidence.python = [*software, "python"]
-        latest = case_results.latest_series(metrics)
-        result["values"] = case_results.last_values(latest, self.checked)
+        latest = case_results.latest_series(self.evidence.metrics[case["id"]])
+        result["values"] = case_results.last_values(latest, self.evidence.named)
         if export := self.suite["export"]:
             result["lowest"] = case_results.lowest_value(latest.get(export["metric"], []))
         return result
 
-    def _check(self, check: PlannedCheck) -> CheckResult:
-        outcome = self._outcome(check)
+    def _unjudged_evidence(self) -> list[tuple[PlannedCheck, Check]]:
+        """Flaws and warnings show in a case's checks. One that has no check gets a result for them."""
+        judged = {case for check in self.suite["checks"] if not check["skip"] for case in check["cases"]}
+        name, kind = "evidence", PLANNED_ONLY
+        return [
+            (
+                PlannedCheck(name=name, kind=kind, params=case.params, cases=[own], skip="", options={}),
+                planned_check(kind, name, {}),
+            )
+            for own, case in self.evidence.cases.items()
+            if case.status == "ok" and own not in judged and (case.flaws or case.warnings)
+        ]
+
+    def _check(self, planned: PlannedCheck, check: Check | None) -> list[CheckResult]:
+        if planned["skip"] or check is None:
+            return [self._result(planned, check, Outcome("skip", planned["skip"]))]
+        cases = [self.evidence.cases[case_id] for case_id in planned["cases"]]
+        outcomes = judge(check, cases)
+        warnings = [warning for case in cases for warning in case.warnings][:3]
+        outcomes[0].warnings = list(dict.fromkeys(outcomes[0].warnings + warnings))
+        results = [self._result(planned, check, outcome) for outcome in outcomes]
+        values, today = cases[0].context.keys | planned["params"], datetime.now(UTC).date()
+        for result, outcome in zip(results, outcomes, strict=True):
+            self.not_covered += outcome.not_covered
+            apply_known_failures(result, outcome.flaws, values, self.suite["known_failures"], today)
+        return results
+
+    def _result(self, planned: PlannedCheck, check: Check | None, outcome: Outcome) -> CheckResult:
         result = CheckResult(
-            name=check["name"],
-            kind=check["kind"],
-            metric=check["options"].get("metric"),
-            params=check["params"],
+            name=outcome.name or planned["name"],
+            kind=planned["kind"],
+            metric=metric if isinstance(metric := planned["options"].get("metric"), str) else None,
+            params=planned["params"],
             verdict=outcome.verdict,
             message=outcome.message,
             first_step=outcome.first_step,
-            cases=check["cases"],
+            cases=planned["cases"],
             value=finite(outcome.value),
             used=finite(outcome.used),
         )
-        if outcome.warnings:
-            result["warnings"] = outcome.warnings
-        if outcome.curve:
-            result["curve"] = outcome.curve
-        if outcome.measured:
-            result["measured"] = outcome.measured
-        if outcome.table:
-            result["table"] = outcome.table
         if outcome.verdict in ("fail", "error"):
-            result["rerun"] = rerun_command(self.plan, self.suite, check["cases"])
-        if self.suite["known_failures"] and check["cases"] and set(check["cases"]) <= self.evidence.keys():
-            values, today = self._keys(check) | check["params"], datetime.now(UTC).date()
-            apply_known_failures(result, values, self.suite["known_failures"], today)
-        return result
-
-    def _outcome(self, check: PlannedCheck) -> Outcome:
-        if check["skip"]:
-            return Outcome("skip", check["skip"])
-        broken = [self.cases[case_id] for case_id in check["cases"] if case_id not in self.evidence]
-        task = Task(
-            options=check["options"],
-            cases=[self.evidence[case_id] for case_id in check["cases"] if case_id in self.evidence],
-            suite_dir=Path(self.suite["file"]).parent,
-            keys=self._keys(check),
-            past=lambda: self._past(check["name"], check["options"]["metric"], check["params"]),
-        )
-        if not broken:
-            return judge(check["kind"], task)
-        which = f" {describe(broken[0]['params'])}" if len(check["cases"]) > 1 else ""
-        message = f"the case{which} did not finish ({broken[0]['status']}): {broken[0]['reason']}"
-        # The others can still disagree, though they can no longer pass.
-        if check["kind"] == "agree" and (rest := judge("agree", task)).verdict == "fail":
-            return replace(rest, message=f"{rest.message}; {message}")
-        return Outcome("error", message)
-
-    def _keys(self, check: PlannedCheck) -> Params:
-        return table_keys(self.plan["site"], self.plan["tier"], self.cases[check["cases"][0]])
-
-    @cached_property
-    def _past(self) -> Callable[[str, str, Params], list[float]]:
-        from traingate.archive.past import past_values
-
-        plan, suite = self.plan, self.suite
-        return past_values(
-            Path(plan["settings"]["archive_dir"]),
-            plan["site"],
-            plan["tier"],
-            plan["started"],
-            suite["name"],
-            suite["formerly"],
-            axes=suite["axes"],
-            settings=suite["settings"],
-        )
+            result["rerun"] = rerun_command(self.plan, self.suite, planned["cases"])
+        extras = {"warnings": outcome.warnings, **outcome.details}
+        if check:
+            extras |= {"symmetric": check.traits.symmetric, "against": check.traits.yardstick}
+        return cast(CheckResult, result | {key: value for key, value in extras.items() if value})
 
     def _lines(self, blamed: set[str]) -> dict[str, list[Line]]:
         """Losses and checked metrics, of the failing cases first and else of cases across the matrix."""
-        ids = list(self.evidence)
+        ids = list(self.evidence.metrics)
         spread = ids[:: len(ids) // LINES_PER_METRIC or 1]
         chosen = list(dict.fromkeys([c for c in ids if c in blamed][: LINES_PER_METRIC * 2 // 3] + spread))
         lines: dict[str, list[Line]] = {}
         for case_id in chosen[:LINES_PER_METRIC]:
-            for metric, (series, *_) in case_results.latest_series(self.evidence[case_id].metrics).items():
-                if len(series["values"]) > 1 and (metric in self.checked or _is_loss(metric)):
+            for metric, (series, *_) in case_results.latest_series(self.evidence.metrics[case_id]).items():
+                if len(series["values"]) > 1 and (metric in self.evidence.named or _is_loss(metric)):
                     lines.setdefault(metric, []).append(case_results.line_of(case_id, series))
         return {name: lines[name] for name in sorted(lines, key=lambda m: not _is_loss(m))[:METRICS_DRAWN]}
 

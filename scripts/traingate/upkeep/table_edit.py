@@ -5,8 +5,10 @@ import io
 from collections.abc import Mapping
 from pathlib import Path
 
-from traingate.checks.expected_table import ALIASES, STEP_COLUMNS, column_name
-from traingate.records.cells import shown_marks
+from traingate.checks.expected_table import ALIASES, column_name, step_column
+from traingate.checks.golden import is_table
+from traingate.errors import UserError
+from traingate.records.cells import is_number, shown_marks
 from traingate.records.summary import Params, as_text
 from traingate.records.table import read_table, safe_cell
 from traingate.upkeep.edits import text_of
@@ -17,7 +19,7 @@ _REASON = -1  # Its column is placed last, once all others are known.
 class TableEdit:
     def __init__(self, path: Path) -> None:
         table = read_table(path) if path.exists() and path.stat().st_size else None
-        self.is_new = table is None
+        self.path, self.is_new = path, table is None
         self.lines = text_of(path).removesuffix("\n").split("\n") if table else [""]
         self.delimiter = table.delimiter if table else ","
         self.header = list(table.header) if table else []
@@ -39,6 +41,8 @@ class TableEdit:
 
         `values` are by step, or under "" for a single one.
         """
+        if not self.is_new and not is_table({**where, "file": str(self.path)}) and not self._has_reasons():
+            raise UserError(f"{self.path}: is not a table; replace it with the same file of a good run")
         wanted: dict[int, str] = {}
         if "row" in where:
             self.header[:1] = self.header[:1] or ["name"]
@@ -50,15 +54,13 @@ class TableEdit:
         for index, name in enumerate(_key_name(name, known) for name in self.header):
             if (name in known or name == "variant") and name != column_name(where["column"]):
                 wanted.setdefault(index, as_text(known.get(name, "")))
-        steps = (
-            i for i, name in enumerate(self.header) if column_name(name) in STEP_COLUMNS and i not in wanted
-        )
-        step = next(steps, None)
+        step = step_column(list(map(column_name, self.header)), wanted)
         if step is None and any(values):
             step = self._column("step")
         column = self._column(where["column"])
 
         own = [row for row in self.rows if all(_same(row.get(i, ""), cell) for i, cell in wanted.items())]
+        own = own or self._copies_of_looser_rows(wanted, {column, step})
         by_step = {row.get(step, "") if step is not None else "": row for row in own}
         for row in own:
             row[column] = ""  # The new curve may be shorter.
@@ -69,6 +71,24 @@ class TableEdit:
             row = by_step[at]
             row[column] = self._number(value)
             row[_REASON] = safe_cell(reason)
+
+    def _has_reasons(self) -> bool:
+        return "reason" in map(column_name, self.header)
+
+    def _copies_of_looser_rows(self, wanted: dict[int, str], own: set[int | None]) -> list[dict[int, str]]:
+        """A new row hides the rows that fitted before, so it takes over the values of other columns."""
+        fitting: dict[int, list[dict[int, str]]] = {}
+        for row in self.rows:
+            given = [index for index in wanted if row.get(index)]
+            if all(_same(row[index], wanted[index]) for index in given):
+                fitting.setdefault(len(given), []).append(row)
+        copies = [
+            row | wanted
+            for row in (fitting[max(fitting)] if fitting else [])
+            if any(is_number(cell) for index, cell in row.items() if index not in {*own, *wanted})
+        ]
+        self.rows += copies
+        return copies
 
     def text(self) -> str:
         reason = self._column("reason")

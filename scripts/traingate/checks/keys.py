@@ -1,0 +1,55 @@
+"""Keys and ways that several built-in kinds share."""
+
+from typing import Literal, Self
+
+from pydantic import model_validator
+
+from traingate.checks.check import Check, Outcomes
+from traingate.checks.evidence import Evidence
+from traingate.checks.track import Track
+from traingate.config.fields import Closed, Templated, Text, Tolerance, Whole
+
+Reduce = Literal["last", "first", "min", "max", "mean", "median", "sum", "slope", "growth", "each"]
+Better = Literal["higher", "lower", "neither"]
+Pair = tuple[object, Track, Track | None]
+
+
+class Measuring(Check):
+    def explain(self, *cases: Evidence) -> Outcomes:
+        """A run that ends in NaN has often gone wrong earlier, and that step says more."""
+        return self.judge(*cases)
+
+
+class OnStage(Check):
+    stage: Text | None = None
+    """The stage to judge; by default the last."""
+
+
+class OnSeries(Check):
+    warmup: Templated[Whole] = 0
+    """Leave out this many values at the start of each series."""
+
+
+class Tolerances(Closed):
+    rel_tol: Templated[Tolerance] = 0.0
+    """The allowed error, as a share of the reference. The larger of the two tolerances applies."""
+    abs_tol: Templated[Tolerance] = 0.0
+    """The allowed error, in the metric's own unit."""
+
+
+class PrintedDigits(Closed):
+    to_printed_digits: bool = False
+    """Allow at least one unit of the last digit that the log prints."""
+
+
+class MetricOrFile(Closed):
+    metric: Text | None = None
+    """The metric to compare."""
+    file: Text | None = None
+    """A glob of weight files to compare tensor by tensor, in place of a metric."""
+
+    @model_validator(mode="after")
+    def _one_of_them(self) -> Self:
+        if (self.metric is None) == (self.file is None):
+            raise ValueError("give either `metric` or `file`")
+        return self

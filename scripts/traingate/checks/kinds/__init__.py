@@ -1,0 +1,1 @@
+"""The built-in kinds of check. Each is the module of its own name."""

@@ -1,0 +1,63 @@
+"""`files`: a glob matches as often as it should, with the right content."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from traingate.checks.evidence import Evidence
+from traingate.checks.keys import OnStage
+from traingate.checks.outcome import CannotJudge, Outcome
+from traingate.config.fields import Templated, Text, Whole
+from traingate.records.text import decode
+
+MAX_JSON_BYTES = 50_000_000
+
+
+class Files(OnStage):
+    """A glob matches as often as it should, with the right content."""
+
+    kind = "files"
+    glob: Text
+    """Relative to the stage's working folder. It may hold {rank} and {stage}."""
+    count: Templated[Whole] | None = None
+    """How many files must match; by default at least one."""
+    json_content: Templated[dict[str, Any]] = Field({}, alias="json")
+    """Keys and values that every file must hold."""
+
+    def judge(self, case: Evidence) -> Outcome:
+        paths = [path for path, _ in case.matching(self.glob, self.stage)]
+        names = [case.name_of(path, self.stage) for path in paths]
+        found = f"{self.glob} matches {len(paths)} file{'s' * (len(paths) != 1)}"
+        if len(paths) != self.count if self.count is not None else not paths:
+            listed = f" ({', '.join(names[:5])}{', …' * (len(names) > 5)})" if names else ""
+            wanted = "at least 1" if self.count is None else self.count
+            return self.result(False, f"{found}{listed}; it should match {wanted}")
+        for name, path in zip(names, paths, strict=True):
+            if self.json_content and (difference := _difference(_read(path), self.json_content, "")):
+                return self.result(False, f"{name}: {difference}")
+        return self.result(True, found + (", with the right content" if self.json_content and paths else ""))
+
+
+def _read(path: Path) -> Any:
+    if path.stat().st_size > MAX_JSON_BYTES:
+        raise CannotJudge(f"{path} is larger than the limit of {MAX_JSON_BYTES:,} bytes")
+    try:
+        return json.loads(decode(path.read_bytes()))
+    except (ValueError, RecursionError) as error:
+        raise CannotJudge(f"{path} is not JSON: {error}") from None
+
+
+def _difference(found: Any, wanted: Any, key: str) -> str:
+    if isinstance(wanted, dict) and isinstance(found, dict):
+        for name, value in wanted.items():
+            inner = f"{key}.{name}".lstrip(".")
+            if name not in found:
+                return f"{inner} is missing"
+            if difference := _difference(found[name], value, inner):
+                return difference
+        return ""
+    if found == wanted and isinstance(found, bool) == isinstance(wanted, bool):
+        return ""
+    return f"{key or 'the content'} is {json.dumps(found):.80}; it should be {json.dumps(wanted):.80}"

@@ -1,0 +1,62 @@
+"""`output`: a case prints some lines, and does not print others."""
+
+import re
+from collections.abc import Iterator
+from typing import Self
+
+from pydantic import Field, field_validator, model_validator
+
+from traingate.checks.evidence import Evidence
+from traingate.checks.keys import OnStage
+from traingate.checks.outcome import Outcome
+from traingate.config.fields import Texts, is_template
+
+
+class Output(OnStage):
+    """A case prints some lines, and does not print others."""
+
+    kind = "output"
+    contains: Texts = Field([])
+    """Regular expressions. Each must be found in a line of some rank."""
+    lacks: Texts = Field([])
+    """Regular expressions. None may be found in any line of any rank."""
+
+    @field_validator("contains", "lacks")
+    @classmethod
+    def _compile(cls, patterns: list[str]) -> list[str]:
+        for pattern in patterns:
+            try:
+                if not is_template(pattern) and re.search(pattern, ""):
+                    raise ValueError(f"{pattern!r} is found even in an empty line")
+            except (re.error, OverflowError, RecursionError) as error:
+                raise ValueError(f"{pattern!r} is not a regular expression: {error}") from None
+        return patterns
+
+    @model_validator(mode="after")
+    def _has_a_pattern(self) -> Self:
+        if not self.contains and not self.lacks:
+            raise ValueError("output needs `contains` or `lacks`, or it could never fail")
+        return self
+
+    def judge(self, case: Evidence) -> Iterator[Outcome]:
+        found = self._first_matches(case)
+        for pattern in self.lacks:
+            if pattern in found:
+                yield self.result(False, f"'{pattern}' should not be printed, but {found[pattern]}")
+        for pattern in self.contains:
+            if pattern not in found:
+                yield self.result(False, f"'{pattern}' should be printed, and is in no line")
+        said = {"prints": self.contains, "never prints": self.lacks}
+        parts = [
+            f"{verb} " + ", ".join(f"'{own}'" for own in listed) for verb, listed in said.items() if listed
+        ]
+        yield self.result(True, f"it {' and '.join(parts)}")
+
+    def _first_matches(self, case: Evidence) -> dict[str, str]:
+        searches = [(pattern, re.compile(pattern).search) for pattern in self.contains + self.lacks]
+        found: dict[str, str] = {}
+        for log, line in case.lines(self.stage):
+            for pattern, search in searches:
+                if pattern not in found and search(line):
+                    found[pattern] = f"{log} has: {line.strip():.200}"
+        return found

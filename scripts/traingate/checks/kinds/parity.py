@@ -1,0 +1,75 @@
+"""`parity`: the mean over ranks, or the weights, match those of the reference case."""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+from pydantic import Field
+
+from traingate.checks import weights
+from traingate.checks.check import Cases, Group, Traits
+from traingate.checks.compare import Comparison
+from traingate.checks.evidence import Evidence
+from traingate.checks.keys import (
+    Better,
+    Measuring,
+    MetricOrFile,
+    OnSeries,
+    OnStage,
+    Pair,
+    PrintedDigits,
+    Reduce,
+    Tolerances,
+)
+from traingate.checks.outcome import CannotJudge, Outcome
+from traingate.checks.tolerance import Tolerance
+from traingate.checks.track import Track, reduce
+from traingate.config.fields import Value
+
+
+class Parity(Measuring, OnStage, OnSeries, Tolerances, PrintedDigits, MetricOrFile):
+    """Each case matches its reference case, at the same steps."""
+
+    kind = "parity"
+    traits = Traits(calibrated=True, topic="reference")
+    reference: Annotated[dict[str, Value], Field(min_length=1)]
+    """The axis values of the reference. In its other axes it is like the judged case."""
+    reduce: Reduce = "each"
+    """Compare every step, or one number of the series."""
+    better: Better = "neither"
+    """`higher` or `lower` lets any error in that direction pass."""
+
+    def groups(self, cases: Cases) -> list[Group]:
+        return cases.against(self.reference)
+
+    def judge(self, case: Evidence, reference: Evidence) -> Outcome:
+        comparison = self._comparison(case, reference)
+        if self.file:
+            sides = (case, self.stage), (reference, self.stage)
+            return weights.compare_sets(self.file, comparison.tolerance, *sides, comparison.other)
+        return comparison.by_instance(*self._means(comparison, case, reference), self.reduce)
+
+    def pairs(self, case: Evidence, reference: Evidence) -> Iterator[Pair]:
+        comparison = self._comparison(case, reference)
+        for track, other in comparison.paired(*self._means(comparison, case, reference)):
+            yield track.instance, reduce(track, self.reduce), reduce(other, self.reduce)
+
+    def _comparison(self, case: Evidence, reference: Evidence) -> Comparison:
+        return Comparison(
+            self.metric or "",
+            Tolerance(self.abs_tol, self.rel_tol, self.better),
+            case.differing(reference),
+            f"the reference {reference.differing(case)}",
+            same_steps=self.better == "neither",  # A cost may be compared between runs of other lengths.
+            to_printed_digits=self.to_printed_digits,
+        )
+
+    def _means(
+        self, comparison: Comparison, case: Evidence, reference: Evidence
+    ) -> tuple[list[Track], list[Track]]:
+        metric = comparison.metric
+        several = any(side.several_speak(metric, self.stage) for side in (case, reference))
+        tracks = case.means(metric, self.stage, self.warmup, several=several)
+        try:
+            return tracks, reference.means(metric, self.stage, self.warmup, several=several)
+        except CannotJudge as error:
+            raise type(error)(f"{comparison.other}: {error}") from None

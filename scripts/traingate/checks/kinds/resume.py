@@ -1,0 +1,131 @@
+"""`resume`: a resumed run goes on where it stopped, and matches one that never stopped."""
+
+from collections.abc import Iterator
+from typing import Self
+
+import numpy as np
+from pydantic import model_validator
+
+from traingate.checks import weights
+from traingate.checks.check import Traits
+from traingate.checks.compare import Comparison
+from traingate.checks.evidence import Evidence
+from traingate.checks.keys import Measuring, MetricOrFile, Pair, PrintedDigits, Tolerances
+from traingate.checks.outcome import CannotJudge, Missing, Outcome
+from traingate.checks.steps import Steps, distinct
+from traingate.checks.tolerance import Tolerance
+from traingate.checks.track import Track
+from traingate.config.fields import Text
+from traingate.records.series import NO_STEP
+
+
+class Resume(Measuring, Tolerances, PrintedDigits, MetricOrFile):
+    """A resumed run goes on where it stopped, and matches one that never stopped."""
+
+    kind = "resume"
+    traits = Traits(calibrated=True, topic="resume")
+    before: Text | None = None
+    """The stage that stops and saves."""
+    after: Text
+    """The stage that resumes."""
+    straight: Text | None = None
+    """The stage that trains without a stop."""
+
+    @model_validator(mode="after")
+    def _stages_make_sense(self) -> Self:
+        if len(set(self._stages)) < len(self._stages):
+            raise ValueError("`before`, `after` and `straight` should be different stages")
+        if self.metric and not self.before:
+            raise ValueError("a resume check on a metric needs `before`")
+        if self.file and ("{stage}" not in self.file or len(self._stages) != 2):
+            raise ValueError(
+                "a resume check on files needs {stage} in `file`, and one of `before`, `straight`"
+            )
+        return self
+
+    @property
+    def _stages(self) -> list[str]:
+        return [stage for stage in self.stages_named().values() if stage]
+
+    def stages_named(self) -> dict[str, str | None]:
+        return {"before": self.before, "after": self.after, "straight": self.straight}
+
+    def partial_stages(self) -> list[str]:
+        return [stage for stage in (self.before, self.after) if stage]
+
+    def judge(self, case: Evidence) -> list[Outcome]:
+        if self.file:
+            other = self.straight or self.before
+            sides = (case, self.after), (case, other)
+            return [weights.compare_sets(self.file, self._tolerance, *sides, f"the stage {other}")]
+        return [self._judge(*tracks) for tracks in self._tracks(case)]
+
+    def pairs(self, case: Evidence) -> Iterator[Pair]:
+        for _, after, straight in self._tracks(case):
+            shared = after.part(np.isin(after.steps, straight.steps))
+            yield after.who, shared, straight.part(np.isin(straight.steps, after.steps))
+
+    @property
+    def _tolerance(self) -> Tolerance:
+        return Tolerance(self.abs_tol, self.rel_tol)
+
+    def _tracks(self, case: Evidence) -> list[list[Track]]:
+        """Rank by rank where the stages have the same ranks, since a mean could hide one; else means."""
+        metric, stages, listed = self.metric or "", self._stages, ", ".join(self._stages)
+        means = [{(t.instance, None): t for t in case.means(metric, stage)} for stage in stages]
+        sides = [{(t.instance, t.rank): t for t in case.series(metric, stage)} for stage in stages]
+        if any(side.keys() != sides[0].keys() for side in sides):
+            if len({case.workers(stage) for stage in stages}) == 1 and len(set(map(len, sides))) > 1:
+                raise Missing(
+                    f"a rank that gives {metric} in one of the stages {listed} is silent in another"
+                )
+            sides = means
+        if any(side.keys() != sides[0].keys() for side in sides):
+            raise Missing(f"the stages {listed} give {metric} for different instances")
+        if any(NO_STEP in track.steps for side in sides for track in side.values()):
+            raise CannotJudge(f"{metric} has no step numbers, which a resume check needs")
+        return [[side[who] for side in sides] for who in sides[0]]
+
+    def _judge(self, before: Track, after: Track, straight: Track | None = None) -> Outcome:
+        stopped, begins = int(before.steps[-1]), int(after.steps[0])
+        # Many trainers log the first step of each process, whatever their cadence.
+        may_be_extra = begins == stopped + 1 and len(after.steps) > 1
+        if straight:
+            follows, is_on_the_beat = _next_logged(stopped, distinct(straight.steps))
+            if may_be_extra and is_on_the_beat and begins < follows:
+                after = after.part(slice(1, None))
+                begins = int(after.steps[0])
+        else:
+            follows = (
+                begins if may_be_extra else _following(stopped, *map(distinct, (before.steps, after.steps)))
+            )
+        if begins != follows:
+            message = f"{self.after} begins at step {begins}, but {self.before} ended at step {stopped}"
+            return self.result(
+                False, f"{message}, so it should begin at {follows}", step=min(begins, follows)
+            )
+        if (lowest := int(after.steps.min())) < begins:
+            return self.result(
+                False, f"{self.after} goes back to step {lowest} after step {begins}", step=lowest
+            )
+        if straight is None:
+            return self.result(True, f"{self.after} goes on from step {stopped} at step {begins}")
+        comparison = Comparison(self.metric or "", self._tolerance, self.after, self.straight or "")
+        comparison.to_printed_digits = self.to_printed_digits
+        return comparison.of(after, straight.part(straight.steps > stopped))
+
+
+def _next_logged(stopped: int, steps: Steps) -> tuple[int, bool]:
+    """The straight run's next step, and whether it comes as soon as its cadence would have it."""
+    if (at := int(np.searchsorted(steps, stopped, side="right"))) == len(steps):
+        raise Missing(f"the straight run has no step after {stopped}: nothing to compare")
+    other_gaps = np.concatenate([np.diff(steps[:at]), np.diff(steps[at:])])
+    return int(steps[at]), bool(steps[at] - stopped <= other_gaps.max(initial=1))
+
+
+def _following(stopped: int, earlier: Steps, later: Steps) -> int:
+    """Trainers may log only every few steps. The first and the last of a run are often off the beat."""
+    beat = int(later[1] - later[0]) if len(later) > 1 else 0
+    if beat and not (earlier[1:-1] % beat).any() and later[0] == (stopped // beat + 1) * beat:
+        return int(later[0])
+    return stopped + (int(earlier[-1] - earlier[-2]) if len(earlier) > 1 else beat or 1)
