@@ -3,6 +3,7 @@
 from typing import Annotated, Any
 
 from pydantic import GetJsonSchemaHandler, PlainValidator
+from pydantic_core import core_schema
 
 from traingate import plugins
 from traingate.config.fields import lower_choices
@@ -32,7 +33,8 @@ class _EveryKind:
         for kind in _written_kinds():
             model = plugins.find("check", kind)
             model.model_rebuild()
-            choices.append(handler(model.__pydantic_core_schema__))
+            # Only an inner model gets a named definition.
+            choices.append(handler(core_schema.list_schema(model.__pydantic_core_schema__))["items"])
             schema = handler.resolve_ref_schema(choices[-1])
             schema["properties"] = {"kind": {"const": kind, "type": "string"}, **schema["properties"]}
             schema["required"] = ["kind", *schema.get("required", [])]
