@@ -125,7 +125,7 @@ class _Expectation:
 
 
 def _length(tracks: list[Track]) -> int:
-    return np.count_nonzero(tracks[0].steps != NO_STEP)
+    return int(np.count_nonzero(tracks[0].steps != NO_STEP))
 
 
 def _count(track: Track) -> int:

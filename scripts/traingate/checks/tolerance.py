@@ -67,7 +67,7 @@ def mean(values: ArrayLike) -> float:
 def column_means(rows: Floats) -> Floats:
     """In decimal, so that the mean of 0.1 and 0.2 is 0.15, and that of equal values is that value."""
     if (equal := (rows == rows[0]).all(axis=0)).all():
-        return rows[0].copy()
+        return np.array(rows[0])
     count = len(rows)
     # Printed values become whole numbers, whose sum is exact below 2**53.
     digits = np.floor(15.9 - np.log10(np.abs(rows).max(axis=0) * count))
@@ -75,4 +75,6 @@ def column_means(rows: Floats) -> Floats:
     whole = np.rint(rows * scale)
     is_printed = (whole / scale == rows).all(axis=0) & (digits >= 0)
     binary = (rows.sum(axis=0, dtype=np.longdouble) / count).astype(float)
-    return np.where(equal, rows[0], np.where(is_printed, whole.sum(axis=0) / (scale * count), binary))
+    means: Floats = np.where(is_printed, whole.sum(axis=0) / (scale * count), binary)
+    means[equal] = rows[0][equal]
+    return means

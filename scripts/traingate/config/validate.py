@@ -51,12 +51,6 @@ def _cause(problem: ErrorDetails, model: type[BaseModel]) -> str:
             return "unknown key" + did_you_mean(location[-1], _keys_at(model, location[:-1]))
         case "missing":
             return f"the key {location[-1]!r} is missing"
-        case "union_tag_not_found":
-            return "the key 'kind' is missing" + ("" if "kind" in value else f" among {', '.join(value)}")
-        case "union_tag_invalid":
-            return f"unknown kind {context['tag']!r}" + did_you_mean(
-                context["tag"], re.findall(r"'(\w+)'", context["expected_tags"])
-            )
         case "literal_error":
             return f"unknown value {value!r}" + did_you_mean(
                 value, re.findall(r"'(\w+)'", context["expected"])
@@ -71,14 +65,13 @@ def _cause(problem: ErrorDetails, model: type[BaseModel]) -> str:
 def _keys_at(model: type[BaseModel], location: KeyPath) -> list[str]:
     models = [model]
     for key in location:
-        tagged = [m for m in models if "kind" in m.model_fields and m.__name__.lower() == key]
         inner = [
             found
             for outer in models
             if key in outer.model_fields
             for found in _models_in(outer.model_fields[str(key)].annotation)
         ]
-        models = tagged or inner or models
+        models = inner or models
     return [field.alias or name for found in models for name, field in found.model_fields.items()]
 
 

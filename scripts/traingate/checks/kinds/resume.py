@@ -18,6 +18,8 @@ from traingate.checks.track import Track
 from traingate.config.fields import Text
 from traingate.records.series import NO_STEP
 
+_Sides = list[dict[tuple[str | None, int | None], Track]]  # for each stage, by instance and rank
+
 
 class Resume(Measuring, Tolerances, PrintedDigits, MetricOrFile):
     """A resumed run goes on where it stopped, and matches one that never stopped."""
@@ -72,7 +74,7 @@ class Resume(Measuring, Tolerances, PrintedDigits, MetricOrFile):
     def _tracks(self, case: Evidence) -> list[list[Track]]:
         """Rank by rank where the stages have the same ranks, since a mean could hide one; else means."""
         metric, stages, listed = self.metric or "", self._stages, ", ".join(self._stages)
-        means = [{(t.instance, None): t for t in case.means(metric, stage)} for stage in stages]
+        means: _Sides = [{(t.instance, None): t for t in case.means(metric, stage)} for stage in stages]
         sides = [{(t.instance, t.rank): t for t in case.series(metric, stage)} for stage in stages]
         if any(side.keys() != sides[0].keys() for side in sides):
             if len({case.workers(stage) for stage in stages}) == 1 and len(set(map(len, sides))) > 1:
