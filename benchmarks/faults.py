@@ -32,7 +32,7 @@ FAULTS = {
     "DroppedMicroBatches": "accumulation",
     "NoAllReduce": "synchronisation",
     "NoBroadcast": "initial weights",
-    "SameRowsOnEveryRank": "data or initial weights",
+    "SameRowsOnEveryRank": "rows, initial weights, dropout or loss weighting",
     "SameShuffle": "shuffling",
     "UnevenShardsWeighAlike": "uneven shards",
     "ClipByShard": "gradient reduction or clipping",

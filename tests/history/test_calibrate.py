@@ -5,12 +5,17 @@ import pytest
 
 from traingate.config.yaml_file import read_yaml
 from traingate.stats.tolerances import reach
+from traingate.upkeep import steady
+from traingate.upkeep.samples import Sample
 
 TRAINER = """
 import random, sys
 mode, noise = sys.argv[1], random.Random(" ".join(sys.argv[1:]))
 for step in range(5):
     print(f"step={step} loss={2 + noise.gauss(0, 0.01):.4f} drift={noise.gauss(0, 1):.4f}")
+rounding = random.Random(mode)
+for step in range(5, 20):
+    print(f"step={step} half={2 + rounding.gauss(0, 0.003):.6f}")
 print(f"accuracy=97.50 rows=360 wrong={1 + (mode == 'b')}")
 """
 SUITE = """
@@ -26,6 +31,7 @@ checks:
   - {kind: agree, metric: rows, across: mode}
   - {kind: agree, metric: wrong, across: mode, rel_tol: 0.1}
   - {kind: expected, metric: loss, table: none_yet.csv}
+  - {kind: parity, metric: half, reference: {mode: a}, rel_tol: 1e-5}
 """
 
 
@@ -42,13 +48,35 @@ def test_the_proposed_diff_applies_and_hides_no_fault(traingate):
     assert proposed.returncode == 1
 
     subprocess.run(["git", "apply"], input=proposed.stdout, cwd=traingate.folder, text=True, check=True)
-    loss, drift, accuracy, rows, wrong, unstored = read_yaml(file).data["checks"]
+    loss, drift, accuracy, rows, wrong, unstored, half = read_yaml(file).data["checks"]
     assert 0.02 < loss["rel_tol"] < 0.08
     assert 3 < drift["abs_tol"] < 15
     assert accuracy["abs_tol"] == 0.01
     assert rows == {"kind": "agree", "metric": "rows", "across": "mode"}
     assert wrong["rel_tol"] == 0.1
     assert 0.02 < unstored["rel_tol"] < 0.08
+    assert 0.005 < half["rel_tol"] < 0.03 and "as in half precision" in proposed.stderr
+
+
+NOISE = np.random.default_rng(0).normal(size=40)
+STEPS = np.arange(40)
+
+
+@pytest.mark.parametrize(
+    ("errors", "is_rounding"),
+    [
+        (NOISE * 3e-3, True),
+        (NOISE * 1e-6 * 1.25**STEPS, True),  # the loss under autocast: exact at first, then drifting
+        (NOISE * np.where(STEPS < 16, 1e-7, 1e-2), False),  # another order in the second epoch
+        (0.01 + NOISE * 1e-3, False),  # a wrong scale
+        (NOISE * 0.1, False),
+    ],
+)
+def test_equal_repeats_of_half_precision_are_told_from_a_fault(errors, is_rounding):
+    reference = np.tile(2.3 * 0.99**STEPS, (3, 1))
+    sample = Sample(values=reference * (1 + errors), references=reference, resolution=0, paired=False)
+    assert steady.fails_steadily(sample, 1e-5 * reference, "neither")
+    assert steady.looks_like_half_precision(sample) == is_rounding
 
 
 def test_too_few_repeats_and_nothing_to_calibrate_are_refused(traingate):

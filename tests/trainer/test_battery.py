@@ -4,11 +4,13 @@ from pathlib import Path
 
 import pytest
 
+from traingate.config.load_settings import load_settings
 from traingate.config.suite import Suite
 from traingate.config.validate import validate
 from traingate.config.yaml_file import parse_yaml
 from traingate.errors import UserError
 from traingate.plan.battery import expand_battery
+from traingate.plan.build import make_plan
 
 HERE = Path(__file__).parent
 FLAGS = {"batch": "--batch", "accumulation": "-k", "stop": "--stop", "save": "--save", "resume": "--load"}
@@ -93,7 +95,7 @@ def test_other_keys_pass_through():
         ({}, {"flags": {"rank_batch": "-b"}}, "battery.batch: should divide by 3"),
         ({}, {"flags": {"micro_batch": "-b", "accumulation": "-k"}, "batch": 36}, "should divide by 8"),
         ({}, {"batch": 8}, "too small for 12"),
-        ({}, {"ranks": [1]}, "battery.ranks"),
+        ({}, {"ranks": [0]}, "battery.ranks"),
         ({"run": {"command": ["t"], "ranks": 2}}, {}, "run.ranks: a battery sets"),
         ({"run": {}}, {}, "needs the trainer's `command`"),
         ({"vars": {"accumulation": 2}}, {}, "vars.accumulation: the battery uses this name"),
@@ -104,18 +106,69 @@ def test_a_mistake_is_refused(keys, battery, message):
         expand(keys, **battery)
 
 
-def test_every_spelling_of_a_flag_reaches_the_command(traingate):
-    traingate.write(
-        "b.yaml",
-        """
-        run: {command: [echo]}
-        battery:
-          flags: {micro_batch: "--mb={}", accumulation: [-o, accum, "{}"], seed: --seed}
-          batch: 48
-        """,
-    )
-    case = json.loads(traingate("plan", "b.yaml", "--json").stdout)["suites"][0]["cases"][-1]
-    assert (case["ranks"], case["command"]) == (3, ["echo", "--mb=4", "-o", "accum", "4", "--seed", "1"])
+@pytest.fixture
+def planned(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def plan(suites=("b.yaml",), only=(), **battery):
+        data = {"run": {"command": ["echo"]}, "battery": {"flags": FLAGS, "batch": 48, **battery}}
+        Path("b.yaml").write_text(json.dumps(data))
+        Path("plain.yaml").write_text("run: {command: [echo]}")
+        found = make_plan(load_settings({"suites": list(suites), "only": list(only)}))["suites"]
+        return {suite["name"]: suite for suite in found}
+
+    return plan
+
+
+def running(suites):
+    return {name: count for name, s in suites.items() if (count := sum(not c["skip"] for c in s["cases"]))}
+
+
+@pytest.mark.parametrize(
+    ("battery", "cases", "gap"),
+    [
+        ({"ranks": [1]}, 2, "several ranks"),
+        ({"ranks": [1, 2], "accumulation": 1}, 2, "accumulation"),
+        ({"ranks": [1], "accumulation": 1}, 1, "several ranks"),
+    ],
+)
+def test_one_rank_and_one_micro_batch_are_allowed(planned, battery, cases, gap):
+    logs = {"checksum": "crc", "step_time": "seconds", "reductions": "count", "test_rows": "rows"}
+    suites = planned(logs=logs, weights="{stage}/w*", **battery)
+    assert running(suites) == {"b_parity": cases, "b_repeat": 3, "b_resume": 1}
+    assert gap in {line.partition(":")[0] for line in suites["b_parity"]["not_covered"]}
+    checks = [check for suite in suites.values() for check in suite["checks"]]
+    assert not [check["name"] for check in checks if check["skip"]]
+    assert any(check["kind"] == "identical" for check in checks) == (2 in battery["ranks"])
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ({"micro_batch": "--mb={}", "accumulation": ["-o", "accum", "{}"]}, "--mb=4 -o accum 4"),
+        ({"global_accumulation": "--accum"}, "--accum 12"),
+        ({"accumulation": "--accum={{ accumulation * num_ranks }}"}, "--accum=12"),
+        ({"accumulation": ["--accum", "{{ accumulation + 1 }}"]}, "--accum 5"),
+        ({"accumulation": "--{{ 'acc' ~ 'um' }}"}, "--accum 4"),
+    ],
+)
+def test_every_spelling_of_a_flag_reaches_the_command(planned, flags, words):
+    case = planned(flags=flags)["b_parity"]["cases"][-1]
+    assert case["params"] == {"num_ranks": 3, "accumulation": 4}
+    assert case["job"]["stages"][0]["command"] == ["echo", *words.split()]
+
+
+def test_a_suite_is_selected_by_its_name(planned):
+    assert running(planned(["b_resume", "plain.yaml"])) == {"b_resume": 1, "plain": 1}
+    assert running(planned(["./b_parity"], ["num_ranks=2"])) == {"b_parity": 2}
+    assert running(planned(only=["b_repeat"])) == {"b_repeat": 3}
+    with pytest.raises(UserError, match="no suite this name"):
+        planned(["b_resume"], flags={})
+
+
+def test_only_a_default_tolerance_yields_to_the_printed_digits():
+    loss, norm = expand(logs={"grad_norm": "norm"}, tolerances={"grad_norm": 1e-4})["b_parity"].checks
+    assert (loss.to_printed_digits, norm.to_printed_digits) == (True, False)
 
 
 def test_an_unlike_trainer_passes_and_its_bugs_are_found(traingate):

@@ -3,6 +3,7 @@ import pytest
 from traingate.checks.hints import add_hints
 
 KINDS = {"identical": "identical", "resume": "resume"}
+FIRST_LOSS = "rows, initial weights, dropout or loss weighting"
 
 
 def case(name, status="ok", **values):
@@ -40,7 +41,7 @@ def causes(*suites):
 @pytest.mark.parametrize(
     ("checks", "cause"),
     [
-        ([check("loss", 1), check("grad_norm", 1)], "data or initial weights"),
+        ([check("loss", 1), check("grad_norm", 1)], FIRST_LOSS),
         ([check("loss", 1), check("grad_norm")], "logging"),
         ([check("loss", 1), check("identical", 1)], "initial weights"),
         ([check("loss", 2), check("grad_norm", 1), check("identical", 1)], "synchronisation"),
@@ -79,8 +80,13 @@ def test_the_first_check_gets_this_hint(checks, cause):
 def test_a_condition_is_blamed_only_if_a_case_without_it_passes(name, plain, special, cause):
     cases = case("a", **{name: special}), case("b", **{name: plain})
     assert causes(suite([check("loss", 1), check("loss", on="b")], *cases))[0] == cause
-    assert causes(suite([check("loss", 1), check("loss", 1, on="b")], *cases))[0] == "data or initial weights"
-    assert causes(suite([check("loss", 1)], cases[0]))[0] == "data or initial weights"
+    assert causes(suite([check("loss", 1), check("loss", 1, on="b")], *cases))[0] == FIRST_LOSS
+    assert causes(suite([check("loss", 1)], cases[0]))[0] == FIRST_LOSS
+
+
+def test_a_mean_of_means_is_not_blamed_on_the_data():
+    cases = case("a", accumulation=4) | {"ranks": 1}, case("b", accumulation=1), case("c", accumulation=4)
+    assert causes(suite([check("loss", 1, on=name) for name in "abc"], *cases)) == ["splitting the batch"] * 3
 
 
 def test_uneven_shards_are_worked_out_from_a_batch_axis():

@@ -4,6 +4,8 @@ import importlib
 import json
 from pathlib import Path
 
+import pytest
+
 from traingate_trainer.trainer import Trainer
 
 ROOT = Path(__file__).parents[2]
@@ -41,10 +43,10 @@ def test_the_demonstration_catches_what_accuracy_misses(traingate):
     assert loss["hint"].startswith("shuffling")
 
 
+@pytest.mark.xdist_group("ranks")
 def test_the_reference_trainer_passes_its_whole_battery(traingate):
-    # Timings are loosened, as tests may run on a crowded machine.
-    loose = ["--set", "battery.tolerances.step_time=1e6", "--set", "run.silence=5m"]
-    done = traingate("run", "battery", "--tier", "weekly", "--set", "battery.ranks=[3]", *loose)
+    """With its own limits on time: they compare fastest steps, which a crowded machine hardly moves."""
+    done = traingate("run", "battery", "--tier", "weekly", "--set", "battery.ranks=[3]")
     assert done.returncode == 0, done.stdout
     suites = traingate.summary()["suites"]
     assert [(suite["verdict"], suite["not_covered"]) for suite in suites] == [("pass", [])] * 3

@@ -88,7 +88,7 @@ def _first_step(case: Symptoms, loss: int | None) -> str:
     if loss == 1 and case.passed("gradient"):
         return "logging: the loss differs but the gradient does not, so the loss may be one rank's own"
     if loss == 1:
-        return "data or initial weights: the loss differs before any update"
+        return _first_loss(case)
     if case.gradient_is_a_multiple():
         return (
             "gradient scale: the first loss agrees and the norm is off by a whole factor, such as the ranks"
@@ -96,6 +96,16 @@ def _first_step(case: Symptoms, loss: int | None) -> str:
     if case.largest_error() < ROUNDING:
         return PRECISION
     return "gradient reduction or clipping: the first loss agrees, but the norm of its gradient does not"
+
+
+def _first_loss(case: Symptoms) -> str:
+    """No log tells other rows from other weights for the batch's parts, so neither is blamed alone."""
+    if case.suite.accumulation_fails_alone:
+        return (
+            "splitting the batch: even one process differs under accumulation, "
+            "so check how the parts' losses are weighted, and random draws such as dropout"
+        )
+    return "rows, initial weights, dropout or loss weighting: the loss differs before any update"
 
 
 def _ranks(case: Symptoms) -> str | None:

@@ -77,6 +77,8 @@ class Symptoms:
             if case.failed("loss", "gradient") or case.passed("loss"):
                 for name, value in case.values.items():
                     shared.values[name, case.failed("loss", "gradient")].add(value)
+            if case.ranks == 1 and case.number("accumulation") > 1 and case.failed("loss", "gradient"):
+                shared.accumulation_fails_alone = True
         return cases
 
     def _about(self, *topics: Topic) -> list[CheckResult]:
@@ -125,6 +127,7 @@ class _Suite:
 
     def __init__(self, suite: SuiteResult) -> None:
         self.values: dict[tuple[str, bool], set[Scalar]] = defaultdict(set)  # by name, and whether they fail
+        self.accumulation_fails_alone = False  # in one process
         drawn = [line["steps"] for lines in suite.get("lines", {}).values() for line in lines]
         drawn += [check["curve"]["steps"] for check in suite["checks"] if "curve" in check]
         from_zero = any(steps[:1] == [0] for steps in drawn) or any(

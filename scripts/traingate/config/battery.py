@@ -1,18 +1,27 @@
 """The `battery` key of a suite file: a description of a trainer, from which suites are made."""
 
+import re
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
 from traingate.config.fields import Closed, Count, Text, Tolerance, Whole
 
+PARTS = ("parity", "repeat", "resume", "audit")  # NAME.yaml gives the suites NAME_parity and so on
+_TEMPLATE = re.compile(r"\{\{.*?\}\}")
+
 
 def _with_value(flag: Any) -> Any:
     if not isinstance(flag, str):
         return flag
-    if " " in flag and "{{" not in flag:
+    if " " in _TEMPLATE.sub("", flag):
         raise ValueError('should be one argument, or a list such as [--flag, "{}"]')
-    return [flag] if "{}" in flag else [flag, "{}"]
+    return [flag] if _has_value(flag) else [flag, "{}"]
+
+
+def _has_value(word: str) -> bool:
+    """A template is the value where it follows = or uses the battery's axes; else it only spells the flag."""
+    return "{}" in word or bool(re.search(r"=.*\{\{|\{\{.*\b(accumulation|num_ranks)\b.*\}\}", word))
 
 
 Flag = Annotated[
@@ -20,7 +29,6 @@ Flag = Annotated[
     BeforeValidator(_with_value),
     WithJsonSchema({"type": ["string", "array"], "items": {"type": ["string", "number", "boolean"]}}),
 ]
-Several = Annotated[Count, Field(ge=2)]
 
 
 class Flags(Closed):
@@ -33,6 +41,9 @@ class Flags(Closed):
     micro_batch: Flag | None = None
     """Rows of one rank in one forward pass."""
     accumulation: Flag | None = None
+    """Micro-batches of one rank in one update."""
+    global_accumulation: Flag | None = None
+    """Micro-batches in one update over all ranks, for a trainer that divides them among its ranks."""
     seed: Flag | None = None
     steps: Flag | None = None
     """The length of training, and so of the schedule."""
@@ -46,7 +57,9 @@ class Flags(Closed):
     @model_validator(mode="after")
     def _carry_their_values(self) -> Self:
         for name, words in self:
-            if name not in ("save", "resume") and words is not None and "{}" not in "".join(words):
+            if name in ("save", "resume") or words is None:
+                continue
+            if not any("{}" in word or "{{" in word for word in words):
                 raise ValueError(f"`{name}` needs {{}} where its value goes")
         return self
 
@@ -71,6 +84,8 @@ class Logged(Closed):
 
 
 class Limits(Closed):
+    """By default a loss or norm may also differ by one unit of its last printed digit."""
+
     repeat: Tolerance = 0
     """Relative, between a run and its repeat."""
     loss: Tolerance = 1e-5
@@ -99,9 +114,9 @@ class Battery(Closed):
     """Each rank logs the loss of its own rows, not of the whole batch."""
     weights: Text | None = None
     """A glob that matches one file of final weights for each rank. It may hold {stage}."""
-    ranks: Annotated[list[Several], Field(min_length=1)] = [2, 3]
+    ranks: Annotated[list[Count], Field(min_length=1)] = [2, 3]
     """Each is compared with one rank."""
-    accumulation: Several = 4
+    accumulation: Count = 4
     seed: Whole = 1
     steps: Annotated[Count, Field(ge=12)] | None = None
     """By default two and a half epochs, and at least 40."""

@@ -65,7 +65,7 @@ def _refuse_conflicts(written: BatteryFile, design: Design, document: Document) 
     for section in ("matrix", "derive", "vars"):
         if taken := _OWN_NAMES & getattr(written, section).keys():
             raise document.error((section, min(taken)), "the battery uses this name itself")
-    pieces = {n * design.accumulation for n in design.ranks}
+    pieces = {n * design.accumulation for n in [1, *design.ranks]}
     divisors = pieces if flags.micro_batch else design.ranks if flags.rank_batch else []
     if wrong := [n for n in sorted(divisors) if battery.batch % n]:
         raise document.error(
@@ -108,7 +108,11 @@ class _Maker:
         lengths = [design.steps, design.long_steps] if design.long_steps else [design.steps]
         suite = self._suite(
             "A repeat gives the same numbers, and a long run neither drifts nor grows",
-            {"num_ranks": design.ranks[-1:], "accumulation": [design.accumulation], "run_steps": lengths},
+            {
+                "num_ranks": design.ranks[-1:] or [1],
+                "accumulation": [design.accumulation],
+                "run_steps": lengths,
+            },
             self._stage(MAIN_STAGE, "{{ run_steps }}"),
             self._counted("{{ run_steps }}"),
         )
@@ -125,7 +129,7 @@ class _Maker:
         }
         suite = self._suite(
             "A run that is stopped and resumed continues like one that was not",
-            {"num_ranks": design.ranks[:1], "accumulation": [design.accumulation]},
+            {"num_ranks": design.ranks[:1] or [1], "accumulation": [design.accumulation]},
             {"stages": stages},
             [source | {"stage": "straight"} for source in self._counted(design.steps)],
         )
@@ -154,6 +158,7 @@ class _Maker:
             "rank_batch": f"{{{{ {battery.batch} // num_ranks }}}}",
             "micro_batch": f"{{{{ {battery.batch} // num_ranks // accumulation }}}}",
             "accumulation": "{{ accumulation }}",
+            "global_accumulation": "{{ accumulation * num_ranks }}",
             "seed": battery.seed,
             "steps": steps,
             "stop": steps,

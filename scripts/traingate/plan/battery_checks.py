@@ -23,7 +23,16 @@ def _parity(name: str, metric: str | None, reference: dict[str, int], **options:
     return {"name": name, "kind": "parity", "metric": metric, "reference": dict(reference), **options}
 
 
+def _within(design: Design, key: str) -> Check:
+    """A default cannot know how many digits the trainer prints."""
+    limits = design.battery.tolerances
+    keys: Check = {"rel_tol": getattr(limits, key)} | ({"abs_tol": limits.loss} if key == "loss" else {})
+    return keys if key in limits.model_fields_set else keys | {"to_printed_digits": True}
+
+
 def _identical(design: Design, stage: str, **options: Any) -> Iterator[Check]:
+    if not design.ranks:
+        return
     weights = design.battery.weights and design.battery.weights.replace("{stage}", stage)
     yield {
         "name": "identical_checksum",
@@ -37,7 +46,7 @@ def _identical(design: Design, stage: str, **options: Any) -> Iterator[Check]:
 def parity_checks(design: Design, stage: str) -> list[Check]:
     battery, logs, limit = design.battery, design.battery.logs, design.battery.tolerances
     several = {"num_ranks": design.ranks}
-    loss = _parity("loss", logs.loss, ONE_RANK, rel_tol=limit.loss, abs_tol=limit.loss)
+    loss = _parity("loss", logs.loss, ONE_RANK, **_within(design, "loss"))
     if battery.local_loss and design.uneven_ranks:  # A mean of unequal shards' means is not the batch's.
         even = [n for n in design.ranks if n not in design.uneven_ranks]
         loss = loss | {"where": {"num_ranks": [1, *even]}} if even or design.accumulation > 1 else {}
@@ -47,18 +56,20 @@ def parity_checks(design: Design, stage: str) -> list[Check]:
     fastest = {"reduce": "min", "better": "lower"}
     checks = _checks(
         loss,
-        _parity("grad_norm", logs.grad_norm, ONE_RANK, rel_tol=limit.grad_norm),
+        _parity("grad_norm", logs.grad_norm, ONE_RANK, **_within(design, "grad_norm")),
         *_identical(design, stage, where=several),
         rows,
-        _parity("test_loss", logs.test_loss, ONE_RANK, reduce="last", rel_tol=limit.test_loss),
+        _parity("test_loss", logs.test_loss, ONE_RANK, reduce="last", **_within(design, "test_loss")),
         _parity("test_accuracy", logs.test_accuracy, ONE_RANK, reduce="last", rel_tol=limit.test_accuracy),
-        _parity("step_time_by_ranks", logs.step_time, {"num_ranks": 1}, **fastest)
+        _parity("step_time_by_ranks", logs.step_time if design.ranks else None, {"num_ranks": 1}, **fastest)
         | {"warmup": design.steps // 2, "rel_tol": limit.step_time, "abs_tol": 2 * SCHEDULING_SECONDS},
         # A bare ratio has no such allowance, and a busy neighbour core alone can triple a short step.
         {"name": "step_time_growth", "kind": "bounds", "metric": logs.step_time, "reduce": "growth"}
         | {"max": 2 * (1 + limit.step_time), "where": {"num_ranks": [1]}},
     )
-    if design.accumulation == 1:
+    if not design.ranks and design.accumulation == 1:  # The reference is the only case.
+        return [check for check in checks if check["kind"] != "parity"]
+    if not design.ranks or design.accumulation == 1:
         return checks
     return checks + _checks(
         _parity("step_time_by_accumulation", logs.step_time, {"accumulation": 1}, where=several, **fastest)
@@ -76,8 +87,8 @@ def resume_checks(design: Design) -> list[Check]:
     series = files | {"before": "before"}
     weights = battery.weights if "{stage}" in (battery.weights or "") else None
     return _checks(
-        {"name": "resume_loss", **series, "metric": logs.loss, "rel_tol": limit.loss, "abs_tol": limit.loss},
-        {"name": "resume_grad_norm", **series, "metric": logs.grad_norm, "rel_tol": limit.grad_norm},
+        {"name": "resume_loss", **series, "metric": logs.loss, **_within(design, "loss")},
+        {"name": "resume_grad_norm", **series, "metric": logs.grad_norm, **_within(design, "grad_norm")},
         {
             "name": "resume_weights",
             **files,

@@ -19,8 +19,9 @@ class Design:
     def __post_init__(self) -> None:
         battery = self.battery
         whole, rest = divmod(battery.train_rows or 0, battery.batch)
-        self.ranks = sorted(set(battery.ranks))
-        self.accumulation = battery.accumulation if battery.flags.accumulation else 1
+        self.ranks = sorted(set(battery.ranks) - {1})  # those that are compared with one rank
+        self.accumulates = bool(battery.flags.accumulation or battery.flags.global_accumulation)
+        self.accumulation = battery.accumulation if self.accumulates else 1
         self.last_batch = 0 if battery.drop_last else rest  # 0 where no batch is short
         self.epoch_steps = whole + bool(self.last_batch)  # 0 where unknown
         self.steps = battery.steps or max(FEWEST_STEPS, math.ceil(EPOCHS * self.epoch_steps))
@@ -47,17 +48,23 @@ class Design:
         mid_epoch = (
             epoch and self.resume_step % epoch and (self.resume_step // epoch + 1) * epoch < self.steps
         )
-        even_test = battery.test_rows and not any(battery.test_rows % n for n in self.ranks)
+        even_test = self.ranks and battery.test_rows and not any(battery.test_rows % n for n in self.ranks)
         gaps = {
-            "accumulation": self.accumulation == 1 and "`flags` has no accumulation",
+            "several ranks": not self.ranks and "`ranks` has only 1",
+            "accumulation": self.accumulation == 1
+            and ("`accumulation` is 1" if self.accumulates else "`flags` has no accumulation"),
             "gradient norms": not logs.grad_norm and "`logs` has no grad_norm; Adam hides a wrong scale",
-            "uneven shards": not self.uneven_ranks and "every batch divides by every count in `ranks`",
+            "uneven shards": self.ranks
+            and not self.uneven_ranks
+            and "every batch divides by every count in `ranks`",
             "the loss on uneven shards": battery.local_loss
             and self.uneven_ranks
             and "each rank logs its own",
             "an uneven last batch": no_rows or short or (not self.last_batch and "no batch is short"),
             "an epoch boundary": no_rows or short,
-            "identical weights": not (battery.weights or logs.checksum) and "no `weights` or `logs.checksum`",
+            "identical weights": self.ranks
+            and not (battery.weights or logs.checksum)
+            and "no `weights` or `logs.checksum`",
             "resume": self.why_no_resume,
             "a mid-epoch resume into the next epoch": not (self.why_no_resume or mid_epoch)
             and (no_rows or "the epochs are too long or too short for `steps`"),
@@ -66,7 +73,8 @@ class Design:
             and "`logs` has no test_loss or test_accuracy",
             "uneven evaluation shards": even_test and "`test_rows` divides by every count in `ranks`",
             "step time": not logs.step_time and "`logs` has no step_time",
-            "the number of gradient exchanges": self.accumulation > 1
+            "the number of gradient exchanges": self.ranks
+            and self.accumulation > 1
             and not logs.reductions
             and "`logs` has no reductions",
             "memory growth": not self.long_steps and "`flags` has no steps or stop",

@@ -12,6 +12,7 @@ from traingate.config.yaml_file import KeyPath, parse_yaml
 from traingate.errors import UserError
 from traingate.records.plan import Plan, PlannedCheck, PlannedSuite
 from traingate.stats.tolerances import Reach, reach, rounded_up
+from traingate.upkeep import steady
 from traingate.upkeep.edits import Edit, text_of
 from traingate.upkeep.samples import KINDS, Sample, Samples
 from traingate.upkeep.suite_edit import deciding_layer, set_number, value_at, written_check
@@ -53,6 +54,7 @@ def propose(plan: Plan, usual_repeats: dict[str, int]) -> Proposal:
     for subject in subjects:
         title = f"{subject.suite['name']}: {subject.check['name']}"
         try:
+            warning = _explain_steady_failures(subject, subjects)
             key, found = _fit(subject, checks)
         except CannotJudge as error:
             proposal.notes.append(f"{title}: not calibrated, {error}")
@@ -71,6 +73,7 @@ def propose(plan: Plan, usual_repeats: dict[str, int]) -> Proposal:
         proposal.notes.append(
             f"{title}: {key} {subject.check['options'][key]:g} -> {tolerance:g}; it then detects a change of "
             + (f"{100 * least:.3g}%" if key == "rel_tol" else f"{least:.3g}")
+            + warning
         )
     for file, own in numbers.items():
         text = text_of(Path(file))
@@ -118,6 +121,36 @@ def _place(plan: Plan, suite: PlannedSuite, name: str) -> KeyPath:
     return ()
 
 
+def _size(subject: _Subject, sample: Sample) -> np.ndarray:
+    """What a relative tolerance is a share of."""
+    sizes = np.abs(sample.references)
+    return np.asarray(np.minimum(sizes, np.abs(sample.values)) if subject.check["kind"] == "agree" else sizes)
+
+
+def _explain_steady_failures(subject: _Subject, subjects: list[_Subject]) -> str:
+    """A warning where only half precision can excuse them. Raises CannotJudge where it cannot."""
+    options = subject.check["options"]
+    failing = []
+    for sample in subject.samples:
+        allowed = np.maximum(options["abs_tol"], options["rel_tol"] * _size(subject, sample))
+        if options.get("to_printed_digits"):
+            allowed = np.maximum(allowed, 1.001 * sample.resolution)
+        if steady.fails_steadily(sample, allowed, options.get("better", "neither")):
+            failing.append(sample)
+    if not failing:
+        return ""
+    related = [sample for other in subjects if other.suite is subject.suite for sample in other.samples]
+    if (
+        subject.check["kind"] == "expected"
+        or any(map(steady.agrees_in_full_precision, related))
+        or not all(map(steady.looks_like_half_precision, failing))
+    ):
+        raise CannotJudge(
+            "every repeat fails it in the same way: that is a fault or a stale value, not noise"
+        )
+    return ". Every repeat is off alike, as in half precision; in float32 that would be a fault"
+
+
 def _fit(subject: _Subject, checks: int) -> tuple[str, Reach]:
     """Which key to set, and to what. A tolerance of 0 leaves it as it is."""
     options, samples = subject.check["options"], subject.samples
@@ -127,26 +160,13 @@ def _fit(subject: _Subject, checks: int) -> tuple[str, Reach]:
         return "rel_tol", Reach(0, 0)
 
     def size(sample: Sample) -> np.ndarray:
-        sizes = np.abs(sample.references)
-        return np.asarray(
-            np.minimum(sizes, np.abs(sample.values)) if subject.check["kind"] == "agree" else sizes
-        )
+        return _size(subject, sample)
 
     def bound(sample: Sample, scale: np.ndarray) -> Reach:
         errors = (sample.values - sample.references) / scale
         rounding = bool(np.abs(sample.values - sample.references).max() < ROUNDING_SIZED * size(sample).max())
         resolution = sample.resolution / scale.min()
         return reach(errors, resolution, checks, better=better, paired=sample.paired, rounding=rounding)
-
-    for sample in samples:
-        allowed = np.maximum(options["abs_tol"], options["rel_tol"] * size(sample))
-        errors = sample.values - sample.references
-        worse = {"lower": errors, "higher": -errors}.get(better, errors * np.sign(errors[0]))
-        steady = worse.mean(axis=0) > 3 * worse.std(axis=0)
-        if allowed.any() and ((worse > allowed).all(axis=0) & steady).any():
-            raise CannotJudge(
-                "every repeat fails it in the same way: that is a fault or a stale value, not noise"
-            )
 
     absolute = [bound(sample, np.ones(1)) for sample in samples]
     near_zero = any(
