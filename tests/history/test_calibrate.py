@@ -11,11 +11,10 @@ from traingate.upkeep.samples import Sample
 TRAINER = """
 import random, sys
 mode, noise = sys.argv[1], random.Random(" ".join(sys.argv[1:]))
-for step in range(5):
-    print(f"step={step} loss={2 + noise.gauss(0, 0.01):.4f} drift={noise.gauss(0, 1):.4f}")
 rounding = random.Random(mode)
-for step in range(5, 20):
-    print(f"step={step} half={2 + rounding.gauss(0, 0.003):.6f}")
+for step in range(5):
+    print(f"step={step} half={2 + rounding.gauss(0, 0.003):.6f}", end=" ")
+    print(f"loss={2 + noise.gauss(0, 0.01):.4f} drift={noise.gauss(0, 1):.4f}")
 print(f"accuracy=97.50 rows=360 wrong={1 + (mode == 'b')}")
 """
 SUITE = """
@@ -55,7 +54,7 @@ def test_the_proposed_diff_applies_and_hides_no_fault(traingate):
     assert rows == {"kind": "agree", "metric": "rows", "across": "mode"}
     assert wrong["rel_tol"] == 0.1
     assert 0.02 < unstored["rel_tol"] < 0.08
-    assert 0.005 < half["rel_tol"] < 0.03 and "as in half precision" in proposed.stderr
+    assert 0.003 < half["rel_tol"] < 0.03 and "as in half precision" in proposed.stderr
 
 
 NOISE = np.random.default_rng(0).normal(size=40)

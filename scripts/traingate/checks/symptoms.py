@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Literal
 
+from traingate.checks.check import traits_of
 from traingate.records.summary import CaseResult, CheckResult, Params, Scalar, SuiteResult
 
 Topic = Literal["loss", "gradient", "evaluation", "ranks", "resume", "repeat", "memory", "time", "reductions"]
@@ -30,16 +31,17 @@ def topic(check: CheckResult) -> Topic | None:
             (key for key, names in topics.items() if any(re.fullmatch(names, w) for w in words)), None
         )
 
-    if check["kind"] == "identical":
-        return "ranks"
-    if check["kind"] == "resume":
-        return "resume"
+    compares = traits_of(check["kind"]).topic
+    if "phase" in check:  # The probe has located it, so there is nothing to guess.
+        return None
+    if compares == "ranks" or compares == "resume":
+        return compares
     if cost := named(_COSTS):
         return cost
     if "repeat" in words:
         return "repeat"
     about = named(_VALUES)
-    return about if check["kind"] == "parity" or about == "evaluation" else None
+    return about if compares == "reference" or about == "evaluation" else None
 
 
 def _values(case: CaseResult) -> Params:
@@ -100,14 +102,13 @@ class Symptoms:
         return min(steps) + self.suite.offset if steps else None
 
     def steps_after_resume(self) -> int | None:
-        if (step := self.first_bad("resume")) is None:
-            return None
-        if "resume_step" in self.values:
-            return step - self.number("resume_step")
+        """Only a curve shows where the log's own count went on, and only the worst few checks keep one."""
+        checks = self._about("resume")
+        steps = [check["first_step"] for check in checks if check["first_step"] is not None]
         starts = [
-            c["curve"]["steps"][0] for c in self._about("resume") if "curve" in c and c["curve"]["steps"]
+            check["curve"]["steps"][0] for check in checks if "curve" in check and check["curve"]["steps"]
         ]
-        return step - self.suite.offset - min(starts) + 1 if starts else None
+        return min(steps) - min(starts) + 1 if steps and starts else None
 
     def only_where(self, name: str, holds: Callable[[Scalar], bool]) -> bool:
         """Whether this holds for every case whose training differs, and some case without it passes."""

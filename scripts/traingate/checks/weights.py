@@ -7,7 +7,6 @@ from traingate.checks.outcome import CannotJudge, FlawKind, Missing, Outcome, co
 from traingate.checks.tolerance import Tolerance
 
 Side = tuple[Evidence, str | None]  # a case and its stage
-_FLAWS: dict[FlawKind, str] = {"nan": " has NaN or infinity ", "missing": " is missing"}
 
 
 def compare_ranks(glob: str, tolerance: Tolerance, side: Side) -> Outcome:
@@ -67,5 +66,6 @@ def _compare(tolerance: Tolerance, side: Side, path: Path, reference: Path, labe
         path, reference, abs_tol=tolerance.abs_tol, rel_tol=tolerance.rel_tol, python=list(case.python)
     )
     message = f"{case.name_of(path, stage)} against {label}: {found.message}"
-    flaws = frozenset(kind for kind, words in _FLAWS.items() if words in found.message)
+    shown: dict[FlawKind, bool] = {"nan": found.not_finite, "missing": found.missing}
+    flaws = frozenset(kind for kind in shown if shown[kind])
     return Outcome("pass" if found.same else "fail", message, used=found.used, flaws=flaws)

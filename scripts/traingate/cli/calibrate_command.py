@@ -13,6 +13,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from traingate.archive.reading import read_judging
+from traingate.checks.check import traits_of
 from traingate.cli import run_command
 from traingate.cli.options import add_selection, settings_from
 from traingate.errors import UserError
@@ -22,7 +23,6 @@ from traingate.records.summary import describe
 from traingate.stats.tolerances import FEWEST_REPEATS
 from traingate.upkeep.calibrate import propose
 from traingate.upkeep.child import TRIAL_RUN, call, clean_up_on_termination
-from traingate.upkeep.samples import KINDS
 
 parse = run_command.parse
 
@@ -41,10 +41,10 @@ def main(arguments: argparse.Namespace) -> int:
         )
     settings = settings_from(arguments)
     usual = make_plan(settings)["suites"]
-    useful = [s for s in usual if any(c["kind"] in KINDS and not c["skip"] for c in s["checks"])]
+    useful = [s for s in usual if any(traits_of(c["kind"]).calibrated and not c["skip"] for c in s["checks"])]
     if not useful:
         skips = "".join(f"\n  {suite['name']}: {suite['skip']}" for suite in usual if suite["skip"])
-        raise UserError(f"nothing to calibrate: no check of the kinds {', '.join(KINDS)} would run{skips}")
+        raise UserError(f"nothing to calibrate: no check with a tolerance to measure would run{skips}")
 
     build = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{os.urandom(2).hex()}"
     folder = Path(settings.results, ".calibration", build)

@@ -24,7 +24,7 @@ from traingate.plan.pending import CaseKey, plan_jobs
 from traingate.plan.preparations import Preparations
 from traingate.plan.programs import Programs
 from traingate.plan.resuming import Resumption
-from traingate.plan.selection import deselect
+from traingate.plan.selection import deselect, with_battery_files
 from traingate.plan.suites import load_suites
 from traingate.records.plan import Plan, PlannedSuite
 from traingate.records.summary import NOT_SELECTED
@@ -35,6 +35,7 @@ STANDARD_TIERS = {"quick", "nightly", "weekly"}
 
 def make_plan(settings: Settings, durations: Durations = lambda archive, site, tier: {}) -> Plan:
     now, ci = datetime.now(UTC), detect_ci(os.environ)
+    settings = with_battery_files(settings)
     build = identity.build_id(settings, ci, now)
     folder = Path(settings.results, build)
     if earlier := identity.earlier_plan(folder):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from traingate.checks.check import traits_of
 from traingate.checks.outcome import CannotJudge
 from traingate.config.yaml_file import KeyPath, parse_yaml
 from traingate.errors import UserError
@@ -14,7 +15,7 @@ from traingate.records.plan import Plan, PlannedCheck, PlannedSuite
 from traingate.stats.tolerances import Reach, reach, rounded_up
 from traingate.upkeep import steady
 from traingate.upkeep.edits import Edit, text_of
-from traingate.upkeep.samples import KINDS, Sample, Samples
+from traingate.upkeep.samples import Sample, Samples
 from traingate.upkeep.suite_edit import deciding_layer, set_number, value_at, written_check
 
 ROUNDING_SIZED = 1e-5  # of a value
@@ -89,7 +90,7 @@ def propose(plan: Plan, usual_repeats: dict[str, int]) -> Proposal:
 def _subjects(plan: Plan, suite: PlannedSuite, proposal: Proposal) -> list[_Subject]:
     by_name = defaultdict(list)
     for check in suite["checks"]:
-        if not check["skip"] and check["kind"] in KINDS:
+        if not check["skip"] and traits_of(check["kind"]).calibrated:
             by_name[check["name"]].append(check)
     samples, subjects = Samples(plan, suite), []
     for name, checks in by_name.items():
@@ -124,7 +125,9 @@ def _place(plan: Plan, suite: PlannedSuite, name: str) -> KeyPath:
 def _size(subject: _Subject, sample: Sample) -> np.ndarray:
     """What a relative tolerance is a share of."""
     sizes = np.abs(sample.references)
-    return np.asarray(np.minimum(sizes, np.abs(sample.values)) if subject.check["kind"] == "agree" else sizes)
+    return np.asarray(
+        np.minimum(sizes, np.abs(sample.values)) if traits_of(subject.check["kind"]).symmetric else sizes
+    )
 
 
 def _explain_steady_failures(subject: _Subject, subjects: list[_Subject]) -> str:
@@ -141,7 +144,7 @@ def _explain_steady_failures(subject: _Subject, subjects: list[_Subject]) -> str
         return ""
     related = [sample for other in subjects if other.suite is subject.suite for sample in other.samples]
     if (
-        subject.check["kind"] == "expected"
+        traits_of(subject.check["kind"]).yardstick == "stored"
         or any(map(steady.agrees_in_full_precision, related))
         or not all(map(steady.looks_like_half_precision, failing))
     ):

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from traingate import plugins
-from traingate.checks.check import planned_check, traits_of
+from traingate.checks.check import planned_check
 from traingate.checks.evidence import Evidence
 from traingate.checks.outcome import CannotJudge
 from traingate.checks.track import Track
@@ -15,8 +14,6 @@ from traingate.records.summary import describe
 from traingate.stats.noise import Floats
 from traingate.stats.tolerances import FEWEST_REPEATS, whole_step
 from traingate.steps.suite_evidence import SuiteEvidence
-
-KINDS = [kind for kind in plugins.built_in("check") if traits_of(kind).calibrated]
 
 
 @dataclass

@@ -18,6 +18,9 @@ class Comparison:
     message: str
     used: float | None
     """The worst error as a share of the allowed one; None where that is not a number."""
+    not_finite: bool
+    missing: bool
+    """One file lacks a tensor of the other."""
 
 
 def compare_files(
@@ -27,7 +30,7 @@ def compare_files(
 
     Raises UserError where a file is unreadable or holds no tensors.
     """
-    used = 0.0
+    used, not_finite = 0.0, False
     faults: list[tuple[float, str]] = []  # how bad, and what
     with ExitStack() as stack:
         ours, theirs = WeightFile(actual, python, stack), WeightFile(reference, python, stack)
@@ -44,6 +47,7 @@ def compare_files(
             size = ours.tensors[name].size
             used = max(used, math.inf if difference.not_finite else difference.used)
             if difference.not_finite:
+                not_finite = True
                 faults.append((math.inf, f"{name} has NaN or infinity {_share(difference.not_finite, size)}"))
             elif difference.beyond:
                 amount = f"by up to {difference.largest:.3g} " if difference.largest else ""
@@ -52,7 +56,13 @@ def compare_files(
                 )
     share = used if math.isfinite(used) and (abs_tol or rel_tol) else None
     left_out = f"; {len(apart)} more are split over the ranks, so each file has another part" if apart else ""
-    return Comparison(not faults, _message(faults, len(names), exact=used == 0) + left_out, share)
+    return Comparison(
+        not faults,
+        _message(faults, len(names), exact=used == 0) + left_out,
+        share,
+        not_finite,
+        ours.tensors.keys() != theirs.tensors.keys(),
+    )
 
 
 def _other_ranks_parts(actual: WeightFile, reference: WeightFile) -> set[str]:
