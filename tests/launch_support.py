@@ -8,6 +8,8 @@ import time
 from pathlib import Path
 
 import traingate.launch
+from traingate.records.build_folder import call_folder
+from traingate.steps.start import start
 
 RUNNER = [sys.executable, "-I", "-S", str(Path(traingate.launch.__file__).with_name("__main__.py"))]
 
@@ -52,6 +54,14 @@ def make_job(folder, command=(), stages=({},), **keys):
 def job_command(path, *jobs):
     path.write_text(json.dumps({"format": 1, "commit": "abc123", "cases": jobs}))
     return [*RUNNER, str(path)]
+
+
+def train(plan):
+    """Starts the plan's build and runs its jobs in turn, with no Snakemake."""
+    start(plan)
+    for job_file in sorted(call_folder(plan).glob("jobs/**/*.json")):
+        subprocess.run([*RUNNER, job_file], check=True)
+    return plan
 
 
 def record_of(job):

@@ -167,6 +167,15 @@ def test_metrics_are_read_again_when_their_source_changes(plan):
         gate(first)
 
 
+def test_a_rerun_keeps_the_check_that_the_earlier_attempt_failed(plan):
+    suite = f"run: {{command: [sh, -c, '[ -e ../attempts ] && echo x=5 || echo x=4']}}\nchecks: [{BOUNDS}]"
+    assert gate(train(plan(suite, build="b"))) == 1
+    again = train(plan(suite, build="b", rerun_failed=True))
+    assert gate(again) == 0
+    (earlier,) = summary(again)["suites"][0]["cases"][0]["earlier"]
+    assert earlier.startswith("failed: bounds_x: ") and "4" in earlier
+
+
 def test_a_stopped_build_does_not_pass(plan):
     planned = train(plan(SUITE % ("[5]", BOUNDS)))
     assert finish(Path(planned["folder"]), "the deadline passed")["verdict"] == "error"
@@ -229,7 +238,7 @@ def test_only_files_that_cases_share_are_an_error(plan):
 def test_a_skipped_case_stays_skipped_and_a_moved_build_is_read_where_it_lies(plan, tmp_path):
     planned = train(plan(SUITE % ("[4, 5]", BOUNDS), only=["x=4"], build="b"))
     assert (gate(planned), outcomes(planned)) == (1, "ok skipped fail skip")
-    assert Path(planned["folder"], "suites/s/metrics.json").exists()
+    assert Path(planned["folder"], "suites/s").exists()
     moved = Path(planned["folder"]).rename(tmp_path / "results/c")
     assert finish(moved, "")["verdict"] == "fail"
 

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -252,20 +253,47 @@ def test_a_program_may_be_touched_but_not_changed(tmp_path):
         assert record["reason"] == f"{script} has changed since the build was planned"
 
 
-def test_a_full_disk_is_lost_even_after_status_0_and_is_retried_once(tmp_path):
+def on_a_small_disk(tmp_path, job, calls=1):
+    """The runner's status and the record, after each call."""
     private = ["unshare", "--mount", "--map-root-user"]
-    disk = tmp_path / "disk"
-    disk.mkdir()
-    mount = f"mount -t tmpfs -o size=256k none '{disk}'"
+    (tmp_path / "disk").mkdir()
+    mount = f"mount -t tmpfs -o size=256k none '{tmp_path}/disk'"
     if subprocess.run(["env", *private, *sh(mount)], capture_output=True).returncode:
         pytest.skip("cannot mount a small private disk")
-    job = make_job(disk / "case", sh("cat /dev/zero; true"))
-    script = f'{mount}; for i in 1 2; do "$@"; echo $?; cat "$0"/record.json; rm -r "$0"/logs; done'
+    script = (
+        f'{mount}; for i in $(seq {calls}); do "$@"; echo $?; cat "$0"/record.json; rm -r "$0"/logs; done'
+    )
     command = [*private, *sh(script), job["folder"], *job_command(tmp_path / "job.json", job)]
-    first, record, second, _ = subprocess.check_output(command, text=True).splitlines()
-    assert (first, second) == ("75", "0")
-    assert json.loads(record)["status"] == "lost"
-    assert json.loads(record)["reason"].endswith("is full")
+    return list(map(json.loads, subprocess.check_output(command, text=True).splitlines()))
+
+
+def test_a_full_disk_is_lost_even_after_status_0_and_is_retried_once(tmp_path):
+    job = make_job(tmp_path / "disk/case", sh("head -c 1M /dev/zero; true"))
+    first, record, second, _ = on_a_small_disk(tmp_path, job, calls=2)
+    assert (first, second, record["status"]) == (75, 0, "lost")
+    assert record["reason"].endswith("is full")
+
+
+@pytest.mark.parametrize(
+    ("launcher", "meanwhile"),
+    [
+        ("local", "echo loss=nan; sleep 0.1"),
+        ({"kind": "prefix", "program": ["env"]}, "echo loss=nan; sleep 0.1"),
+        ("local", "echo loss=nan 2>&- >own.csv; sleep 5"),
+    ],
+)
+def test_a_disk_that_was_full_for_a_while_leaves_no_whole_log(tmp_path, launcher, meanwhile):
+    script = f"trap 'rm filler' EXIT TERM; cat /dev/zero >filler 2>&-; {meanwhile}"
+    job = make_job(tmp_path / "disk/case", sh(script), launcher=launcher)
+    _, record = on_a_small_disk(tmp_path, job)
+    assert record["status"] == "lost"
+    assert re.search("rank0.log is cut short: No space left|is full", record["reason"])
+
+
+def test_all_output_reaches_the_log(case):
+    job = make_job(case, ["seq", "300000"], ranks=2)
+    run(job)
+    assert output_of(job) == ["\n".join(map(str, range(1, 300001)))] * 2
 
 
 def test_roles_know_one_another_and_servers_are_stopped(case):

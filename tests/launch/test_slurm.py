@@ -187,6 +187,24 @@ def test_scancel_of_a_batch_job_is_lost(case, submit, ask):
     wait_for(lambda: not alive(pids))
 
 
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_a_trainer_that_exits_with_0_before_the_runner_hears_of_the_end(case, submit, ask, slurm, ranks):
+    """The node's daemon is held, so that the race always falls the worst way."""
+    job = make_job(case, sh("trap 'exit 0' TERM; echo $$ >> pids; sleep 300 & wait"), ranks=ranks)
+    job_id = submit(job, f"--ntasks={ranks}", "--nodelist=n1")
+    pids = pids_in(job, ranks)
+    daemon = int(Path(slurm["MINI_SLURM"], "slurmd-n1.pid").read_text())
+    os.kill(daemon, signal.SIGSTOP)
+    try:
+        ask("scancel", job_id)
+        for pid in pids:
+            os.kill(pid, signal.SIGTERM)
+        wait_for(lambda: not alive(pids))
+    finally:
+        os.kill(daemon, signal.SIGCONT)
+    assert final_record(job)["reason"] == f"Slurm job {job_id} was cancelled or preempted"
+
+
 def test_slurms_time_limit_is_a_timeout(case, submit, ask):
     job = make_job(case, HANG)
     job_id = submit(job, "--time=10")

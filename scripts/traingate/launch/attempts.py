@@ -6,14 +6,15 @@ import os
 import time
 
 from traingate.errors import UserError
-from traingate.records.files import read_json
+from traingate.records.files import read_json, write_json
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from traingate.launch.shapes import Attempt
     from traingate.records.job import Job
 
-SETTLED = ("ok", "crashed", "timeout")  # the trainer's own outcomes, which are never tried again
+SETTLED = ("ok", "crashed", "timeout")
+JUDGED = "judged.json"  # in an earlier attempt that ended well: how its checks failed
 ENDED_UNSEEN = "the job was ended from outside before it could record why"
 
 
@@ -56,14 +57,19 @@ def _numbers(folder: str) -> list[int]:
         return []
 
 
-def set_aside(folder: str | os.PathLike[str]) -> None:
-    """Moves the newest attempt, if any, so that the next starts with no record, log or checkpoint."""
+def set_aside(folder: str | os.PathLike[str], failed: str = "") -> None:
+    """Moves the newest attempt, if any, so that the next starts with no record, log or checkpoint.
+
+    `failed` is what judging found wrong with it, which its record does not know.
+    """
     folder = os.fspath(folder)
     # The record goes first: if this is cut short, no record vouches for logs that are gone.
     names = [name for name in ("record.json", "logs", "work") if os.path.lexists(os.path.join(folder, name))]
     if names:
         target = os.path.join(folder, "attempts", str(max(_numbers(folder), default=0) + 1))
         os.makedirs(target)
+        if failed:
+            write_json(os.path.join(target, JUDGED), {"failed": failed})
         for name in names:
             os.rename(os.path.join(folder, name), os.path.join(target, name))
 
@@ -77,13 +83,13 @@ def is_superseded(folder: str, own: Attempt) -> bool:
 
 
 def earlier_endings(folder: str) -> list[str]:
-    endings = []
-    for number in _numbers(folder):
-        record = read_attempt(os.path.join(folder, "attempts", str(number)))
-        if record is None or record["status"] == "running":
-            endings.append(f"lost: {ENDED_UNSEEN}")
-        else:
-            endings.append(
-                f"{record['status']}: {record['reason']}" if record["reason"] else record["status"]
-            )
-    return endings
+    return [_ending(os.path.join(folder, "attempts", str(number))) for number in _numbers(folder)]
+
+
+def _ending(attempt: str) -> str:
+    record = read_attempt(attempt)
+    if record is None or record["status"] == "running":
+        return f"lost: {ENDED_UNSEEN}"
+    if record["status"] == "ok" and os.path.exists(judged := os.path.join(attempt, JUDGED)):
+        return f"failed: {read_json(judged)['failed']}"
+    return f"{record['status']}: {record['reason']}" if record["reason"] else record["status"]

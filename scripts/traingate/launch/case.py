@@ -10,6 +10,7 @@ from traingate.launch.failure import Failure
 from traingate.launch.launch import Launch
 from traingate.launch.programs import check_needs, check_programs
 from traingate.launch.watch import Watch
+from traingate.records.origin import drop_outputs, survey
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -51,6 +52,7 @@ class Case:
         failure = None
         try:
             self._hooks("before", job["before"], job["stages"][0])
+            self.record["origin"] = survey(job)
             for stage in job["stages"]:
                 if self.record["stages"]:
                     self.record["stages"][-1]["handed_over_ns"] = _next_file_time(job["folder"])
@@ -59,6 +61,8 @@ class Case:
         except Failure as error:
             failure = error
             self.seconds_left = max(self.seconds_left, _CLEAN_UP_SECONDS)
+        if "origin" in self.record:
+            drop_outputs(self.record["origin"])
         if not self.children.interrupted:
             try:
                 self._hooks("after", job["after"], job["stages"][-1])
@@ -127,6 +131,9 @@ class Case:
                 self.daemons = children.survivors()
             children.end(self.daemons)
             launch.read_mail(again=True)
+            children.output.fault = children.output.fault or launch.fault
+            if children.output.fault:
+                failure = Failure("lost", children.output.fault)
             failure = failure or faults.judge(launch)
         finally:
             launch.close()

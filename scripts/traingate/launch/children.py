@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-import select
 import signal
 import time
 from contextlib import suppress
 
 from traingate.launch import system
+from traingate.launch.output import Output
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -37,6 +37,7 @@ class Children:
         """`lifeline` is a pipe whose closing means that the parent was killed."""
         self.interrupted = 0  # the signal that told this process to stop
         self.peak_mb: float | None = None
+        self.output = Output()
         self._running: dict[int, Ending] = {}
         self._floor_mb = 0.0
         self._oom_kills = 0
@@ -70,7 +71,7 @@ class Children:
             "peak_mb": None,
             "time": 0,
         }
-        output = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+        output = self.output.open(log)
         try:
             pid, error = _spawn(command, env, cwd, output)
             if error:
@@ -83,8 +84,8 @@ class Children:
         return ending
 
     def wait(self, seconds: float) -> None:
-        """Returns early when a child ends or a signal comes."""
-        ready = select.select([self._wake, *self._lifeline], [], [], min(max(seconds, 0), 3600))[0]
+        """Returns early when a child ends, a signal comes or a log cannot be written."""
+        ready = self.output.copy_until([self._wake, *self._lifeline], min(seconds, 3600))
         if self._wake in ready:
             os.read(self._wake, 4096)
         if self._lifeline and self._lifeline[0] in ready:
@@ -101,7 +102,7 @@ class Children:
                 return False
             if not pid:
                 return True
-            if (peak := system.maxrss_mb(usage.ru_maxrss)) > self._floor_mb:
+            if (peak := usage.ru_maxrss / 1024) > self._floor_mb:
                 self.peak_mb = max(self.peak_mb or 0, round(peak, 1))
             if ending := self._running.pop(pid, None):
                 code = ending["code"] = os.waitstatus_to_exitcode(status)
@@ -114,17 +115,19 @@ class Children:
         return frozenset(system.descendants() if self._reap() else ())
 
     def end(self, spared: frozenset[int] = frozenset(), grace: float = GRACE) -> None:
-        """SIGTERM and then SIGKILL for every descendant but the spared."""
-        if not self._reap():
-            return
+        """SIGTERM and then SIGKILL for every descendant but the spared. Then their logs are complete."""
+        if self._reap():
+            self._kill(spared, grace)
+        self.output.drain()
+
+    def _kill(self, spared: frozenset[int], grace: float) -> None:
         for ending in self._running.values():
             ending["stopped"] = True
         kill_at = time.monotonic() + grace
         warned: set[int] = set()
         # A process stuck in a dead file system cannot be killed, and must not hold up the record.
         while time.monotonic() < kill_at + 10:
-            # Where there is no /proc, the process groups are all that is known.
-            alive = system.descendants(spared) or [-pid for pid in self._running]
+            alive = system.descendants(spared)
             if not alive:
                 break
             late = time.monotonic() >= kill_at

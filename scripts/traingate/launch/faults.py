@@ -97,7 +97,12 @@ def _by_endings(launch: Launch) -> Failure | None:
     return None
 
 
-def disk_is_full(folder: str, suspicious: bool) -> bool:
+def full_disk(folder: str, suspicious: bool) -> Failure | None:
+    is_full = os.path.isdir(folder) and _is_full(folder, suspicious)
+    return Failure("lost", f"the disk of {folder} is full") if is_full else None
+
+
+def _is_full(folder: str, suspicious: bool) -> bool:
     """A quota shows only when writing, which is tried only after a failure."""
     disk = os.statvfs(folder)
     if disk.f_blocks and not (disk.f_bavail if os.geteuid() else disk.f_bfree):

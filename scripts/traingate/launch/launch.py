@@ -43,6 +43,7 @@ class Launch:
         ]
         self.ranks = self.members[-len(layers[-1]["processes"]) :]
         self.shimmed = len(layers) > 1
+        self.fault = ""  # why a log behind a shim is not whole
         self.master: dict[str, str] = {}
         self._mailboxes: dict[int, Mailbox] = {}
         self._ports = Ports()
@@ -54,6 +55,10 @@ class Launch:
             "hidden": variables.hidden_names(job, self.shimmed),
             "master": {},
         }
+
+    @property
+    def folder(self) -> str:
+        return self._setting["folder"]
 
     def path(self, member: Member) -> str:
         return os.path.join(self._setting["folder"], member.process["log"])
@@ -101,6 +106,7 @@ class Launch:
                 nodes = [message["node"] for message in messages if "node" in message]
                 member.starts, member.node = len(nodes), next(iter(nodes), None)
                 member.ending = next((message["ending"] for message in messages if "ending" in message), None)
+                self.fault = self.fault or "".join(message.get("fault", "") for message in messages)
 
     def queued(self) -> bool:
         """Whether Slurm has yet to start the step."""

@@ -73,6 +73,8 @@ def _make(preparation: Preparation, children: Children, claim: Claim) -> None:
             claim.beat()
     finally:
         children.end()
+    if children.output.fault:
+        raise Failure("lost", children.output.fault)
     if ending["code"] or ending["stopped"]:
         raise Failure("crashed", f"{name} was stopped" if ending["stopped"] else describe(name, ending))
 

@@ -89,6 +89,7 @@ class Runner:
         attempts.set_aside(folder)
         record = self._new_record(job, tries)
         _save(job, record)
+        self.children.output.fault = ""
         reserve = os.path.join(folder, ".reserve")  # room for the last record, should the disk fill up
         try:
             with open(reserve, "wb") as file:
@@ -102,7 +103,8 @@ class Runner:
             failure = Failure("lost", f"the runner failed on {record['host']}: {error}")
         finally:
             self.children.end()
-        failure = self._blame_the_cluster(folder, failure) or failure
+        if blamed := self._blame_the_cluster(folder, failure):
+            failure = Failure(blamed.status, blamed.reason, failure.log if failure else None)
         if attempts.is_superseded(folder, record):
             raise Superseded
         with suppress(FileNotFoundError):
@@ -114,16 +116,19 @@ class Runner:
         return record
 
     def _blame_the_cluster(self, folder: str, failure: Failure | None) -> Failure | None:
-        log = failure.log if failure else None
-        if failure and self.allocation and (ending := self.allocation.ending()):
+        """Asked after every case, however it ended: a trainer may answer SIGTERM with status 0.
+
+        A scheduler notes that it is ending a job before it signals anyone. So if it still calls the job
+        running now that the last rank is gone, it did not cut the case short.
+        """
+        if self.allocation and (ending := self.allocation.ending()):
             self.allocation_ends = True
-            return Failure(ending.status, ending.reason, log)
+            return ending
+        self.children.wait(0)
         if number := self.children.interrupted:
-            return Failure("lost", f"the job was stopped by {faults.signal_name(number)}", log)
-        # Even after status 0: the logs may have been cut short.
-        if os.path.isdir(folder) and faults.disk_is_full(folder, suspicious=failure is not None):
-            return Failure("lost", f"the disk of {folder} is full", log)
-        return None
+            return Failure("lost", f"the job was stopped by {faults.signal_name(number)}")
+        cut = self.children.output.fault
+        return faults.full_disk(folder, suspicious=bool(failure)) or (Failure("lost", cut) if cut else None)
 
     def _new_record(self, job: Job, tries: int) -> Attempt:
         host = os.uname().nodename

@@ -55,12 +55,14 @@ def main(path: str) -> int:
     children.start_measuring()
     ending = children.start(command, env, setting["cwd"], os.path.join(setting["folder"], process["log"]))
     dismissed = False
-    while not (ending["time"] or children.interrupted or dismissed):
+    while not (ending["time"] or children.interrupted or dismissed or children.output.fault):
         children.wait(0.2 if process["server"] else 3600)
         dismissed = process["server"] and not ending["time"] and bool(mailbox.read(RUNNER))
     children.end(grace=GRACE / 2)  # Less than the runner's, which would else kill the shim first.
     ending["peak_mb"] = children.peak_mb
-    mailbox.post(index, {"ending": ending})
+    mailbox.post(index, {"ending": ending, "fault": children.output.fault})
+    if children.output.fault:
+        return _refuse(children.output.fault)
     return 0 if dismissed else ending["code"] if ending["code"] >= 0 else 128 - ending["code"]
 
 

@@ -91,9 +91,9 @@ class Allocation:
     def ending(self) -> Failure | None:
         """Why Slurm is ending the job, if it is. Asked in the seconds between its SIGTERM and SIGKILL."""
         try:
-            text = _scontrol("job", self.job_id, seconds=2.5)
-        except Failure:
-            return None
+            text = _scontrol("job", self.job_id, seconds=_PATIENCE)
+        except Failure as failure:
+            return failure
         return job_ending(self.job_id, _field(text, "JobState"), _field(text, "Reason"))
 
 

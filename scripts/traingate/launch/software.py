@@ -37,6 +37,8 @@ def _mounts(job: Job, stage: Stage) -> list[str]:
     """The user's, and the folders that the case and the shim need."""
     given = list((job["container"] or {}).get("mounts", []))
     needed = [job["folder"], os.path.dirname(_HERE), *job["needs"].values()]
+    if "TRAINGATE_PROBE" in stage["env"]:
+        needed.append(os.path.dirname(_HERE) + "_probe")
     needed += [job["conda"]] if job["conda"] else []
     if not stage["cwd"].startswith(job["folder"] + os.sep) and os.path.isdir(stage["cwd"]):
         needed.append(stage["cwd"])

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from traingate.launch.launch import Launch
 
 _SETTLE = 0.3  # seconds: the rank that caused a crash may be slower to exit than the peer that noticed
+_DISK_SECONDS = 0.5
 
 
 class Watch:
@@ -22,13 +23,13 @@ class Watch:
         self.seconds = 0.0  # not counting the wait for a Slurm step
 
     def until_ended(self, seconds: float, limit: str, silence: float | None) -> Failure | None:
-        """Returns a timeout, if there was one. Processes may still be alive."""
+        """Returns a timeout or a full disk, if there was one. Processes may still be alive."""
         launch, children = self.launch, self.children
-        # Only shims and silence need looking after; a child's end wakes us at once.
-        pause = max(0.1, len(launch.members) / 200) if launch.shimmed else 3600.0
+        # Only shims, silence and the disk need looking after; a child's end wakes us at once.
+        pause = max(0.1, len(launch.members) / 200) if launch.shimmed else _DISK_SECONDS
         if silence:
             pause = min(pause, max(silence / 10, 0.05))
-        started = heard = time.monotonic()
+        started = heard = looked = time.monotonic()
         size = 0
         while True:
             now = time.monotonic()
@@ -38,7 +39,11 @@ class Watch:
             self.seconds = now - started
             if children.interrupted or launch.finished():
                 return None
-            if faults.culprits(launch.members):
+            if now - looked >= _DISK_SECONDS:  # The trainer's own files pass through no pipe of ours.
+                looked = now
+                if full := faults.full_disk(launch.folder, suspicious=False):
+                    return full
+            if children.output.fault or faults.culprits(launch.members):
                 while not launch.finished() and (left := now + _SETTLE - time.monotonic()) > 0:
                     children.wait(left)
                 return None

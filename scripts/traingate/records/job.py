@@ -3,6 +3,7 @@
 from typing import Any, Literal, NotRequired, TypedDict
 
 Status = Literal["ok", "crashed", "timeout", "lost", "skipped"]
+SETTLED = ("ok", "crashed", "timeout")  # the trainer's own outcomes, which are never tried again
 
 
 class Role(TypedDict):
@@ -50,6 +51,7 @@ class Job(TypedDict):
     partition: str | None
     account: str | None
     sbatch_options: list[str]
+    submit_options: NotRequired[list[str]]
     exclusive: bool
     serial: bool
     pack: int
@@ -63,6 +65,8 @@ class Job(TypedDict):
     after: list[Hook]
     programs: dict[str, Program]  # executables and scripts by path, as they were when planned
     needs: dict[str, str]  # name of a preparation -> its folder; ready when FOLDER.ready exists
+    reads: NotRequired[list[str]]  # absolute globs of the files that its metrics come from
+    code: NotRequired[str]  # a digest of the Python code around its scripts
 
 
 class JobFile(TypedDict):
@@ -87,6 +91,13 @@ class StageRecord(TypedDict):
     logs: list[Log]
 
 
+class Origin(TypedDict):
+    code: str  # the planned digest of the Python code around its scripts
+    inputs: dict[str, str]  # path -> signature, of the files that its commands and variables name
+    leftovers: dict[str, tuple[int, int, str]]  # by real path: files outside its folder that hold metrics
+    clock_ahead: float  # seconds by which the file system of its folder is ahead of its node
+
+
 class Record(TypedDict):
     """record.json. It says "running" from an attempt's start, so a killed attempt leaves a trace."""
 
@@ -100,7 +111,9 @@ class Record(TypedDict):
     host: str
     nodes: list[str]
     slurm_job: str | None
+    job: NotRequired[str]  # as its scheduler knows it: "LSF job 12"
     started: float  # seconds since the epoch
     ended: float | None
     stages: list[StageRecord]  # those that were started
+    origin: NotRequired[Origin]  # once the first stage has started
     failed_log: str | None  # the log that explains a status other than ok, relative to the folder

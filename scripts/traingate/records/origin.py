@@ -1,51 +1,48 @@
 """What an attempt found when it began, so that later steps can tell its own work from what was there."""
 
-import glob
-import hashlib
+from __future__ import annotations
+
 import os
 import re
 import time
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple, TypedDict
+from collections import namedtuple
 
+TYPE_CHECKING = False  # The runner imports this for every case, so slow modules wait until they are needed.
 if TYPE_CHECKING:
-    from traingate.records.job import Job
+    from collections.abc import Iterator
+
+    from traingate.records.job import Job, Origin
 
 HASHED_BYTES = 16 * 2**20  # a larger input is known by its size and time
 _SAMPLED_BYTES = 2**16
 
-
-class Leftover(NamedTuple):
-    size: int
-    mtime_ns: int
-    sample: str
+Leftover = namedtuple("Leftover", ["size", "mtime_ns", "sample"])
 
 
-class Origin(TypedDict):
-    code: str  # the planned digest of the Python code around its scripts
-    inputs: dict[str, str]  # path -> signature, of the files that its commands and variables name
-    leftovers: dict[str, Leftover]  # by real path: files outside its folder that metrics are read from
-    clock_ahead: float  # seconds by which the file system of its folder is ahead of its node
-
-
-def survey(job: "Job") -> Origin:
+def survey(job: Job) -> Origin:
     """The runner calls this just before the first stage."""
     own = os.path.realpath(job["folder"]) + os.sep
-    read = {
-        os.path.realpath(path) for glob_ in job.get("reads", ()) for path in glob.glob(glob_, recursive=True)
-    }
+    read = _matches(job.get("reads", []))
     named = {path for path in _named_files(job) if path not in job["programs"]}
     os.utime(job["folder"])
-    return Origin(
-        clock_ahead=os.stat(job["folder"]).st_mtime - time.time(),
-        code=job.get("code", ""),
-        inputs={
+    return {
+        "clock_ahead": os.stat(job["folder"]).st_mtime - time.time(),
+        "code": job.get("code", ""),
+        "inputs": {
             path: signature(path)
             for path in sorted(named)
             if (real := os.path.realpath(path)) not in read and not real.startswith(own)
         },
-        leftovers={path: left for path in read if not path.startswith(own) and (left := _leftover(path))},
-    )
+        "leftovers": {path: left for path in read if not path.startswith(own) and (left := _leftover(path))},
+    }
+
+
+def _matches(globs: list[str]) -> set[str]:
+    if not globs:
+        return set()
+    import glob
+
+    return {os.path.realpath(path) for pattern in globs for path in glob.glob(pattern, recursive=True)}
 
 
 def drop_outputs(origin: Origin) -> None:
@@ -59,6 +56,8 @@ def drop_outputs(origin: Origin) -> None:
 
 def signature(path: str) -> str:
     """Empty for a file that cannot be read."""
+    import hashlib
+
     try:
         with open(path, "rb") as file:
             status = os.fstat(file.fileno())
@@ -71,6 +70,8 @@ def signature(path: str) -> str:
 
 def sample(path: str, size: int) -> str:
     """A digest of both ends of a file's first `size` bytes."""
+    import hashlib
+
     with open(path, "rb") as file:
         head = file.read(min(size, _SAMPLED_BYTES))
         file.seek(max(0, size - _SAMPLED_BYTES))
@@ -84,7 +85,7 @@ def _leftover(path: str) -> Leftover | None:
     return Leftover(status.st_size, status.st_mtime_ns, sample(path, status.st_size))
 
 
-def _named_files(job: "Job") -> Iterator[str]:
+def _named_files(job: Job) -> Iterator[str]:
     for cwd, word in _words(job):
         quoted = re.findall(r"""["']([^"']+)["']""", word)
         for piece in {word, word.partition("=")[2], *quoted, *re.split(r"""[\s="';,:@<]+""", word)}:
@@ -94,7 +95,7 @@ def _named_files(job: "Job") -> Iterator[str]:
                 yield path
 
 
-def _words(job: "Job") -> Iterator[tuple[str, str]]:
+def _words(job: Job) -> Iterator[tuple[str, str]]:
     for hook in job["before"]:
         yield from ((os.path.join(job["folder"], "work"), word) for word in hook["command"])
     for stage in job["stages"]:
