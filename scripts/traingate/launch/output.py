@@ -1,4 +1,4 @@
-"""Children write to pipes, and we write their logs. So a write that fails is seen, whatever the child does."""
+"""Children write to pipes, and we write their logs. So a failed write is seen, whatever the child does."""
 
 from __future__ import annotations
 
