@@ -1,9 +1,8 @@
 """A suite file."""
 
-import re
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field
 
 from traingate.config.any_check import AnyCheck
 from traingate.config.fields import (
@@ -12,17 +11,15 @@ from traingate.config.fields import (
     Count,
     Date,
     Name,
-    Number,
     Seconds,
     Templated,
     Text,
     Texts,
     Values,
     Words,
-    is_template,
 )
+from traingate.config.metric import Metric as Metric
 from traingate.config.run import Run
-from traingate.records.formats import FormatName
 
 Condition = Templated[dict[str, Values]]
 
@@ -31,64 +28,26 @@ class When(Closed):
     tiers: Texts | None = None
     """Without it, the suite runs in every tier."""
     sites: Texts | None = None
+    """Run only on these sites; by default on all."""
     not_sites: Texts = []
+    """Never run on these sites."""
     opt_in: bool = False
     """Run only when the suite is named."""
 
 
 class Skip(Closed):
     where: Condition
+    """The cases to skip: axis values, or an expression."""
     reason: Text
+    """Shown beside each skipped case."""
 
 
 class Prepare(Closed):
     command: Templated[Words]
-    """Runs once, in a folder that templates then see as `prepared.NAME`."""
+    """Runs once, in an empty folder that templates then see as `prepared.NAME`. It runs again when the
+    command or its script changes."""
     timeout: Seconds = 3600.0
-
-
-class Expect(Closed):
-    steps: Templated[Count] | None = None
-    instances: Templated[Count] | None = None
-    ranks: Templated[Count] | None = None
-
-
-class Metric(Closed):
-    name: Text | None = None
-    """A pattern's metric, or the only one to keep of a format's."""
-    pattern: Text | None = None
-    """A regular expression with the group `value`, and optionally `step`, `instance` and `rank`."""
-    format: Templated[FormatName] | None = None
-    file: Text | None = None
-    """A glob to read in place of the output. It may hold {rank} and {stage}."""
-    stage: Text | None = None
-    rename: dict[Text, Text] = {}
-    scale: Number | dict[Text, Number] = 1.0
-    expect: Expect = Field(default_factory=Expect)
-    """How many there must be at least."""
-
-    @field_validator("pattern")
-    @classmethod
-    def _compiles(cls, pattern: str) -> str:
-        if is_template(pattern):
-            return pattern
-        try:
-            groups = set(re.compile(pattern).groupindex)
-        except (re.error, OverflowError, RecursionError) as error:
-            raise ValueError(f"is not a regular expression: {error}") from None
-        if strangers := groups - {"value", "step", "instance", "rank"}:
-            raise ValueError(f"has the group {min(strangers)!r}; there are: value, step, instance, rank")
-        if "value" not in groups:
-            raise ValueError(r"needs a group named value, such as (?P<value>\S+)")
-        return pattern
-
-    @model_validator(mode="after")
-    def _pattern_or_format(self) -> Self:
-        if self.pattern is not None and (self.format or not self.name):
-            raise ValueError("a `pattern` needs a `name`, and takes no `format`")
-        if 0 in (self.scale.values() if isinstance(self.scale, dict) else [self.scale]):
-            raise ValueError("a `scale` of 0 would make all values agree")
-        return self
+    """How long it may take."""
 
 
 def _listed(value: Any) -> list[str]:
@@ -97,9 +56,13 @@ def _listed(value: Any) -> list[str]:
 
 class KnownFailure(Closed):
     check: Text
+    """The check's name."""
     where: dict[str, Values] = {}
+    """The axis values for which it is known to fail; by default all."""
     reason: Text
+    """Shown in the report."""
     expires: Date
+    """The last day on which the failure is excused."""
     covers: Annotated[list[Literal["nan", "missing"]], BeforeValidator(_listed)] = []
     """Besides wrong values, also excuse NaN and infinity, or missing data. A crash is never excused."""
 
@@ -108,6 +71,7 @@ class Export(Closed):
     """LBANN's one-line text archive: the build number, then one number for each column."""
 
     metric: Text
+    """The metric whose last value is exported."""
     columns: list[dict[str, Values]] = [{}]
     """The axis values that select each column's cases; a column holds their minimum."""
 
@@ -118,6 +82,7 @@ class Layers(Closed):
     model_config = ConfigDict(extra="ignore")
 
     when: When = Field(default_factory=When)
+    """Where and when the suite runs. Elsewhere it is skipped, with the reason."""
     tiers: dict[Text, dict[str, Any] | None] = {}
     """Keys to override in a tier."""
     sites: dict[Text, dict[str, Any] | None] = {}
@@ -128,21 +93,33 @@ class Suite(Layers):
     model_config = ConfigDict(extra="forbid")
 
     description: Text = ""
+    """Shown in the report."""
     formerly: Texts = []
     """Earlier names, whose history this suite continues."""
     vars: dict[Name, Any] = {}
-    """Values for templates. They override the site's, and `--set` overrides them."""
+    """Values for templates. They are data, and are not rendered themselves. They override the site's,
+    and `--set` overrides them."""
     prepare: dict[Name, Prepare] = {}
+    """Data that is made once, by name, and shared by builds."""
     matrix: dict[Name, AxisValues] = {}
+    """Axes and their values. With none there is one case. An axis named `ranks` sets `run.ranks`."""
     repeats: Count = 1
-    """Above 1, this adds the axis `repeat`."""
+    """Above 1, this adds the axis `repeat`, which counts from 1."""
     derive: dict[Name, Any] = {}
+    """Values worked out for each case, in order."""
     exclude: list[Condition] = []
+    """Conditions. Cases that meet one do not exist."""
     skip: list[Skip] = []
+    """Cases that are shown as skipped, with a reason."""
     run: Run
+    """What each case runs, and how."""
     metrics: list[Metric] = []
+    """Where numbers are read from. By default that is the ranks' output, in a detected format."""
     checks: list[AnyCheck] = []
+    """See [checks](checks.md). With none, the suite is a smoke test: its cases must end with status 0."""
     known_failures: list[KnownFailure] = []
+    """Failures that do not fail the build until a date."""
     not_covered: Texts = []
     """What this suite cannot test; the report lists it."""
     export: Export | None = None
+    """Also write LBANN's text archive; see [history](history.md)."""
