@@ -15,23 +15,56 @@ for (const time of all("time[data-age]")) {
   time.after(" ", age);
 }
 
+// A report cannot know the build after it, so its link comes by way of the index.
+if (location.hash.startsWith("#after-")) {
+  const next = document.getElementById(decodeURIComponent(location.hash.slice(1)));
+  if (next) location.replace(next.href);
+}
+
+const STATE_WORDS = ["passed", "crashed", "lost", "skipped", "known"];
+
+function matches(row, word) {
+  const [state, title] = row.firstElementChild.children;
+  if (word === "failed") return "bad" in row.dataset;
+  if (STATE_WORDS.includes(word)) return state.textContent.includes(word);
+  const own = title.textContent.toLowerCase();
+  if (word.includes("=") && own.includes(word.split("=")[0] + "=")) {
+    return word.endsWith("=") || own.split(/,? /).includes(word.replace(/,$/, ""));
+  }
+  return `${row.dataset.words} ${row.textContent}`.toLowerCase().includes(word);
+}
+
 for (const filter of all(".filter")) {
   const list = filter.nextElementSibling;
   const rows = [...list.children];
   const [search, order, count] = filter.children;
-  filter.hidden = false;
-  search.addEventListener("input", () => {
+  const keys = {
+    none: () => 0,
+    seconds: (row) => Number(row.dataset.seconds ?? 0),
+    used: (row) => ("bad" in row.dataset ? 1 + Number(row.dataset.used ?? 1e300) : Math.min(row.dataset.used ?? 0, 1)),
+  };
+  function narrow() {
     const words = search.value.toLowerCase().split(/\s+/);
-    for (const row of rows) {
-      const text = row.firstElementChild.textContent.toLowerCase();
-      row.hidden = !words.every((word) => text.includes(word));
-    }
+    for (const row of rows) row.hidden = !words.every((word) => matches(row, word));
     count.textContent = search.value ? `${rows.filter((row) => !row.hidden).length} of ${rows.length}` : "";
-  });
-  order.addEventListener("change", () => {
-    const key = (row) => Number(row.dataset[order.value] ?? 0);
+  }
+  function sort() {
+    const key = keys[order.value];
     for (const row of rows.toSorted((a, b) => key(b) - key(a))) list.append(row);
+  }
+  filter.hidden = false;
+  search.addEventListener("input", narrow);
+  order.addEventListener("change", sort);
+  // Kept with the browser's history, so that Back finds the list as it was left.
+  filter.addEventListener("input", () => {
+    history.replaceState({ ...history.state, [list.id]: [search.value, order.value] }, "");
   });
+  if (history.state?.[list.id]) {
+    [search.value, order.value] = history.state[list.id];
+    filter.parentElement.open = true;
+    narrow();
+    sort();
+  }
 }
 
 function reveal(hash) {
@@ -58,5 +91,7 @@ document.addEventListener("click", async ({ target }) => {
 });
 
 for (const command of all(".command")) {
-  command.append(Object.assign(document.createElement("button"), { className: "copy", textContent: "Copy" }));
+  const button = Object.assign(document.createElement("button"), { className: "copy", textContent: "Copy" });
+  button.setAttribute("aria-label", `Copy: ${command.textContent}`);
+  command.append(button);
 }

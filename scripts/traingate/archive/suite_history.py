@@ -1,81 +1,119 @@
 """One suite of this build, followed back through earlier builds."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 from traingate.archive.matching import Cell, cell, left_out, one_sided, stands_for
-from traingate.archive.news import RECENT, Track, case_outcome, check_outcome
+from traingate.archive.news import RECENT, Course, Sighting, outcomes
+from traingate.archive.past import Past
 from traingate.archive.reading import WINDOW
-from traingate.archive.restarts import read_restarts
+from traingate.archive.restarts import Point, read_restarts
 from traingate.archive.trends import SuiteTrends
-from traingate.records.summary import CaseResult, CheckResult, SuiteResult, Summary, Verdict
+from traingate.records.summary import CheckResult, SuiteResult, Summary, Verdict
 
-_CASE = ""  # in the place of a check's name
+
+class _Run(NamedTuple):
+    suite: SuiteResult
+    build: str
+    commit: str | None
+    started: str
 
 
 class SuiteHistory:
     def __init__(self, suite: SuiteResult, build: Summary, archive: Path) -> None:
-        self.suite = suite
+        self.suite, self.build = suite, build["build"]
         self.names = [suite["name"], *suite["formerly"]]
         self.restarts = read_restarts(archive, build["site"], build["tier"], self.names)
-        self.trends = SuiteTrends(suite, build["build"])
-        now = build["build"], build["commit"]
+        self.trends = SuiteTrends(suite, self.build)
+        self.watched = [check for check in suite["checks"] if check.get("against") == "history"]
+        self.past = Past(suite["axes"], suite["settings"], self.restarts)
         self.builds_seen = 0
         self.previous: Verdict | None = None  # of its last whole run
         self.unsighted = 0  # builds in a row that told nothing about a failure whose start is still sought
-        self.entries: list[tuple[str, CaseResult | CheckResult, Track]] = [
-            *((_CASE, case, Track(case_outcome(case), *now)) for case in suite["cases"]),
-            *((check["name"], check, Track(check["verdict"], *now)) for check in suite["checks"]),
+        self.entries = [
+            (name, entry, Course(outcome, self.build, build["commit"]))
+            for name, entry, outcome in outcomes(suite)
+            if outcome != "skip" and entry.get("verdict") != "skip"
         ]
-        self._indexes: dict[Cell, dict[tuple[str, Cell], Track]] = {}
-        self._open = {name for name, _, track in self.entries if track.outcome != "skip"}
-        self._ran = bool(self._open)
+        self._indexes: dict[Cell, dict[tuple[str, Cell], Course]] = {}
+        self._open = {name for name, _, _ in self.entries}
+        self._unlike: list[_Run] = []  # with other --set values, and not yet known to be experiments
 
     def wants_more(self) -> bool:
-        return self._ran and (self.builds_seen < WINDOW or (bool(self._open) and self.unsighted < RECENT))
+        seeking = bool(self._open) and self.unsighted < RECENT
+        return bool(self.entries) and (self.builds_seen < WINDOW or seeking)
 
     def see(self, earlier: SuiteResult, build: Summary, started: str) -> bool:
         """Returns whether that run is a part of this one's history."""
+        if self.watched:
+            self.past.see(earlier, build["build"], started)
         if not stands_for(earlier, self.suite):
             return False
         if self.previous is None and not left_out(earlier):
             stopped = earlier["verdict"] == "pass" and not build["complete"]
             self.previous = "error" if stopped else earlier["verdict"]
         self.builds_seen += 1
-        implied = one_sided(earlier["axes"], self.suite["axes"])
         if self.builds_seen <= WINDOW:
-            self.trends.see(earlier, build["build"], implied)
-        tracks = self._index(implied)
-        self.unsighted += 1
-        for name, entry, outcome in [
-            *((_CASE, case, case_outcome(case)) for case in earlier["cases"] if _CASE in self._open),
-            *((c["name"], c, check_outcome(c)) for c in earlier["checks"] if c["name"] in self._open),
-        ]:
-            if outcome == "skip" or not (track := tracks.get((name, cell(entry["params"]) - implied))):
-                continue
-            # Past the window, an old build's own note of the start saves reading on.
-            noted = entry.get("since") if self.builds_seen >= WINDOW and outcome == track.outcome else None
-            track.see(outcome, noted or build["build"], build["commit"])
-            track.in_streak &= not noted
-            track.accepted |= bool(self.restarts) and (started, name, cell(entry["params"])) in self.restarts
-            if track.in_streak:
-                self.unsighted = 0
-        if self.builds_seen >= RECENT:
-            self._open = {name for name, _, t in self.entries if t.outcome != "skip" and t.in_streak}
+            self.trends.see(earlier, build["build"], one_sided(earlier["axes"], self.suite["axes"]))
+        run = _Run(earlier, build["build"], build["commit"], started)
+        if earlier.get("overrides", {}) == self.suite.get("overrides", {}):
+            self._unlike.clear()  # Those between two like builds were experiments.
+            self._follow(run, alike=True)
+        else:
+            self._unlike.append(run)
+            if len(self._unlike) > RECENT:
+                self._follow(self._unlike.pop(0), alike=False)
         return True
 
     def mark(self) -> None:
-        for _, entry, track in self.entries:
+        for run in self._unlike:
+            self._follow(run, alike=False)
+        for _, entry, _ in outcomes(self.suite):
             entry.pop("news", None)
             entry.pop("since", None)
-            if track.outcome != "skip" and (news := track.news()):
-                entry["news"] = news
-                entry["since"] = track.since
+            entry.pop("last_good", None)
+        for _, entry, course in self.entries:
+            if news := course.news():
+                entry["news"], entry["since"], entry["last_good"] = news, course.since, course.last_good
+        for check in self.watched:
+            if (value := check.get("value")) is not None:
+                points = self.past.points(check["name"], check["metric"] or "", check["params"])
+                self.trends.watch(check, [*points, Point(value, False, False, self.build)])
+                _go_back_to_the_shift(check)
 
-    def _index(self, implied: Cell) -> dict[tuple[str, Cell], Track]:
+    def _follow(self, run: _Run, alike: bool) -> None:
+        implied = one_sided(run.suite["axes"], self.suite["axes"])
+        courses = self._index(implied)
+        self.unsighted += 1
+        for name, entry, outcome in outcomes(run.suite) if self._open else ():
+            if outcome == "skip" or name not in self._open:
+                continue
+            own = cell(entry["params"])
+            if not (course := courses.get((name, own - implied))):
+                continue
+            course.see(Sighting(outcome, run.commit, alike), run.build)
+            course.accepted |= (run.started, name, own) in self.restarts
+            # Past the window, an old build's own note of the start saves reading on.
+            noted = self.builds_seen >= WINDOW and outcome == course.outcome and "last_good" in entry
+            if course.in_streak and noted:
+                course.since, course.last_good = entry.get("since", run.build), entry["last_good"]
+                course.in_streak = False
+            if course.in_streak:
+                self.unsighted = 0
+        if self.builds_seen - len(self._unlike) >= RECENT:
+            self._open = {name for name, _, course in self.entries if course.in_streak}
+
+    def _index(self, implied: Cell) -> dict[tuple[str, Cell], Course]:
         if implied not in self._indexes:
             self._indexes[implied] = {
-                (name, cell(entry["params"]) - implied): track
-                for name, entry, track in self.entries
-                if track.outcome != "skip"
+                (name, cell(entry["params"]) - implied): course for name, entry, course in self.entries
             }
         return self._indexes[implied]
+
+
+def _go_back_to_the_shift(check: CheckResult) -> None:
+    """A small change passes until later builds confirm it, so the last pass may already hold it."""
+    if "trend" in check and check["verdict"] == "fail":
+        builds, first = check["trend"]["builds"], check["trend"]["changes"][0]["index"]
+        if check.get("last_good") in (None, *builds[first:]) and check.get("since") in builds[first:]:
+            check["last_good"] = builds[first - 1]

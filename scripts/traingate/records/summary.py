@@ -21,6 +21,7 @@ Finite = Annotated[float, Interval(gt=-math.inf, lt=math.inf)]
 Yardstick = Literal["stored", "history", "baseline"]
 
 NOT_SELECTED = "not selected"  # the reason of a case that `--only` left out
+NOT_RUN = "not run: "  # begins the reason of a case that was given up after others had crashed
 
 
 class Curve(TypedDict):
@@ -54,6 +55,22 @@ class Shift(TypedDict):
     builds: int  # at the new level, this one included
 
 
+class Change(TypedDict):
+    index: int  # of the first build at the new level
+    before: float
+    after: float
+    suspect: bool  # too recent and too weak to be sure of
+
+
+class Trend(TypedDict):
+    suite: str
+    metric: str
+    params: Params
+    builds: list[str]  # oldest first; this build is the last
+    values: list[float | None]
+    changes: list[Change]
+
+
 class CheckResult(TypedDict):
     name: str
     kind: str
@@ -83,6 +100,8 @@ class CheckResult(TypedDict):
     baseline: NotRequired[dict[str, Any]]  # against "baseline": this build's, archived in a file of its own
     news: NotRequired[News]
     since: NotRequired[str]  # the build in which it began to fail
+    last_good: NotRequired[str | None]  # the last build before that in which it was well
+    trend: NotRequired[Trend]  # for the report alone: the values in which it found its `shift`
     curve: NotRequired[Curve]  # for the report alone, on the worst few checks of each name
 
 
@@ -96,6 +115,7 @@ class CaseResult(TypedDict):
     commands: list[list[str]]  # one for each stage or role
     folder: str  # relative to the build
     logs: list[str]  # relative to the build
+    failed_log: NotRequired[str]  # the one of them that explains a status other than ok
     log_tail: str  # for the report alone: long where something failed, else short or empty
     seconds: Finite | None
     peak_memory_mb: float | None
@@ -108,6 +128,8 @@ class CaseResult(TypedDict):
     rerun: NotRequired[str]  # where the status is neither ok nor skipped
     news: NotRequired[News]
     since: NotRequired[str]
+    last_good: NotRequired[str | None]
+    warnings: NotRequired[list[str]]
 
 
 class SuiteResult(TypedDict):
@@ -124,6 +146,7 @@ class SuiteResult(TypedDict):
     not_covered: list[str]  # what a battery could not test on this trainer
     cases: list[CaseResult]
     checks: list[CheckResult]
+    overrides: NotRequired[dict[str, str]]  # what --set changed
     lines: NotRequired[dict[str, list[Line]]]  # for the report alone: curves by metric, of a few cases
 
 
@@ -136,22 +159,6 @@ class Ci(TypedDict):
     link: str
 
 
-class Change(TypedDict):
-    index: int  # of the first build at the new level
-    before: float
-    after: float
-    suspect: bool  # too recent and too weak to be sure of
-
-
-class Trend(TypedDict):
-    suite: str
-    metric: str
-    params: Params
-    builds: list[str]  # oldest first; this build is the last
-    values: list[float | None]
-    changes: list[Change]
-
-
 class Difference(TypedDict):
     what: str  # such as "commit", "executable train.py", "package numpy", "nodes", "io_buffers: run.timeout"
     side: Literal["code", "cluster", "suite"]
@@ -159,16 +166,31 @@ class Difference(TypedDict):
     after: str
 
 
+class Onset(TypedDict):
+    """What lay between a failure's last good build and its first bad one."""
+
+    suite: str
+    good: str
+    bad: str
+    has_commits: bool  # both name one, and not the same
+    differences: list[Difference]
+
+
 class History(TypedDict):
     """For the report alone."""
 
     builds: list[tuple[str, Verdict]]  # the latest earlier builds of these suites, oldest first
     previous: Verdict  # of this build's last judging, else of its suites' last whole runs, else pass
-    last_good: str | None
-    last_good_commit: str | None
-    differences: list[Difference]  # since the last good build
+    onsets: list[Onset]  # a bounded number; the latest first
     trends: list[Trend]  # a bounded number; those with changes first
     problems: list[str]  # archive files that could not be read
+
+
+class Place(TypedDict):
+    """For the report alone."""
+
+    folder: str
+    neighbours: list[str]  # the builds that have a report in a folder beside it
 
 
 class Summary(TypedDict):
@@ -188,6 +210,9 @@ class Summary(TypedDict):
     not_archived: str  # why not, or empty
     not_exported: NotRequired[list[str]]  # the text archives that got no line, and why
     flags: NotRequired[dict[str, str]]  # for the report alone: any unusual results, archive_dir, profile
+    counts: NotRequired[dict[str, int]]  # of checks and cases, by the report's states
+    partial: NotRequired[bool]  # --only left cases out
+    place: NotRequired[Place]
     suites: list[SuiteResult]  # after the rest, since the index reads only the head of summary.json
     history: NotRequired[History]
 
@@ -234,6 +259,7 @@ def without_drawings(summary: Summary) -> Summary:
     lean = summary.copy()
     lean.pop("history", None)
     lean.pop("flags", None)
+    lean.pop("place", None)
     lean["suites"] = [suite.copy() for suite in summary["suites"]]
     for suite in lean["suites"]:
         suite.pop("lines", None)
@@ -242,5 +268,6 @@ def without_drawings(summary: Summary) -> Summary:
         for check in suite["checks"]:
             check.pop("curve", None)
             check.pop("grid", None)
+            check.pop("trend", None)
             check.pop("baseline", None)
     return lean

@@ -1,97 +1,87 @@
 """Whether to suspect the code or the cluster, and what to run next."""
 
 import shlex
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
-from traingate.records.summary import Summary
-from traingate.report.findings import TROUBLE, UNFINISHED, Finding, Group
+from traingate.records.summary import Onset, Summary, has_acceptable_value
+from traingate.report.findings import UNFINISHED
+from traingate.report.incidents import Incident
 from traingate.report.words import counted, some
 
 REASON_TO_FILL_IN = "WHY"
+CASE_AS_CHECK = "run"  # what JUnit and `bisect --check` call a case's own ending
 
 
-@dataclass(frozen=True, slots=True)
-class Cause:
-    """A guess, with the facts that it rests on."""
-
-    suspect: str
-    evidence: str
-
-
-@dataclass(frozen=True, slots=True)
-class Step:
+class Step(NamedTuple):
     purpose: str
     command: str
 
 
-def likely_cause(summary: Summary, counts: Counter[str]) -> Cause | None:
-    wrong = sum(counts[state] for state in ("fail", "error", "crashed", "timeout"))
-    # A build that was stopped also leaves lost cases, through no fault of the cluster's.
-    lost = counts["lost"] if summary["complete"] else 0
-    losses = f"{counted(lost, 'case')} {'was' if lost == 1 else 'were'} lost"
-    if not wrong:
-        return Cause("The cluster", f"{losses}, and nothing that ran went wrong.") if lost else None
-    cause = _from_differences(summary)
-    return Cause(cause.suspect, f"{cause.evidence} Also, {losses} to the cluster.") if lost else cause
+def onset_of(summary: Summary, incident: Incident) -> Onset | None:
+    """A flaky failure has none that could be trusted."""
+    first = incident.first
+    own = first.suite["name"], first.result.get("last_good"), first.result.get("since")
+    onsets = summary["history"]["onsets"] if "history" in summary and incident.news != "flaky" else []
+    return next((onset for onset in onsets if (onset["suite"], onset["good"], onset["bad"]) == own), None)
 
 
-def _from_differences(summary: Summary) -> Cause:
-    history = summary.get("history")
-    if not history or not history["last_good"]:
-        return Cause("Cannot tell yet", "The archive has no good build to compare this one with.")
+def likely_cause(summary: Summary, incident: Incident) -> str:
+    """A guess, with the facts that it rests on. Empty where there are none."""
+    if node := incident.node:
+        return (
+            f"Probably the cluster: {some(node.nodes)}. All {node.bad} of these cases ran there, and no axis "
+            f"explains them; {counted(node.good_elsewhere, 'case')} passed elsewhere, and {node.good_there} there."
+        )
+    if incident.first.state == "lost":
+        # A build that was stopped also leaves lost cases, through no fault of the cluster's.
+        return "The cluster: the trainer did not end these cases." if summary["complete"] else ""
+    if not (onset := onset_of(summary, incident)):
+        return ""
     changed = {
-        side: [change["what"] for change in history["differences"] if change["side"] == side]
+        side: [change["what"] for change in onset["differences"] if change["side"] == side]
         for side in ("code", "suite", "cluster")
     }
     sides = [side for side in changed if changed[side]]
     if not sides:
-        return Cause("Cannot tell", "Nothing on record has changed since the last good build.")
-    facts = "; ".join(some(changed[side]) for side in sides)
+        return "Cannot tell. Nothing on record changed when it began."
     suspect = " or ".join(f"the {side}" for side in sides)
-    return Cause(
-        f"Probably {suspect}" if len(sides) == 1 else suspect.capitalize(),
-        f"Changed since the last good build: {facts}.",
-    )
+    suspect = f"Probably {suspect}" if len(sides) == 1 else suspect.capitalize()
+    return f"{suspect}. Changed when it began: {'; '.join(some(changed[side]) for side in sides)}."
 
 
-def next_steps(summary: Summary, groups: list[Group]) -> list[Step]:
-    resume = _command(summary, "run", "--build", summary["build"])
-    if not summary["complete"]:
-        return [Step("If it is no longer running, finish it", resume)]
-    trouble = [group for group in groups if group.state in TROUBLE]
-    if not trouble:
-        return []
-    ours = [group for group in trouble if group.state not in ("lost", "blocked")]
-    steps = list(_investigations(summary, ours)) if ours else []
-    return [*steps, Step("Train again only what did not pass", f"{resume} --rerun-failed")]
-
-
-def _investigations(summary: Summary, groups: list[Group]) -> Iterator[Step]:
-    build, history = summary["build"], summary.get("history")
-    if rerun := groups[0].findings[0].rerun:
-        yield Step("Reproduce the first failure", rerun)
+def investigations(summary: Summary, incident: Incident) -> Iterator[Step]:
+    first, build = incident.first, summary["build"]
+    if incident.node:
+        elsewhere = ["--rerun-failed", "--exclude-nodes", ",".join(incident.node.nodes)]
+        yield Step("Rerun on other nodes", _command(summary, "run", "--build", build, *elsewhere))
+        return
+    if first.state in ("lost", "known"):
+        return
+    if first.rerun:
+        yield Step("Reproduce it", first.rerun)
     if summary["not_archived"]:  # the other commands read the archive
         return
-    if history and (good := history["last_good"]):
-        commits = {history["last_good_commit"], summary["commit"]}
-        if len(commits) == 2 and None not in commits:
-            yield Step("Find the commit", _command(summary, "bisect", good, build))
+    narrowed = ["--suite", first.suite["name"], "--check", first.name or CASE_AS_CHECK]
+    if onset := onset_of(summary, incident):
+        if onset["has_commits"]:
+            yield Step("Find the commit", _command(summary, "bisect", onset["good"], onset["bad"], *narrowed))
         else:
-            yield Step("Compare with the last good build", _command(summary, "compare", good, build))
-    broken = {s["name"] for s in summary["suites"] if any(c["status"] in UNFINISHED for c in s["cases"])}
-    wrong = [group.suite["name"] for group in groups if any(map(_has_expectation, group.findings))]
-    if whole := [name for name in wrong if name not in broken]:  # `accept` refuses the others
-        narrowed = ["--suite", whole[0]] if broken else []
+            yield Step("Compare the builds", _command(summary, "compare", onset["good"], onset["bad"]))
+    is_whole = summary["complete"] and not any(case["status"] in UNFINISHED for case in first.suite["cases"])
+    if is_whole and first.check and has_acceptable_value(first.check):
         accept = _command(summary, "accept", build, *narrowed, "--reason", REASON_TO_FILL_IN)
-        yield Step("If the new values are right, accept them", accept)
+        yield Step("If intended, accept it", accept)
 
 
-def _has_expectation(finding: Finding) -> bool:
-    if finding.state == "fail":
-        return finding.result.get("kind") in ("expected", "history")
-    return bool(finding.result.get("measured"))  # measured, but with no stored value yet
+def last_step(summary: Summary, incidents: list[Incident]) -> Step | None:
+    """For the build as a whole."""
+    resume = _command(summary, "run", "--build", summary["build"])
+    if not summary["complete"]:
+        return Step("If it is no longer running, finish it", resume)
+    if any(incident.first.state != "known" and not incident.node for incident in incidents):
+        return Step("Train again only what did not pass", f"{resume} --rerun-failed")
+    return None
 
 
 def _command(summary: Summary, name: str, *arguments: str) -> str:

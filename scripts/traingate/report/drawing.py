@@ -79,7 +79,13 @@ def history(trend: Trend) -> Markup:
         _plot(panel, edges[place : place + 2], np.array([level, level]), "reference", dots=0)
     for edge, change in zip(edges[1:], trend["changes"], strict=False):
         panel.axvline(edge, gid=_CLASS + ("mark suspect" if change["suspect"] else "mark"))
-    panel.xaxis.set_major_formatter(lambda value, _: _tick(value, 6) if value else "now")
+    names = [name if len(name) <= 18 else f"{name[:8]}…{name[-9:]}" for name in trend["builds"]]
+    room = (_WIDTH - _LEFT - _RIGHT) // (7 * max(map(len, names)) + 12)
+    stride = -(-len(names) // room)
+    first = trend["changes"][-1]["index"] % stride  # so that the latest change has its build's name
+    # Matplotlib would read a name's dollar signs as mathematics, and may lack its letters.
+    plain = [re.sub(r"[^ -~…]|\$", "?", name) for name in names]
+    panel.set_xticks(ago[first::stride], plain[first::stride])
     return _svg(figure)
 
 

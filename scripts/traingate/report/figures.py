@@ -11,7 +11,7 @@ from markupsafe import Markup
 from traingate.records.series import MEASURED_BY_RUNNER
 from traingate.records.summary import CheckResult, Line, SuiteResult, Trend, describe
 from traingate.report.outcomes import Outcome
-from traingate.report.words import counted, number
+from traingate.report.words import counted, movement
 
 MOST_FIGURES = 14
 _MOST_LINES = 6
@@ -50,9 +50,11 @@ def draw_most_telling(suites: Sequence[Sequence[Candidate]]) -> list[list[Chart]
 def candidates(
     suite: SuiteResult, outcomes: dict[str, Outcome], trends: list[Trend], featured: list[CheckResult]
 ) -> list[Candidate]:
-    """`featured` are the checks that head the suite's groups of failures."""
+    """`featured` are the checks that head its incidents."""
     found = [Candidate(0, partial(_comparison, check)) for check in featured if _has_curve(check)]
-    changed = [trend for trend in trends if trend["changes"]]
+    found += [Candidate(0, partial(_trend, check["trend"], check)) for check in featured if "trend" in check]
+    changed = [check["trend"] for check in suite["checks"] if "trend" in check and check["verdict"] == "pass"]
+    changed += [trend for trend in trends if trend["changes"]]
     found += [Candidate(1 if n < 2 else 5, partial(_trend, trend)) for n, trend in enumerate(changed[:4])]
     compared = {check["metric"] for check in suite["checks"] if _has_curve(check)}
     curves = {
@@ -150,19 +152,19 @@ def _overlay(metric: str, lines: list[Line], outcomes: dict[str, Outcome]) -> Ch
     return Chart(f"{metric} by step", "; ".join(filter(None, remarks)), drawing.overlay(lines), legend)
 
 
-def _trend(trend: Trend) -> Chart:
+def _trend(trend: Trend, check: CheckResult | None = None) -> Chart:
     from traingate.report import drawing
 
     legend = [
         (
             "mark suspect" if change["suspect"] else "mark",
-            f"{number(change['before'])} to {number(change['after'])} in {trend['builds'][change['index']]}"
+            f"{movement(change['before'], change['after'])} in {trend['builds'][change['index']]}"
             + (" (only a suspect)" if change["suspect"] else ""),
         )
         for change in trend["changes"][-4:]
     ]
     title = f"{trend['metric']} over {counted(len(trend['builds']), 'build')}"
-    return Chart(title, describe(trend["params"]), drawing.history(trend), legend)
+    return Chart(title, describe(trend["params"]), drawing.history(trend), legend, check)
 
 
 def _scaling(metric: str, by_ranks: dict[int, list[float]]) -> Chart:

@@ -1,13 +1,13 @@
-"""What went wrong in a build, grouped and ordered by what to read first."""
+"""The states of checks and cases, and those that did not pass."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from traingate.records.summary import CaseResult, CheckResult, SuiteResult, describe
-from traingate.report.words import counted
+from traingate.report.crashes import last_error
 
-# The states of checks and cases, gravest first. "blocked" is a check whose case did not finish.
+# Gravest first. "blocked" is a check whose case did not finish.
 STATES = {
     "fail": "failed",
     "crashed": "crashed",
@@ -27,28 +27,30 @@ TROUBLE = ("fail", "error", "blocked", *UNFINISHED)
 _LONGEST_COMMAND = 4000
 
 
-def retries(case: CaseResult) -> list[str]:
-    """The attempts that went wrong. One that ended well was only trained again by a resumed build."""
-    return [end for end in case["earlier"] if end != "ok"]
-
-
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Finding:
     """A check or a case that did not pass."""
 
+    suite: SuiteResult
     state: str
-    message: str
     result: CheckResult | CaseResult
+    check: CheckResult | None
     case: CaseResult | None  # the one whose log explains it
+    message: str  # one line
+    details: str  # further lines, such as the stacks of a hang
+
+    @property
+    def name(self) -> str:
+        return self.check["name"] if self.check else ""
 
     @property
     def where(self) -> str:
         return describe(self.result["params"])
 
     @property
-    def news(self) -> str:
-        news, since = self.result.get("news", ""), self.result.get("since")
-        return f"{news} since {since}" if news == "still failing" and since else news
+    def cases(self) -> list[str]:
+        """The ids of those that are to blame."""
+        return judged_cases(self.check) if self.check else [self.case["id"]] if self.case else []
 
     @property
     def rerun(self) -> str:
@@ -57,51 +59,59 @@ class Finding:
         return command if len(command) <= _LONGEST_COMMAND else ""
 
     @property
-    def known(self) -> str:
-        """A known failure's reason, unless the message gives it."""
-        known = str(self.result.get("known", ""))
-        return "" if known in self.message else known
-
-    @property
-    def hint(self) -> str:
-        return str(self.result.get("hint", ""))
+    def error(self) -> str:
+        """What a crashed case's log gives as the cause."""
+        return last_error(self.case["log_tail"]) if self.case and self.state == "crashed" else ""
 
 
-@dataclass(frozen=True, slots=True)
-class Group:
-    """The findings of one suite that share a check's name and a state."""
+def findings_of(suite: SuiteResult) -> Iterator[Finding]:
+    cases = cases_by_id(suite)
+    for case in suite["cases"]:
+        if case["status"] in UNFINISHED:
+            message, _, details = case["reason"].partition("\n")
+            yield Finding(suite, case["status"], case, None, case, message, details)
+    for check in suite["checks"]:
+        state = check_state(check, cases)
+        if state in TROUBLE or state == "known":
+            witness = _unfinished_case(check, cases) or cases.get(next(iter(check["cases"]), ""))
+            message, _, details = located(check).partition("\n")
+            yield Finding(suite, state, check, check, witness, message, details)
 
-    suite: SuiteResult
-    name: str  # empty for cases and blocked checks
-    state: str
-    findings: list[Finding]
-    planned: int
 
-    @property
-    def label(self) -> str:
-        return "/".join(filter(None, (self.suite["name"], self.name)))
+def located(check: CheckResult) -> str:
+    """Its message, after the place in training where the fault was found, if that is known."""
+    if "phase" not in check:
+        return check["message"]
+    update = "" if check["first_step"] is None else f"update {check['first_step']}, "
+    place = f"{update}{check['phase']}: "
+    return place + check["message"].removeprefix(place)
 
-    @property
-    def outcome(self) -> str:
-        count = len(self.findings)
-        if self.state == "blocked":
-            return f"{counted(count, 'check')} not judged, for want of a finished case"
-        if self.state == "known":
-            return f"{counted(count, 'known failure')} in {counted(self.planned, 'check')}"
-        noun = "case" if self.state in UNFINISHED else "check"
-        return f"{count:,} of {counted(self.planned, noun)} {STATES[self.state]}"
 
-    @property
-    def is_new(self) -> bool:
-        return self.findings[0].result.get("news") == "new"
+def judged_cases(check: CheckResult) -> list[str]:
+    return check["cases"] if check.get("symmetric") else check["cases"][:1]
 
 
 def check_state(check: CheckResult, cases: Mapping[str, CaseResult]) -> str:
     if check["verdict"] == "skip" and check.get("known"):
         return "known"
-    if check["verdict"] == "error" and _unfinished_case(check, cases):
-        return "blocked"
+    if check["verdict"] == "error" and (case := _unfinished_case(check, cases)):
+        return "error" if explains(check, case) else "blocked"
     return check["verdict"]
+
+
+def explains(check: CheckResult, case: CaseResult) -> bool:
+    """Whether the check says why the case did not finish, as one with the stacks of a hang does."""
+    says_more = "\n" in check["message"] and "\n" not in case["reason"]
+    return case["status"] in UNFINISHED and (says_more or "phase" in check or "advice" in check)
+
+
+def log_of(case: CaseResult) -> str:
+    return case.get("failed_log") or next(iter(case["logs"]), "")
+
+
+def retries(case: CaseResult) -> list[str]:
+    """The attempts that went wrong. One that ended well was only trained again by a resumed build."""
+    return [end for end in case["earlier"] if end != "ok"]
 
 
 def warnings_of(check: CheckResult) -> list[str]:
@@ -125,34 +135,6 @@ def count_states(suites: Iterable[SuiteResult]) -> Counter[str]:
         counts.update(case["status"] for case in suite["cases"])
         counts.update(check_state(check, cases) for check in suite["checks"])
     return counts
-
-
-def group_findings(suites: Iterable[SuiteResult]) -> list[Group]:
-    groups = [group for suite in suites for group in _suite_groups(suite)]
-    return sorted(groups, key=lambda group: (GRAVITY[group.state], not group.is_new))
-
-
-def _suite_groups(suite: SuiteResult) -> list[Group]:
-    cases = cases_by_id(suite)
-    found: dict[tuple[str, str], list[Finding]] = defaultdict(list)
-    for case in suite["cases"]:
-        if case["status"] in UNFINISHED:
-            found["", case["status"]].append(Finding(case["status"], case["reason"], case, case))
-    for check in sorted(suite["checks"], key=lambda check: -(check.get("used", 0) or 0)):
-        state = check_state(check, cases)
-        if state in TROUBLE or state == "known":
-            witness = _unfinished_case(check, cases) or cases.get(next(iter(check["cases"]), ""))
-            name = "" if state == "blocked" else check["name"]
-            found[name, state].append(Finding(state, check["message"], check, witness))
-    planned = Counter(check["name"] for check in suite["checks"])
-    return [
-        Group(suite, name, state, sorted(findings, key=_is_old), planned[name] if name else len(cases))
-        for (name, state), findings in found.items()
-    ]
-
-
-def _is_old(finding: Finding) -> bool:
-    return finding.result.get("news") != "new"
 
 
 def _unfinished_case(check: CheckResult, cases: Mapping[str, CaseResult]) -> CaseResult | None:

@@ -1,20 +1,21 @@
 """RESULTS/index.html: every build that still has a folder, newest first."""
 
-import html
 import json
 import os
-import re
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from traingate.archive.matching import left_out
 from traingate.errors import UserError
 from traingate.records.files import FORMAT, read_json, write_text
-from traingate.report.overview import build_state
+from traingate.report.findings import count_states
+from traingate.report.overview import build_state, tally
 from traingate.report.templates import render
 
 _HEAD_BYTES = 16_384
-_NEEDED = ("verdict", "complete", "started", "site", "tier", "commit")
+_NEEDED = ("verdict", "complete", "started", "site", "tier", "commit", "counts", "partial")
 _WORDS = {"pass": "Passed", "fail": "Failed", "error": "Did not pass", "incomplete": "Incomplete"}
 
 
@@ -29,6 +30,7 @@ class _Build:
     site: str = ""
     tier: str = ""
     commit: str = ""
+    is_partial: bool = False
 
 
 def write_index(results: Path) -> None:
@@ -40,25 +42,37 @@ def write_index(results: Path) -> None:
         key=lambda b: (not b.started, b.started, b.name),
         reverse=True,
     )
-    write_text(results / "index.html", render("index.html", builds=builds))
+    good: dict[tuple[str, str], _Build | None] = {}  # by site and tier
+    following: dict[str, list[str]] = {build.name: [] for build in builds}  # whose next build it is
+    later: dict[tuple[str, str], str] = {}
+    for build in (build for build in builds if build.started):
+        line = build.site, build.tier
+        if line in later:
+            following[later[line]].append(build.name)
+        later[line] = build.name
+        if build.tally and not build.is_partial and not good.get(line):
+            good[line] = build if build.state in ("pass", "known") else None
+    write_text(results / "index.html", render("index.html", builds=builds, good=good, following=following))
 
 
 def _read_build(folder: Path) -> _Build | None:
-    tally = _tally(folder / "report.html")
-    if tally is None and not os.path.lexists(folder / "summary.json"):
+    has_report = os.path.exists(folder / "report.html")
+    if not has_report and not os.path.lexists(folder / "summary.json"):
         return None
     try:
         fields = _fields(folder / "summary.json")
         state = build_state(fields["verdict"], fields["complete"] is True)
-        labels = [str(fields[key] or "") for key in ("started", "site", "tier", "commit")]
-    except (OSError, UserError, KeyError):
-        return _Build(
-            folder.name, "damaged", "Unreadable", "summary.json is missing or damaged.", tally is not None
-        )
+        started, site, tier, commit = (str(fields[key] or "") for key in ("started", "site", "tier", "commit"))
+        # Release 1.0 stored neither.
+        counts = Counter(fields["counts"]) if "counts" in fields else count_states(fields["suites"])
+        is_partial = fields["partial"] if "partial" in fields else any(map(left_out, fields["suites"]))
+        counted = tally(counts)
+    except (OSError, UserError, KeyError, TypeError):
+        return _Build(folder.name, "damaged", "Unreadable", "summary.json is missing or damaged.", has_report)
     words = _WORDS[state]
-    if state == "pass" and "known failure" in (tally or ""):
+    if state == "pass" and counts["known"]:
         state, words = "known", "Passed, with known failures"
-    return _Build(folder.name, state, words, tally or "", tally is not None, *labels)
+    return _Build(folder.name, state, words, counted, has_report, started, site, tier, commit, is_partial)
 
 
 def _fields(path: Path) -> Any:
@@ -74,13 +88,3 @@ def _fields(path: Path) -> Any:
     except (ValueError, KeyError, TypeError, RecursionError):
         pass
     return read_json(path)
-
-
-def _tally(report: Path) -> str | None:
-    """The counts that a report gives as its description, or None where there is no report."""
-    try:
-        with report.open(encoding="utf-8", errors="replace") as file:
-            found = re.search(r'<meta name="description" content="([^"]*)"', file.read(1024))
-    except OSError:
-        return None
-    return html.unescape(found[1]) if found else ""

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from traingate.records.summary import CaseResult, CheckResult, Params, SuiteResult, Summary, describe
-from traingate.report.findings import STATES, UNFINISHED, cases_by_id, warnings_of
+from traingate.report.crashes import last_error
+from traingate.report.findings import STATES, UNFINISHED, cases_by_id, located, warnings_of
 from traingate.report.overview import build_state, explanation
 from traingate.report.words import last_lines, one_line, printable
 
@@ -43,6 +44,8 @@ def startup_failure_xml(message: str) -> str:
 def _tests(suite: SuiteResult) -> Iterator[_Test]:
     cases = cases_by_id(suite)
     tests = [*map(_case_test, suite["cases"]), *(_check_test(check, cases) for check in suite["checks"])]
+    if tests and suite["not_covered"]:
+        tests[0].details += "".join(f"\nNot covered: {gap}" for gap in suite["not_covered"])
     yield from tests
     unexplained = suite["verdict"] in ("fail", "error") and all(t.tag in ("", "skipped") for t in tests)
     if unexplained or not tests:
@@ -54,9 +57,12 @@ def _case_test(case: CaseResult) -> _Test:
         _name("run", case["params"]), "", case["status"], case["reason"], seconds=case["seconds"] or 0
     )
     lines = [f"Earlier attempt: {end}" for end in case["earlier"]]
+    lines += [f"Warning: {warning}" for warning in case.get("warnings", ())]
     if case["status"] in UNFINISHED:
         test.tag, test.log = "error", case["log_tail"]
         test.message = f"{STATES[case['status']]}: {case['reason']}"
+        if case["status"] == "crashed" and (error := last_error(case["log_tail"])):
+            test.message += f": {error}"
         lines = [test.message, *lines, *_labelled(case), f"Folder: {case['folder']}"]
     elif case["status"] == "skipped":
         test.tag = "skipped"
@@ -66,9 +72,11 @@ def _case_test(case: CaseResult) -> _Test:
 
 def _check_test(check: CheckResult, cases: Mapping[str, CaseResult]) -> _Test:
     test = _Test(
-        _name(check["name"], check["params"]), _TAGS[check["verdict"]], check["kind"], check["message"]
+        _name(check["name"], check["params"]), _TAGS[check["verdict"]], check["kind"], located(check)
     )
-    lines = [check["message"], *(f"Warning: {warning}" for warning in warnings_of(check))]
+    lines = [test.message, *(f"Effect: {effect}" for effect in check.get("effects", ()))]
+    lines += [f"Tensors: {', '.join(check['tensors'])}"] if check.get("tensors") else []
+    lines += [f"Warning: {warning}" for warning in warnings_of(check)]
     if known := check.get("known"):
         if check["verdict"] == "skip" and known not in test.message:
             test.message = f"Known failure ({known}): {check['message']}"
@@ -82,7 +90,8 @@ def _check_test(check: CheckResult, cases: Mapping[str, CaseResult]) -> _Test:
 
 
 def _labelled(result: Mapping[str, object]) -> list[str]:
-    labels = {"news": "History", "since": "Since", "hint": "Hint (a guess)", "rerun": "Rerun"}
+    labels = {"news": "History", "since": "Since", "last_good": "Last good build"}
+    labels |= {"advice": "What to look at", "hint": "Hint (a guess)", "rerun": "Rerun"}
     return [f"{label}: {result[key]}" for key, label in labels.items() if result.get(key)]
 
 
@@ -112,7 +121,7 @@ def _document(suites: list[tuple[str, list[_Test]]], stamp: dict[str, str]) -> s
 def _add_outcome(element: Element, test: _Test, text: str) -> None:
     if test.tag:
         kind = {} if test.tag == "skipped" else {"type": test.kind}
-        SubElement(element, test.tag, kind, message=one_line(test.message, 1000)).text = text
+        SubElement(element, test.tag, kind, message=one_line(test.message.partition("\n")[0], 1000)).text = text
     elif text:
         SubElement(element, "system-out").text = text
 

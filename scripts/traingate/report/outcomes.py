@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from traingate.records.summary import CaseResult, CheckResult, SuiteResult
-from traingate.report.findings import GRAVITY, STATES, TROUBLE, cases_by_id, check_state
+from traingate.report.findings import GRAVITY, STATES, TROUBLE, cases_by_id, check_state, judged_cases
 
 
 @dataclass(slots=True)
@@ -24,6 +24,12 @@ class Outcome:
     @property
     def needs_attention(self) -> bool:
         return self.state in TROUBLE or self.state == "known"
+
+    @property
+    def marks(self) -> str:
+        """The news of it and its checks, for the filter."""
+        results = [self.case, *(check for _, check in self.checks)]
+        return " ".join(dict.fromkeys(result["news"] for result in results if "news" in result))
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,8 +68,7 @@ def judge_cases(suite: SuiteResult, prefix: str) -> dict[str, Outcome]:
     }
     for check in suite["checks"]:
         state = check_state(check, cases)
-        # Agreement has no reference: any of its cases may be the wrong one.
-        judged = len(check["cases"]) if check["kind"] == "agree" else 1
+        judged = len(judged_cases(check))
         for place, name in enumerate(check["cases"]):
             if name in outcomes and place < judged:
                 outcomes[name].checks.append((state, check))

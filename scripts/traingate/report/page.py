@@ -1,39 +1,82 @@
 """report.html: one offline file that reads fully without scripts."""
 
+from dataclasses import dataclass
+
 from traingate.records.summary import Summary
 from traingate.report import overview
-from traingate.report.advice import likely_cause, next_steps
-from traingate.report.findings import count_states, group_findings
+from traingate.report.accounts import Account, account_of
+from traingate.report.advice import last_step
+from traingate.report.figures import Chart
+from traingate.report.findings import Finding, count_states
+from traingate.report.incidents import Incident, find_incidents
 from traingate.report.listing import case_entries
+from traingate.report.notes import notes_of
 from traingate.report.sections import plan_sections
 from traingate.report.templates import macro, render
 from traingate.report.words import printable
 
-_PAGE_BYTES = 9_000_000  # what suites and cases may take of a page of under 10 MB
+_PAGE_BYTES = 9_000_000  # what incidents, suites and cases may take of a page of under 10 MB
 _FRAME_BYTES = 1_000  # for a suite, in report.html itself
+# For the whole page. Findings beyond these still stand in their cases' entries.
+_MOST_DETAILED, _MOST_ROWS, _MOST_ROWS_OF_A_CARD = 40, 600, 100
+
+
+@dataclass(frozen=True, slots=True)
+class Card:
+    """An incident: its first finding in detail, then a row for each of some others."""
+
+    account: Account
+    anchor: str
+    is_detailed: bool
+    rows: list[tuple[Finding, str]]
+    chart: Chart | None
+
+    @property
+    def left_out(self) -> int:
+        return len(self.account.examples) - len(self.rows) - self.is_detailed
 
 
 def render_report(summary: Summary) -> str:
-    counts, groups = count_states(summary["suites"]), group_findings(summary["suites"])
-    sections = plan_sections(summary, groups)
+    counts, incidents = count_states(summary["suites"]), find_incidents(summary)
+    neighbours = set(summary["place"]["neighbours"] if "place" in summary else ()) - {summary["build"]}
+    featured = [incident.first.check for incident in incidents[:_MOST_DETAILED] if incident.first.check]
+    sections, charts = plan_sections(summary, featured)
+    anchors = {id(one.case): one.anchor for section in sections for one in section.outcomes.values()}
+    cards = _cards(summary, incidents, charts)
+    told = macro("incident.html", "incidents")(cards, neighbours, lambda finding: anchors[id(finding.case)])
+
     shown = [section for section in sections if not section.is_empty]
-    bodies = {section.anchor: macro("suite.html", "body")(section) for section in shown}
-    room = _PAGE_BYTES - sum(len(printable(body).encode()) + _FRAME_BYTES for body in bodies.values())
+    bodies = {section.anchor: macro("suite.html", "body")(section, neighbours) for section in shown}
+    room = _PAGE_BYTES - sum(len(printable(part).encode()) + _FRAME_BYTES for part in (told, *bodies.values()))
     entries, shortened = case_entries([list(section.outcomes.values()) for section in shown], room)
     return render(
         "report.html",
         summary=summary,
         history=summary.get("history"),
+        neighbours=neighbours,
         state=overview.build_state(summary["verdict"], summary["complete"]),
         headline=overview.headline(summary, counts),
         explanation=overview.explanation(summary),
         tally=overview.tally(counts),
-        news=overview.news(summary),
-        cautions=overview.cautions(summary),
-        cause=likely_cause(summary, counts),
-        steps=next_steps(summary, groups),
+        notes=notes_of(summary),
+        cards=cards,
+        incidents=told,
+        last_step=last_step(summary, incidents),
         sections=sections,
         bodies=bodies,
         entries=entries,
         shortened=shortened,
     )
+
+
+def _cards(summary: Summary, incidents: list[Incident], charts: dict[int, Chart]) -> list[Card]:
+    cards, room = [], _MOST_ROWS
+    for place, incident in enumerate(incidents):
+        is_detailed = place < _MOST_DETAILED
+        account = account_of(summary, incident, is_detailed)
+        shown = max(1, min(room, _MOST_ROWS_OF_A_CARD))
+        # A check that belongs to no case has no other place on the page.
+        rows = [row for n, row in enumerate(account.examples[is_detailed:]) if n < shown or not row[0].case]
+        room -= len(rows)
+        cards.append(Card(account, f"i{place + 1}", is_detailed, rows, charts.get(id(incident.first.check))))
+    return cards

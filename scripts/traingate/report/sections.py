@@ -5,27 +5,12 @@ from dataclasses import dataclass, field
 
 from traingate.records.summary import CheckResult, SuiteResult, Summary, Trend
 from traingate.report import figures
-from traingate.report.findings import GRAVITY, Finding, Group, count_states, retries, suite_state, warnings_of
+from traingate.report.findings import GRAVITY, count_states, retries, suite_state, warnings_of
 from traingate.report.heatmap import HeatMap, heat_map
 from traingate.report.outcomes import CheckTotal, Outcome, judge_cases, total_checks
 from traingate.report.overview import tally
 
-# For the whole page. Findings beyond these still stand in their cases' entries.
-_MOST_CARDS, _MOST_ROWS, _MOST_ROWS_OF_A_GROUP, _MOST_TRENDS = 40, 600, 100, 200
-
-
-@dataclass(slots=True)
-class Card:
-    """A group of findings: the first in detail, then a row for each of some others."""
-
-    group: Group
-    first: Finding | None
-    rows: list[Finding]
-    chart: figures.Chart | None = None
-
-    @property
-    def left_out(self) -> int:
-        return len(self.group.findings) - len(self.rows) - bool(self.first)
+_MOST_TRENDS, _MOST_GRIDS = 200, 2
 
 
 @dataclass(slots=True)
@@ -37,7 +22,7 @@ class Section:
     outcomes: dict[str, Outcome]
     heat_map: HeatMap
     totals: list[CheckTotal]
-    cards: list[Card] = field(default_factory=list)
+    grids: list[CheckResult] = field(default_factory=list)  # that no incident shows
     charts: list[figures.Chart] = field(default_factory=list)
     trends: list[Trend] = field(default_factory=list)
 
@@ -63,8 +48,9 @@ class Section:
                 for check in checks
                 if check["verdict"] == "pass" and check.get("known")
             ],
-            "Warning": [f"{check['name']}: {text}" for check in checks for text in warnings_of(check)],
-            "Retried": [end for case in cases for end in retries(case)],
+            "Warning": [f"{check['name']}: {text}" for check in checks for text in warnings_of(check)]
+            + [text for case in cases for text in case.get("warnings", ())],
+            "Earlier attempt": [end for case in cases for end in retries(case)],
             "Not covered": self.suite["not_covered"],
             "Case skipped": [
                 c["reason"] for c in cases if c["id"] in skipped and c["reason"] != self.suite["reason"]
@@ -80,19 +66,27 @@ class Section:
         return [(kind, Counter(found).most_common()) for kind, found in texts.items() if found]
 
 
-def plan_sections(summary: Summary, groups: list[Group]) -> list[Section]:
-    """Gravest first."""
-    sections = {id(suite): _section(suite, f"s{place}") for place, suite in enumerate(summary["suites"])}
-    _add_cards(sections, groups)
+def plan_sections(summary: Summary, featured: list[CheckResult]) -> tuple[list[Section], dict[int, figures.Chart]]:
+    """The sections, gravest first, and the charts of the checks that head incidents, by each check's id()."""
+    sections = [_section(suite, f"s{place}") for place, suite in enumerate(summary["suites"])]
+    sections.sort(key=lambda section: GRAVITY[section.state])
     trends: dict[str, list[Trend]] = defaultdict(list)
     for trend in summary["history"]["trends"][:_MOST_TRENDS] if "history" in summary else []:
         if len(trend["values"]) > 1:
             trends[trend["suite"]].append(trend)
-    ordered = sorted(sections.values(), key=lambda section: GRAVITY[section.state])
-    for section in ordered:
+    heads = set(map(id, featured))
+    wanted = []
+    for section in sections:
+        checks = section.suite["checks"]
         section.trends = trends[section.suite["name"]]
-    _add_charts(ordered)
-    return ordered
+        section.grids = [check for check in checks if "grid" in check and id(check) not in heads][:_MOST_GRIDS]
+        own = [check for check in checks if id(check) in heads]
+        wanted.append(figures.candidates(section.suite, section.outcomes, section.trends, own))
+    in_cards: dict[int, figures.Chart] = {}
+    for section, charts in zip(sections, figures.draw_most_telling(wanted), strict=True):
+        in_cards |= {id(chart.check): chart for chart in charts if id(chart.check) in heads}
+        section.charts = [chart for chart in charts if id(chart.check) not in heads]
+    return sections, in_cards
 
 
 def _section(suite: SuiteResult, anchor: str) -> Section:
@@ -101,31 +95,3 @@ def _section(suite: SuiteResult, anchor: str) -> Section:
     return Section(
         suite, anchor, suite_state(suite, counts), tally(counts), outcomes, grid, total_checks(suite)
     )
-
-
-def _add_cards(sections: dict[int, Section], groups: list[Group]) -> None:
-    room = _MOST_ROWS
-    for place, group in enumerate(groups):
-        detailed = place < _MOST_CARDS and group.state != "blocked"
-        others = group.findings[detailed:]
-        shown = max(1, min(room, _MOST_ROWS_OF_A_GROUP))
-        # A check that belongs to no case has no other place on the page.
-        rows = [finding for n, finding in enumerate(others) if n < shown or finding.case is None]
-        room -= len(rows)
-        sections[id(group.suite)].cards.append(Card(group, group.findings[0] if detailed else None, rows))
-
-
-def _add_charts(sections: list[Section]) -> None:
-    wanted = [figures.candidates(s.suite, s.outcomes, s.trends, _featured(s)) for s in sections]
-    for section, charts in zip(sections, figures.draw_most_telling(wanted), strict=True):
-        cards = {id(card.first.result): card for card in section.cards if card.first}
-        for chart in charts:
-            if card := cards.get(id(chart.check)):
-                card.chart = chart
-            else:
-                section.charts.append(chart)
-
-
-def _featured(section: Section) -> list[CheckResult]:
-    firsts = {id(card.first.result) for card in section.cards if card.first}
-    return [check for check in section.suite["checks"] if id(check) in firsts]

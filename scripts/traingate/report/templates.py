@@ -9,14 +9,16 @@ from functools import cache, partial
 from urllib.parse import quote
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from traingate.records.assets import workflow_root
 from traingate.records.summary import describe
 from traingate.report import words
+from traingate.report.accounts import place_of
 from traingate.report.figures import sparkline
-from traingate.report.findings import STATES, warnings_of
+from traingate.report.findings import STATES, located, log_of, warnings_of
 from traingate.report.heatmap import cell_class, cell_text
+from traingate.report.layers import layer_map
 
 # Every state has a shape of its own, so that colour is never the only signal.
 SYMBOLS = {
@@ -63,6 +65,12 @@ def environment() -> Environment:
         counted=words.counted,
         describe=describe,
         duration=words.duration,
+        first_lines=words.first_lines,
+        layer_map=layer_map,
+        located=located,
+        log_of=log_of,
+        place_of=place_of,
+        prose=prose,
         last_lines=words.last_lines,
         link=relative_link,
         moment=words.moment,
@@ -74,6 +82,7 @@ def environment() -> Environment:
         warnings_of=warnings_of,
         sparkline=sparkline,
     )
+    jinja.tests["build_name"] = lambda value: isinstance(value, words.BuildName)
     return jinja
 
 
@@ -84,6 +93,14 @@ def render(template: str, **context: object) -> str:
 def macro(template: str, name: str) -> Callable[..., Markup]:
     found: Callable[..., Markup] = getattr(environment().get_template(template).module, name)
     return found
+
+
+def prose(text: str, limit: int = 2000) -> Markup:
+    """
+    >>> prose("<b> `traingate accept`")
+    Markup('&lt;b&gt; <code>traingate accept</code>')
+    """
+    return Markup(words.CODE.sub(r"<code>\1</code>", escape(words.clip(text, limit))))
 
 
 def relative_link(path: str) -> str:

@@ -1,4 +1,4 @@
-"""The end of a run in a terminal or a CI log: failures first, the verdict last."""
+"""The end of a run in a terminal or a CI log: the incidents first, the verdict last."""
 
 from pathlib import Path
 
@@ -6,13 +6,17 @@ from rich.console import Console
 from rich.text import Text
 
 from traingate.records.summary import Summary
-from traingate.report.advice import likely_cause, next_steps
-from traingate.report.findings import Group, count_states, group_findings, suite_state
-from traingate.report.overview import build_state, cautions, explanation, headline, identity, news, tally
-from traingate.report.words import counted, last_lines, one_line, printable
+from traingate.report.accounts import Account, account_of, date_of, place_of, title_of
+from traingate.report.advice import Step, last_step
+from traingate.report.findings import count_states, log_of, suite_state
+from traingate.report.incidents import Incident, find_incidents
+from traingate.report.notes import notes_of
+from traingate.report.overview import build_state, explanation, headline, identity, tally
+from traingate.report.words import counted, first_lines, last_lines, one_line, printable
 
-_DETAILED_GROUPS, _LISTED_GROUPS, _FINDINGS, _LOG_LINES, _SUITES = 6, 20, 3, 12, 30
-_STYLES = {"pass": "bold blue", "fail": "bold red", "known": "bold magenta", "skip": "dim"}
+_DETAILED, _LISTED, _EXAMPLES, _LOG_LINES, _DETAIL_LINES, _SUITES = 5, 20, 3, 10, 60, 30
+_STYLES = {"pass": "bold blue", "known": "bold magenta", "skip": "dim"}
+_STYLES |= dict.fromkeys(("fail", "crashed", "timeout"), "bold red")
 
 
 class _Printer:
@@ -28,67 +32,64 @@ class _Printer:
             text.append(printable(words).encode(encoding, "replace").decode(encoding), style)
         self.console.print(text)
 
-    def field(self, label: str, text: str) -> None:
-        if text:
-            self.line((f"  {label}: ", "dim"), text)
+    def step(self, step: Step, indent: str = "") -> None:
+        self.line((f"{indent}{step.purpose}:", "dim"))
+        self.line(f"{indent}  ", step.command)
 
 
 def print_verdict(summary: Summary, report_path: Path) -> None:
-    counts, groups = count_states(summary["suites"]), group_findings(summary["suites"])
-    out = _Printer()
-    diagnosed: set[str] = set()
-    for place, group in enumerate(groups[:_LISTED_GROUPS]):
-        if place <= _DETAILED_GROUPS:
+    incidents, out = find_incidents(summary), _Printer()
+    for place, incident in enumerate(incidents[:_LISTED]):
+        if place <= _DETAILED:
             out.line()
-        out.line(_tag(group.state), " ", (one_line(group.label), "bold"), f": {group.outcome}")
-        if place < _DETAILED_GROUPS and group.state != "blocked":
-            _print_details(out, group, diagnose=group.suite["name"] not in diagnosed)
-            diagnosed.add(group.suite["name"])
-    if rest := sum(len(group.findings) for group in groups[_LISTED_GROUPS:]):
-        out.line(f"and {rest:,} more in the report")
+        _print_title(out, incident)
+        if place < _DETAILED:
+            _print_account(out, account_of(summary, incident), report_path.parent)
+    if rest := len(incidents[_LISTED:]):
+        out.line(f"and {counted(rest, 'more incident')} in the report")
 
     _print_suites(out, summary)
-    notes = [(note.kind.capitalize() + ":", note.text) for note in news(summary) + cautions(summary)]
-    if cause := likely_cause(summary, counts):
-        notes.append(("Code or cluster?", f"{cause.suspect}. {cause.evidence}"))
-    if notes:
+    if notes := notes_of(summary):
         out.line()
-    for label, text in notes:
-        out.line((label, "bold"), " ", one_line(text, 600))
-    if steps := next_steps(summary, groups):
+    for note in notes:
+        out.line((f"{note.kind.capitalize()}:", "bold"), " ", one_line("".join(note.text), 600))
+    if step := last_step(summary, incidents):
         out.line()
-    for step in steps:
-        out.line((f"{step.purpose}:", "dim"))
-        out.line("  ", step.command)
+        out.step(step)
 
     out.line()
     state = build_state(summary["verdict"], summary["complete"])
     if reason := explanation(summary):
         out.line(one_line(reason, 2000))
+    counts = count_states(summary["suites"])
     verdict = (headline(summary, counts).upper(), _STYLES.get(state, "bold yellow"))
     out.line(verdict, f": {one_line(identity(summary))}. {tally(counts)}".rstrip())
     out.line("Report: ", str(report_path))
 
 
-def _print_details(out: _Printer, group: Group, diagnose: bool) -> None:
-    for finding in group.findings[:_FINDINGS]:
-        where = f"{one_line(finding.where)}: " if finding.where else ""
-        status = f" [{one_line(finding.news)}]" if finding.news else ""
-        out.line("  - ", (where, "cyan"), one_line(finding.message, 600), (status, "bold"))
-    if rest := len(group.findings[_FINDINGS:]):
+def _print_title(out: _Printer, incident: Incident) -> None:
+    date = one_line("".join(date_of(incident)))
+    title = one_line(title_of(incident), 600)
+    out.line(_tag(incident.first.state), "  ", (title, "bold"), f" [{date}]" if date else "")
+
+
+def _print_account(out: _Printer, account: Account, folder: Path) -> None:
+    first = account.incident.first
+    for finding, text in account.examples[:_EXAMPLES]:
+        place = one_line(place_of(finding, account.incident))
+        out.line("  - ", (place, "cyan"), ": " if place and text else "", one_line(text, 600))
+    if rest := len(account.examples[_EXAMPLES:]):
         out.line((f"  - and {counted(rest, 'other')}", "dim"))
-    first = group.findings[0]
-    out.field("known", one_line(first.known))
-    if group.state == "known":
-        return
-    if diagnose:
-        out.field("pattern", one_line(group.suite["diagnosis"]))
-    out.field("hint (a guess)", one_line(first.hint))
-    if first.case and first.case["log_tail"].strip():
-        out.field("end of the log", one_line(first.case["folder"]))
-        for line in last_lines(first.case["log_tail"], 4 if group.name else _LOG_LINES, 200).split("\n"):
+    for line in first_lines(first.details, _DETAIL_LINES).splitlines():
+        out.line(f"    {line}")
+    for label, text in account.facts:
+        out.line((f"  {label}: ", "dim"), one_line(text, 1000))
+    if account.log.strip() and first.case and not first.check:
+        out.line(("  End of the log: ", "dim"), str(folder / (log_of(first.case) or first.case["folder"])))
+        for line in last_lines(account.log, _LOG_LINES, 200).split("\n"):
             out.line((f"    | {line}", "dim"))
-    out.field("rerun", first.rerun)
+    for step in account.steps:
+        out.step(step, "  ")
 
 
 def _print_suites(out: _Printer, summary: Summary) -> None:
@@ -107,4 +108,4 @@ def _print_suites(out: _Printer, summary: Summary) -> None:
 
 
 def _tag(state: str) -> tuple[str, str]:
-    return "ERROR" if state == "blocked" else state.upper(), _STYLES.get(state, "bold yellow")
+    return state.upper(), _STYLES.get(state, "bold yellow")

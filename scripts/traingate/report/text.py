@@ -3,88 +3,91 @@
 import re
 
 from traingate.records.summary import Summary
-from traingate.report.advice import likely_cause, next_steps
-from traingate.report.findings import Finding, Group, count_states, group_findings
-from traingate.report.overview import cautions, explanation, headline, identity, news, tally
-from traingate.report.words import counted, moment, one_line, printable
+from traingate.report.accounts import Account, account_of, place_of
+from traingate.report.advice import Step, last_step
+from traingate.report.findings import count_states
+from traingate.report.incidents import find_incidents
+from traingate.report.notes import notes_of
+from traingate.report.overview import explanation, headline, identity, tally
+from traingate.report.words import CODE, counted, first_lines, moment, one_line, printable
 
-_MARKDOWN_CHARACTERS = 20_000  # for the findings; a GitHub comment holds 65,536
+_MARKDOWN_CHARACTERS = 20_000  # for the incidents; a GitHub comment holds 65,536
+_EXAMPLES, _DETAIL_LINES = 5, 40
 
 
 def short_summary(summary: Summary) -> str:
-    counts, groups = count_states(summary["suites"]), group_findings(summary["suites"])
+    counts, incidents = count_states(summary["suites"]), find_incidents(summary)
+    accounts = [account_of(summary, incident) for incident in incidents[:3]]
     lines = [f"{headline(summary, counts)}: {identity(summary)}", explanation(summary), tally(counts)]
-    lines += [f"{note.kind.capitalize()}: {note.text}" for note in news(summary)]
-    lines += [f"- {group.label}: {group.outcome}{_example(group)}" for group in groups[:3]]
-    if groups[3:]:
-        lines.append(f"- and {_size(groups[3:]):,} more in the report")
-    if cause := likely_cause(summary, counts):
-        lines.append(f"Code or cluster? {cause.suspect}. {cause.evidence}")
-    if notes := cautions(summary):
-        lines.append(f"See the report for: {', '.join(note.kind for note in notes)}")
-    lines = [one_line(line, 300) for line in lines if line]
-    lines += [f"Next: {printable(step.command)}" for step in next_steps(summary, groups)[:1]]
+    for account in accounts:
+        finding, text = account.examples[0]
+        example = ": ".join(filter(None, (place_of(finding, account.incident), one_line(text, 160))))
+        lines.append(f"- {account.title}{_date(account)}: {example}")
+    if rest := len(incidents[3:]):
+        lines.append(f"- and {counted(rest, 'more incident')} in the report")
+    notes = {note.kind: note for note in reversed(notes_of(summary))}
+    lines += [f"{kind.capitalize()}: {''.join(note.text)}" for kind, note in reversed(notes.items())]
+    lines = [one_line(line, 400) for line in lines if line]
+    steps = [*(step for account in accounts for step in account.steps), last_step(summary, incidents)]
+    lines += [f"Next: {printable(step.command)}" for step in steps[:1] if step]
     if summary["ci"] and summary["ci"]["link"]:
         lines.append(one_line(summary["ci"]["link"], 2000))
     return "\n".join(lines) + "\n"
 
 
 def markdown_summary(summary: Summary) -> str:
-    counts, groups = count_states(summary["suites"]), group_findings(summary["suites"])
+    counts, incidents = count_states(summary["suites"]), find_incidents(summary)
     blocks = [
         f"## traingate: {headline(summary, counts)}",
         _escaped(f"{explanation(summary)} {tally(counts)}"),
         _escaped(f"This is {identity(summary)}, started {moment(summary['started'])}."),
-        "\n".join(
-            f"- **{note.kind.capitalize()}:** {_escaped(note.text)}"
-            for note in news(summary) + cautions(summary)
-        ),
+        "\n".join(f"- **{n.kind.capitalize()}:** {_escaped(''.join(n.text))}" for n in notes_of(summary)),
     ]
-    if cause := likely_cause(summary, counts):
-        blocks.append(f"**Code or cluster?** {cause.suspect}. {_escaped(cause.evidence)}")
-    if steps := next_steps(summary, groups):
-        script = "\n".join(f"# {step.purpose}\n{printable(step.command)}" for step in steps)
-        fence = _fence(script, 3)
-        blocks.append(f"{fence}sh\n{script}\n{fence}")
     room = _MARKDOWN_CHARACTERS
-    for place, group in enumerate(groups):
-        block = _markdown_group(group)
-        if (room := room - len(block)) < 0:
-            blocks.append(f"And {_size(groups[place:]):,} more: report.html lists them all.")
+    for place, incident in enumerate(incidents):
+        block = _markdown_account(account_of(summary, incident))
+        if (room := room - len(block)) < 0 and place:
+            blocks.append(f"And {counted(len(incidents) - place, 'more incident')}: report.html lists them all.")
             break
         blocks.append(block)
+    if step := last_step(summary, incidents):
+        blocks.append(_script([step]))
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def _markdown_group(group: Group) -> str:
-    lines = [f"### {_escaped(group.label)}: {group.outcome}"]
-    if group.state == "blocked":
-        return lines[0]
-    if group.state == "fail" and group.suite["diagnosis"]:
-        lines += ["", f"Pattern: {_escaped(group.suite['diagnosis'])}"]
-    lines += ["", *map(_markdown_finding, group.findings[:5])]
-    if rest := len(group.findings[5:]):
-        lines.append(f"- and {counted(rest, 'other')}")
-    if hint := group.findings[0].hint:
-        lines += ["", f"Hint (a guess): {_escaped(hint)}"]
-    return "\n".join(lines)
+def _markdown_account(account: Account) -> str:
+    items = [
+        ": ".join(filter(None, (_code(one_line(place_of(finding, account.incident))), _escaped(text))))
+        for finding, text in account.examples[:_EXAMPLES]
+    ]
+    if rest := len(account.examples[_EXAMPLES:]):
+        items.append(f"and {counted(rest, 'other')}")
+    items += [f"{label}: {_escaped(text)}" for label, text in account.facts]
+    blocks = [
+        f"**{_escaped(account.title)}** {_escaped(_date(account))}".rstrip(),
+        "\n".join(f"- {item}" for item in items if item),
+        _block(first_lines(account.incident.first.details, _DETAIL_LINES)),
+        _script(account.steps),
+    ]
+    return "\n\n".join(filter(None, blocks))
 
 
-def _markdown_finding(finding: Finding) -> str:
-    where = one_line(finding.where or "the only case")
-    fence = _fence(where, 1)
-    padding = " " if "`" in where else ""
-    notes = "; ".join(filter(None, (finding.news, finding.known)))
-    text = f"- {fence}{padding}{where}{padding}{fence}: {_escaped(finding.message)}"
-    return f"{text} ({_escaped(notes)})" if notes else text
+def _date(account: Account) -> str:
+    return f" ({''.join(account.date)})" if account.date else ""
 
 
-def _example(group: Group) -> str:
-    return "" if group.state == "blocked" else f" ({one_line(group.findings[0].message, 160)})"
+def _script(steps: list[Step]) -> str:
+    return _block("\n".join(f"# {step.purpose}\n{printable(step.command)}" for step in steps), "sh")
 
 
-def _size(groups: list[Group]) -> int:
-    return sum(len(group.findings) for group in groups)
+def _block(text: str, language: str = "") -> str:
+    fence = _fence(text, 3)
+    return f"{fence}{language}\n{text}\n{fence}" if text else ""
+
+
+def _code(text: str) -> str:
+    fence, padding = _fence(text, 1), " " if "`" in text else ""
+    return f"{fence}{padding}{text}{padding}{fence}" if text else ""
 
 
 def _fence(text: str, shortest: int) -> str:
@@ -92,11 +95,16 @@ def _fence(text: str, shortest: int) -> str:
 
 
 def _escaped(text: str) -> str:
-    r"""Text that makes no markup, link or mention, and still reads well unrendered.
+    r"""Text that makes no markup but code, no link and no mention, and still reads well unrendered.
 
-    >>> print(_escaped("test_loss <b> *x* _y_"))
-    test_loss &lt;b> \*x\* \_y\_
+    >>> print(_escaped("test_loss <b> *x* _y_ `a*b`"))
+    test_loss &lt;b> \*x\* \_y\_ `a*b`
     """
-    text = one_line(text).replace("&", "&amp;").replace("<", "&lt;")
+    parts = CODE.split(one_line(text, 1000))
+    return "".join(f"`{part}`" if place % 2 else _plain(part) for place, part in enumerate(parts))
+
+
+def _plain(text: str) -> str:
+    text = text.replace("&", "&amp;").replace("<", "&lt;")
     text = re.sub(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])|^[-+>=]|(?<=^\d)[.)]", r"\\\g<0>", text)
     return re.sub(r"@|:(?=//)|www(?=\.)", "\\g<0>\u2060", text)

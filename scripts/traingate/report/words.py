@@ -4,9 +4,18 @@ import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-_COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+from traingate.records.text import without_codes
+
+CODE = re.compile(r"`([^`\n]+)`")
 # What XML forbids, what a terminal would obey, and what reorders the text around it.
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+class BuildName(str):
+    """The page makes a link of it."""
+
+
+Phrase = tuple[str, ...]
 
 
 def printable(text: str) -> str:
@@ -14,7 +23,7 @@ def printable(text: str) -> str:
     >>> printable("\x1b[31mred\x1b[0m\r\nbell\x07")
     'red\nbell�'
     """
-    text = _COLOURS.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
+    text = without_codes(text).replace("\r\n", "\n").replace("\r", "\n")
     return _UNPRINTABLE.sub("\ufffd", text)
 
 
@@ -28,6 +37,12 @@ def one_line(text: str, limit: int = 400) -> str:
 
 def clip(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def first_lines(text: str, count: int, width: int = 300) -> str:
+    lines = [clip(line, width) for line in printable(text).strip("\n").split("\n")]
+    rest = [f"and {counted(len(lines) - count, 'more line')} in summary.json"] if lines[count:] else []
+    return "\n".join(lines[:count] + rest)
 
 
 def last_lines(text: str, count: int, width: int = 300) -> str:
@@ -59,6 +74,16 @@ def number(value: float | None) -> str:
     if value is None:
         return "not finite"
     return f"{value:.0f}" if 1e6 <= abs(value) < 1e12 else f"{value:.6g}"
+
+
+def movement(before: float, after: float) -> str:
+    """
+    >>> movement(10, 12), movement(0, 2)
+    ('up 20%', 'from 0 to 2')
+    """
+    if before and 0.01 <= abs(relative := (after - before) / abs(before)) < 10:
+        return f"{'up' if relative > 0 else 'down'} {abs(relative):.0%}"
+    return f"from {number(before)} to {number(after)}"
 
 
 def share(used: float) -> str:

@@ -6,6 +6,7 @@ import shlex
 from traingate.records.plan import Plan, PlannedSuite
 
 DEFAULT_TIER = "quick"
+_USUAL_FOLDERS = {"results": "results", "archive_dir": "archive"}
 
 
 def rerun_command(plan: Plan, suite: PlannedSuite, case_ids: list[str]) -> str:
@@ -18,8 +19,8 @@ def rerun_command(plan: Plan, suite: PlannedSuite, case_ids: list[str]) -> str:
             "--site",
             as_typed(settings["site"]) if os.path.isabs(settings["site"]) else settings["site"],
         ]
-    if (archive := as_typed(settings["archive_dir"])) != "archive":  # A `history` check reads it.
-        words += ["--archive-dir", archive]
+    for setting, path in unusual_folders(plan).items():
+        words += ["--" + setting.replace("_", "-"), path]
     for key, value in settings["set"].items():
         if key not in suite["unused_overrides"]:
             words += ["--set", f"{key}={value}"]
@@ -28,6 +29,11 @@ def rerun_command(plan: Plan, suite: PlannedSuite, case_ids: list[str]) -> str:
     if profile := plan.get("profile"):
         words += ["--profile", profile]
     return shlex.join([*words, "--", *settings["trainer_args"]] if settings["trainer_args"] else words)
+
+
+def unusual_folders(plan: Plan) -> dict[str, str]:
+    folders = {setting: as_typed(plan["settings"][setting]) for setting in _USUAL_FOLDERS}
+    return {setting: path for setting, path in folders.items() if path != _USUAL_FOLDERS[setting]}
 
 
 def as_typed(path: str) -> str:

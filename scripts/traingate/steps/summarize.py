@@ -4,15 +4,16 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from traingate.archive.history import add_history
+from traingate.archive.matching import left_out
 from traingate.archive.reading import upgrade
 from traingate.archive.store import archive_build
 from traingate.checks.hints import add_hints
 from traingate.checks.status import build_verdict
 from traingate.records.plan import Plan
-from traingate.records.summary import SuiteResult, Summary
-from traingate.steps.rerun import as_typed
+from traingate.records.summary import Place, SuiteResult, Summary
+from traingate.report.findings import count_states
+from traingate.steps.rerun import unusual_folders
 
-_USUAL_FOLDERS = {"results": "results", "archive_dir": "archive"}
 _PACKAGES = (
     "traingate",
     "snakemake",
@@ -29,10 +30,10 @@ _PACKAGES = (
 def summary_of(plan: Plan, suites: list[SuiteResult], stopped: str = "") -> Summary:
     """`stopped` says why the build is incomplete, if it is."""
     verdict, reason = build_verdict(suites, stopped)
-    folders = {key: as_typed(plan["settings"][key]) for key in _USUAL_FOLDERS}
-    flags = {key: path for key, path in folders.items() if path != _USUAL_FOLDERS[key]}
+    flags = unusual_folders(plan)
     if profile := plan.get("profile"):
         flags["profile"] = profile
+    neighbours = [report.parent.name for report in Path(plan["folder"]).parent.glob("*/report.html")]
     return Summary(
         build=plan["build"],
         verdict=verdict,
@@ -49,14 +50,20 @@ def summary_of(plan: Plan, suites: list[SuiteResult], stopped: str = "") -> Summ
         packages={},
         not_archived="",
         flags=flags,
+        counts=dict(count_states(suites)),
+        partial=any(map(left_out, suites)),
+        place=Place(folder=plan["folder"], neighbours=neighbours),
         suites=suites,
     )
 
 
 def archive(plan: Plan, suites: list[SuiteResult], stopped: str = "") -> Summary:
     add_hints(suites)
+    unused = {suite["name"]: suite["unused_overrides"] for suite in plan["suites"]}
     for suite in suites:
         upgrade(suite)
+        given = plan["settings"]["set"]
+        suite["overrides"] = {key: str(given[key]) for key in given if key not in unused[suite["name"]]}
     summary = summary_of(plan, suites, stopped)
     summary["packages"] = _packages(plan)
     add_history(summary, Path(plan["settings"]["archive_dir"]))

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 from traingate.archive.news import check_outcome
 from traingate.errors import UserError
 from traingate.records.summary import Params, Summary, describe
+from traingate.report.advice import CASE_AS_CHECK
 
 Outcome = Literal["good", "bad", "skip"]
 
@@ -41,7 +42,7 @@ def cheapest_failure(build: Summary, suite_name: str | None, check_name: str | N
             if c["status"] in ("crashed", "timeout")
         ]
         for news, target in failures:
-            if suite_name in (None, target.suite) and check_name in (None, target.check):
+            if suite_name in (None, target.suite) and check_name in (None, target.check or CASE_AS_CHECK):
                 cost = sum(cases[i]["ranks"] * (cases[i]["seconds"] or 1) for i in target.cases)
                 ranked.append(((news == "flaky", news == "still failing", cost), target))
     if not ranked:
