@@ -2,7 +2,7 @@
 
 usage: history_replay.py [SERIES [SEED]]
 
-Exits with 1 if more than 5% of the change-free Gaussian series ever fail a build.
+Exits with 1 if more than 5% of the change-free Gaussian or heavy-tailed series ever fail a build.
 """
 
 import sys
@@ -42,9 +42,9 @@ def main(count=1000, seed=0):
     missed = False
     for name, (noise, better) in quiet.items():
         share = np.mean(["fail" in verdicts(100 + noise(), better) for _ in range(count)])
-        missed |= name.startswith("Gaussian") and share > 0.05
+        missed |= not name.startswith("autocorrelated") and share > 0.05
         print(f"no change, {name}: {share:.1%} of {count} series failed a build", flush=True)
-    for sigmas in (2, 3, 5, 10):
+    for sigmas in (2, 3, 5, 10, 15):
         failed = []
         for _ in range(count // 4):
             runs = 100 + rng.normal(size=(WEEKS, 1))

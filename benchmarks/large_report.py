@@ -44,7 +44,7 @@ def write_all(build):
 
 
 def index_seconds(builds):
-    build = made_up(720, "pass")
+    build = {"counts": {"ok": 720, "pass": 720}, "partial": False} | made_up(720, "pass")
     with tempfile.TemporaryDirectory() as scratch:
         results = Path(scratch)
         write_json(results / "0" / "summary.json", build)

@@ -34,7 +34,7 @@ def made_up(number):
         case["commands"] = [["/opt/trainer/bin/train", *(f"--option_{n}=value" for n in range(8))]]
         check.update(value=case["values"]["loss"], message="100.1, against 100 ± 1 in 52 earlier builds")
         if number and not case["params"]["batch"]:
-            check.update(verdict="fail", since="b1")
+            check.update(verdict="fail", since="b1", last_good="b0")
     return build(number, own, verdict="fail" if number else "pass")
 
 
@@ -57,7 +57,7 @@ def measure(archive, number):
         start = time.process_time()
         work()
         seconds[name] = round(time.process_time() - start, 2)
-    assert (summary["suites"][0]["checks"][0]["since"], summary["history"]["last_good"]) == ("b1", "b0")
+    assert [summary["suites"][0]["checks"][0][key] for key in ("since", "last_good")] == ["b1", "b0"]
     print(
         json.dumps({"CPU seconds": seconds, "MB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024})
     )

@@ -55,6 +55,17 @@ def test_derived_values_explain_what_axes_cannot():
     assert "uneven true" in words
 
 
+def test_a_remainder_that_fits_by_chance_is_no_pattern():
+    def numbers(procs, **_):
+        return {"epoch_steps": 20, "num_ranks": procs}
+
+    assert diagnosed(lambda **_: False, numbers, lambda procs, **_: procs == 3) == (
+        {"procs": [3]},
+        "all 6 broken cases have procs 3",
+    )
+    assert "divide" not in diagnosed(lambda procs, batch, **_: (procs, batch) == (3, 64), numbers)[1]
+
+
 def test_a_derived_number_is_told_only_in_words():
     def score(batch, procs, **_):
         return 80 if (batch == 60) == (procs > 2) else 97

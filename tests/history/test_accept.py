@@ -140,7 +140,7 @@ def test_a_shared_row_stays_for_other_sites_and_passing_cases(tmp_path):
     table = tmp_path / "t.csv"
     table.write_text("# nightly\nloss,time\n5,1\n")
     accept(expected(table, {"": 2.0}, {"n": [1, 2]}, verdict=lambda p: ["pass", "fail"][p["n"] - 1]), "=1+1")
-    assert table.read_text() == "# nightly\nloss,time,site,n,reason\n5,1,,,\n2,,local,2,'=1+1 (build b0)\n"
+    assert table.read_text() == "# nightly\nloss,time,site,n,reason\n5,1,,,\n2,1,local,2,'=1+1 (build b0)\n"
 
 
 def test_a_spreadsheets_file_keeps_its_form(tmp_path):

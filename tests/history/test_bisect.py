@@ -122,3 +122,19 @@ def test_the_cheapest_new_failure_is_followed():
 def test_only_the_same_symptom_is_bad(failure, later, expected):
     target = cheapest_failure(build(0, suite(**failure)), None, None)
     assert outcome(target, build(1, suite(**later)))[0] == expected
+
+
+def test_a_crash_can_be_chosen_beside_a_cheaper_failure():
+    own = suite(axes={"n": [1, 2]}, verdict="fail", status=lambda p: ["ok", "crashed"][p["n"] - 1])
+    assert [cheapest_failure(build(0, own), "s", name).symptom for name in ("c", "run")] == [
+        "fail",
+        "crashed",
+    ]
+
+
+@pytest.mark.parametrize(("value", "expected"), [(107.0, "bad"), (103.0, "skip")])
+def test_a_suspect_run_at_the_known_bad_level_is_bad(value, expected):
+    failed, later = suite(kind="history", verdict="fail"), suite(kind="history", value=value)
+    failed["checks"][0]["shift"] = {"before": 100.0, "after": 108.0, "builds": 3}
+    later["checks"][0]["shift"] = {"before": 100.0, "after": value, "builds": 1}
+    assert outcome(cheapest_failure(build(0, failed), None, None), build(1, later))[0] == expected

@@ -31,9 +31,9 @@ def test_news_and_trends(archive):
         ("crashed", "error"),
         ("bad", "fail"),
     ]
-    assert history["last_good"] == "good"
+    assert parity["last_good"] == "good"
     assert (parity["name"], parity["news"], parity["since"]) == ("parity_loss", "still failing", "bad")
-    assert history["trends"][0]["values"] == [10, 10, 10, None, 20, 20]
+    assert [10, 10, 10, None, 20, 20] in [trend["values"] for trend in history["trends"]]
 
 
 def test_imported_and_accepted_values(archive):

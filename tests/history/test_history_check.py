@@ -39,11 +39,11 @@ def test_no_finite_value_is_an_error(now):
     ("better", "verdicts"), [("lower", "pass fail"), ("higher", "fail pass"), ("neither", "fail fail")]
 )
 def test_only_a_change_for_the_worse_fails(better, verdicts):
-    assert [judge(NOISY, now, better=better)[0] for now in (90, 110)] == verdicts.split()
+    assert [judge(NOISY, now, better=better)[0] for now in (85, 115)] == verdicts.split()
 
 
 def test_a_weak_change_is_a_suspect_that_repeats_or_builds_confirm():
-    verdict, _, (warning,) = judge(NOISY, 102.9)
+    verdict, _, (warning,), _ = judge(NOISY, 102.9)
     assert verdict == "pass"
     assert warning.startswith("suspect: went from 99.9")
     assert "all 3 repeats confirm" in judge(NOISY, 102.4, 102.5, 103.9)[1]
@@ -90,9 +90,27 @@ def test_any_numbers_get_a_verdict_and_higher_mirrors_lower(values):
     assert judge([-value for value in past], -now, better="higher", min_builds=3)[0] == verdict
 
 
-def test_a_year_of_noise_rarely_fails():
-    years = 100 + np.random.default_rng(0).normal(size=(30, 52))
+@pytest.mark.parametrize("freedom", [3, 1000], ids=["heavy tails", "Gaussian"])
+def test_a_year_of_noise_rarely_fails(freedom):
+    years = 100 + np.random.default_rng(0).standard_t(freedom, size=(20, 52))
     assert sum("fail" in replay([], year.tolist()) for year in years) <= 2
+
+
+def test_a_lone_slow_build_warns_unless_a_tolerance_says_that_it_matters():
+    assert judge(NOISY, 106).warnings
+    assert replay(NOISY, [106, 100, 106, 106]) == ["pass", "pass", "pass", "fail"]
+    assert judge(NOISY, 106, rel_tol=0.05).verdict == "fail"
+
+
+@pytest.mark.parametrize("builds", [1, 2, 3, 4, 9])
+def test_a_failure_gives_the_start_and_size_of_its_shift(builds):
+    *past, now = NOISY[:8] + [value + 30 for value in NOISY[8 : 8 + builds]]
+    shift = judge(past, now).shift
+    assert shift == {
+        "before": pytest.approx(100, abs=1),
+        "after": pytest.approx(130, abs=1),
+        "builds": builds,
+    }
 
 
 def settings(**keys):

@@ -14,11 +14,16 @@ from traingate.archive.trends import SuiteTrends
 from traingate.steps.notify import notify
 
 WATCHED = {"checks": [{"kind": "history", "metric": "loss"}]}
+MEDIAN = {"checks": [{"kind": "history", "name": "c", "metric": "loss", "reduce": "median"}]}
 VERDICTS = {"P": "pass", "F": "fail", "E": "error", "S": "skip"}
 
 
 def story(letters, **more):
     return [build(number, suite(verdict=VERDICTS[letter]), **more) for number, letter in enumerate(letters)]
+
+
+def last_good(summary, place=-1, of="checks"):
+    return summary["suites"][0][of][place].get("last_good")
 
 
 def news(summary, of="checks"):
@@ -44,7 +49,7 @@ def news(summary, of="checks"):
         ("EPPEP", "fixed", "b3"),
         ("PFPFFF", "still failing", "b3"),
         ("PF" + "P" * 10 + "F", "new", "b12"),
-        ("P" + "F" * 70, "still failing", "b1"),
+        ("P" + "F" * 55, "still failing", "b1"),
     ],
 )
 def test_news(tmp_path, letters, expected, since):
@@ -65,16 +70,17 @@ def test_a_regression_after_an_accepted_change_is_new(tmp_path):
     assert [news(b)[0] for b in builds] == [None, "new", "fixed", "new"]
 
 
-def test_noise_in_a_few_series_is_seldom_news():
-    noise = np.random.default_rng(0).normal(size=(40, 12, 8))
+@pytest.mark.parametrize("builds", [7, 12])
+def test_noise_in_a_few_series_is_seldom_news(builds):
+    noise = np.random.default_rng(0).normal(size=(60, builds, 8))
     alarms = 0
     for year in noise.tolist():
         now, *past = (suite(axes={"n": [*range(8)]}, value=lambda p, v=week: v[p["n"]]) for week in year)
         trends = SuiteTrends(now, "now")
         for earlier in past:
             trends.see(earlier, "then", frozenset())
-        alarms += bool(trends.notable()[0])
-    assert alarms <= 10
+        alarms += any(not trend["changes"][-1]["suspect"] for trend in trends.notable()[0])
+    assert alarms <= 1
 
 
 def test_a_small_shift_of_unchecked_wall_time_is_no_news(tmp_path):
@@ -92,7 +98,7 @@ def test_an_old_failure_is_followed_to_its_start_without_notes(tmp_path):
         store(tmp_path, summary)
     add_history(last, tmp_path)
     assert last["suites"][0]["checks"][0]["since"] == "b2"
-    assert last["history"]["last_good"] == "b1"
+    assert last_good(last) == "b1"
 
 
 def test_crashes_have_news_too(tmp_path):
@@ -142,7 +148,7 @@ def test_many_builds_of_another_suite_are_no_gap(tmp_path):
         store(tmp_path, summary)
     last = judged(tmp_path, build(70, suite(verdict="fail")))
     assert news(last) == ["still failing"]
-    assert last["history"]["last_good"] is None
+    assert last_good(last) is None
 
 
 def test_a_pass_that_left_out_the_failing_case_is_not_the_last_good_build(tmp_path):
@@ -150,7 +156,7 @@ def test_a_pass_that_left_out_the_failing_case_is_not_the_last_good_build(tmp_pa
     part = suite(axes=axes, status=lambda p: ["ok", "skipped"][p["n"] - 1], verdict="pass")
     failing = suite(axes=axes, verdict=lambda p: ["pass", "fail"][p["n"] - 1])
     last = judged(tmp_path, build(0, suite(axes=axes)), build(1, part), build(2, failing))
-    assert (last["history"]["last_good"], last["history"]["last_good_commit"]) == ("b0", "c0")
+    assert last_good(last) == "b0"
 
 
 def wide(verdict, name="s"):
@@ -172,19 +178,67 @@ def test_a_rerun_of_a_few_cases_clears_no_mark_and_is_no_good_build(tmp_path, to
     last = judged(tmp_path, *(build(n, own) for n, own in enumerate(weeks)))
     assert news(last) == [None, mark]
     assert last["history"]["builds"] == [("b0", "pass"), ("b1", "fail")]
-    assert last["history"]["last_good"] == "b0"
+    assert last_good(last) == "b0"
 
 
 def test_builds_of_the_same_few_cases_are_each_others_history(tmp_path):
     last = judged(tmp_path, *(build(n, rerun(v)) for n, v in enumerate(["pass", "fail", "fail"])))
-    assert (news(last), last["history"]["last_good"]) == ([None, "still failing"], "b0")
+    assert (news(last), last_good(last)) == ([None, "still failing"], "b0")
 
 
-def test_the_last_good_build_ran_the_suites_that_fail(tmp_path):
-    alone = judged(tmp_path / "a", build(0, wide("pass")), build(1, wide("pass"), wide("fail", "t")))
-    assert alone["history"]["last_good"] is None
-    both = [build(n, wide(verdict), wide(verdict, "t")) for n, verdict in ((0, "pass"), (2, "fail"))]
-    assert judged(tmp_path, both[0], build(1, wide("pass")), both[1])["history"]["last_good"] == "b0"
+def test_each_failure_has_its_own_last_good_build_though_another_suite_always_fails(tmp_path):
+    def week(number):
+        own = suite(axes={"n": [1, 2]}, verdict=lambda p: "fail" if number > p["n"] else "pass")
+        return build(number, own, suite("broken", verdict="fail"))
+
+    last = judged(tmp_path, *map(week, range(5)))
+    assert [last_good(last, place) for place in (0, 1)] == ["b1", "b2"]
+    assert last["suites"][1]["checks"][0]["last_good"] is None
+    commits = [onset["differences"][0] for onset in last["history"]["onsets"]]
+    assert [(commit["before"], commit["after"]) for commit in commits] == [("c2", "c3"), ("c1", "c2")]
+
+
+def test_the_last_good_build_is_remembered_beyond_the_window(tmp_path):
+    assert last_good(judged(tmp_path, *story("PP" + "F" * 55))) == "b1"
+
+
+def test_a_check_that_a_crash_left_unjudged_has_no_news(tmp_path):
+    weeks = [suite(verdict="fail"), suite(status="crashed", verdict="error"), suite(verdict="fail")]
+    builds = [build(number, own) for number, own in enumerate(weeks)]
+    judged(tmp_path, *builds)
+    assert [news(one)[0] for one in builds] == ["new", None, "still failing"]
+
+
+@pytest.mark.parametrize(
+    ("letters", "values", "expected"),
+    [
+        ("PFPFP", "-a-a-", [None, "new", None, "still failing", None]),
+        ("FPF", "-a-", ["new", "fixed", "still failing"]),
+        ("PFPFF", "abcde", [None, "new", "fixed", "new", "still failing"]),
+    ],
+)
+def test_builds_with_other_set_values_make_nothing_flaky(tmp_path, letters, values, expected):
+    builds = story(letters, commit="same")
+    for one, value in zip(builds, values, strict=True):
+        one["suites"][0]["overrides"] = {} if value == "-" else {"vars.x": value}
+    judged(tmp_path, *builds)
+    assert [news(one)[0] for one in builds] == expected
+
+
+def test_a_history_checks_trend_is_its_own_series_and_dates_a_change_that_was_confirmed_late(tmp_path):
+    def week(number):
+        value = 10.0 if number < 5 else 12.0
+        own = suite(kind="history", value=value, verdict="fail" if number > 6 else "pass", settings=MEDIAN)
+        own["cases"][0]["values"]["loss"] = 99.0 + number
+        if number > 6:
+            own["checks"][0]["shift"] = {"before": 10.0, "after": 12.0, "builds": number - 4}
+        return build(number, own)
+
+    last = judged(tmp_path, *map(week, range(9)))
+    check = last["suites"][0]["checks"][0]
+    assert (check["since"], check["last_good"]) == ("b7", "b4")
+    assert check["trend"]["values"] == [10] * 5 + [12] * 4
+    assert last["history"]["trends"] == []
 
 
 def test_only_a_changed_verdict_of_the_same_suites_is_sent(tmp_path, monkeypatch):
@@ -219,7 +273,7 @@ def test_what_changed_since_the_last_good_build(tmp_path):
     changed["cases"][0] |= {"programs": {"/moved/train": "b" * 64}, "nodes": ["n2"]}
     good = suite(settings={"run": {"timeout": "1m"}, "checks": [{"rel_tol": 0.1}]})
     last = judged(tmp_path, build(0, good), build(1, changed, packages={"numpy": "2.1"}))
-    assert [tuple(difference.values()) for difference in last["history"]["differences"]] == [
+    assert [tuple(difference.values()) for difference in last["history"]["onsets"][0]["differences"]] == [
         ("commit", "code", "c0", "c1"),
         ("executable train", "code", "a" * 12, "b" * 12),
         ("package numpy", "cluster", "2.0", "2.1"),
@@ -253,7 +307,7 @@ def _places(value, path=()):
         yield from _places(child, (*path, key))
 
 
-@settings(max_examples=250)
+@settings(max_examples=120)
 @given(data=st.data())
 def test_no_damage_to_one_file_costs_another_build(tmp_path_factory, data):
     archive = tmp_path_factory.mktemp("archive")

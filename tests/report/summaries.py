@@ -99,13 +99,12 @@ def summary(*suites, **fields):
 
 def history(*sides, **fields):
     names = {"code": "commit", "cluster": "nodes", "suite": "io: run.timeout"}
+    changes = [{"what": names[side], "side": side, "before": "a" * 40, "after": "b" * 40} for side in sides]
     return {
         "builds": [("b6", "pass"), ("b7", "pass"), ("b8", "fail")],
         "previous": "fail",
-        "last_good": "b7",
-        "last_good_commit": ("a" if "code" in sides else "b") * 40,
-        "differences": [
-            {"what": names[side], "side": side, "before": "a" * 40, "after": "b" * 40} for side in sides
+        "onsets": [
+            {"suite": "io", "good": "b7", "bad": "b8", "has_commits": "code" in sides, "differences": changes}
         ],
         "trends": [],
         "problems": [],
@@ -114,6 +113,9 @@ def history(*sides, **fields):
 
 def matrix(**axes):
     return [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
+
+
+OLD = {"news": "still failing", "since": "b8", "last_good": "b7"}
 
 
 def one_check(verdict, status="ok", **fields):
@@ -150,18 +152,22 @@ def hostile():
     texts |= {"logs": ["javascript:alert(3)"], "folder": "javascript:alert(4)", "nodes": [text]}
     texts |= {"values": {text: 1.0}, "derived": {text: text}, "programs": {text: text}}
     good, bad = case({text: text, "n": 1}, **texts), case({text: text, "n": 2}, "crashed", **texts)
-    words = dict.fromkeys(("name", "metric", "message", "hint", "rerun", "since"), text)
+    words = dict.fromkeys(
+        ("name", "metric", "message", "hint", "rerun", "since", "last_good", "advice"), text
+    )
+    grid = {"rows": [text], "steps": [1], "used": [[2.0]]}
+    located = {"phase": text, "tensors": [text + "."], "effects": [text], "grid": grid}
     checks = [
         check(good, "fail", **words, warnings=[text], news="still failing", curve=curve(), first_step=25),
+        check(good, "fail", **words, **located, trend=trend(builds=[text] * 20)),
         check(good, "skip", **words, known=text),
     ]
     lines = {text: [{"case": good["id"], "steps": [0, 1, 2], "values": [3.0, None, 1.0]}]}
     about = dict.fromkeys(("name", "description", "file", "reason", "diagnosis"), text)
+    change = {"what": text, "side": "code", "before": text, "after": text}
     past = history(
         builds=[(text, "pass")],
-        last_good=text,
-        last_good_commit=text,
-        differences=[{"what": text, "side": "code", "before": text, "after": text}],
+        onsets=[{"suite": text, "good": text, "bad": text, "has_commits": True, "differences": [change]}],
         trends=[trend(changed, suite=text, metric=text, builds=[text] * 20) for changed in (True, False)],
         problems=[text],
     )
@@ -172,4 +178,5 @@ def hostile():
         | {"link": "javascript:alert(5)"},
         packages={text: text},
         history=past,
+        place={"folder": text, "neighbours": [text]},
     )

@@ -9,10 +9,12 @@ from pathlib import Path
 import pytest
 from markdown_it import MarkdownIt
 
-from report.summaries import case, check, history, hostile, one_check, suite, summary, trend
-from traingate.report.advice import likely_cause, next_steps
-from traingate.report.findings import count_states, group_findings
-from traingate.report.overview import news
+from report.summaries import OLD, case, check, history, hostile, one_check, suite, summary, trend
+from traingate.report.accounts import account_of
+from traingate.report.advice import last_step, likely_cause
+from traingate.report.incidents import find_incidents
+from traingate.report.junit import junit_xml
+from traingate.report.notes import notes_of
 from traingate.report.page import render_report
 from traingate.report.terminal import print_verdict
 from traingate.report.text import markdown_summary, short_summary
@@ -34,6 +36,7 @@ def page_text(build):
 @pytest.fixture(params=["page", "terminal", "markdown", "short"])
 def output(request, terminal):
     write = {"page": page_text, "terminal": terminal, "markdown": markdown_summary, "short": short_summary}
+    write["junit"] = junit_xml
     return lambda build: write[request.param](build).lower()
 
 
@@ -82,40 +85,93 @@ def test_a_hint_is_marked_as_a_guess(output):
     )
 
 
-def test_news_tells_new_from_old():
-    cases = [case({"n": n}) for n in range(4)]
-    checks = [
-        check(cases[0], "fail", news="still failing", since="b8", name="old"),
-        check(cases[1], "fail", news="still failing", since="b2", name="old"),
-        check(cases[2], "fail", news="new", name="fresh"),
-        check(cases[3], "pass", news="fixed", name="mended"),
-    ]
-    build = summary(suite(cases, checks), history=history(trends=[trend(), trend(changed=False)]))
-    assert [(note.kind, note.text) for note in news(build)] == [
-        ("new", "io/fresh"),
-        ("still failing", "io/old (2 checks), since b2"),
-        ("fixed", "io/mended"),
+@pytest.mark.parametrize("end", ["failed: bounds_loss: loss is 0.75", "crashed: rank 1 ended"])
+def test_a_pass_after_a_rerun_says_that_an_earlier_attempt_failed(output, end):
+    text = output(summary(suite([case(earlier=[end])])))
+    assert "passed, after an earlier attempt failed" in text
+    assert end.rpartition(": ")[2] in text
+
+
+@pytest.mark.parametrize("output", ["page", "terminal", "markdown"], indirect=True)
+def test_every_gap_and_a_cases_warning_are_told_on_a_pass(output):
+    gaps = ["the reference: batch normalisation depends on the split", "epochs: only one ran"]
+    text = output(summary(suite([case(warnings=["grad_norm is infinite"])], not_covered=gaps)))
+    assert all(words in text for words in (*gaps, "grad_norm is infinite"))
+
+
+LOCATED = {
+    "message": "the gradient of norm.weight is not averaged over the ranks; the other 18 are",
+    "first_step": 1,
+    "phase": "reduction",
+    "tensors": ["norm.weight", "head.bias"],
+    "effects": ["the weights drift apart"],
+    "advice": "is it left out of the exchange?",
+}
+
+
+@pytest.mark.parametrize("output", ["page", "terminal", "markdown", "junit"], indirect=True)
+def test_a_located_fault_gives_its_update_phase_tensors_effects_and_advice(output):
+    text = output(one_check("fail", **LOCATED))
+    for words in (f"update 1, reduction: {LOCATED['message']}", "head.bias", "drift apart", "the exchange?"):
+        assert words in text
+
+
+def test_a_located_fault_is_the_terminals_first_line(terminal):
+    first = terminal(one_check("fail", **LOCATED)).strip().splitlines()[0]
+    assert first == f"FAIL  update 1, reduction: {LOCATED['message']}"
+
+
+@pytest.mark.parametrize("output", ["page", "terminal", "markdown", "junit"], indirect=True)
+@pytest.mark.parametrize("teller", ["case", "fail", "error"])
+def test_a_hang_keeps_the_lines_of_its_stacks(output, teller):
+    stacks = "rank 1 waits alone\nrank 1:\n  train.py:7 in save\nranks 0, 2:\n  train.py:9 in step"
+    hung = case(status="timeout", reason=stacks if teller == "case" else "silent for 60 s")
+    told = check(hung, "error") if teller == "case" else check(hung, teller, message=stacks)
+    build = summary(suite([hung], [told]))
+    assert re.search(r"rank 1:\n +train.py:7 in save\n *ranks 0, 2:", output(build))
+    assert len(find_incidents(build)) == 1
+
+
+def test_notes_tell_recoveries_and_only_sure_shifts():
+    ran = case()
+    checks = [check(ran, news="fixed", name="mended"), check(ran, news="flaky", name="moody")]
+    unsure = trend(metric="memory", changes=[{"index": 14, "before": 1, "after": 2, "suspect": True}])
+    build = summary(suite([ran], checks), history=history(trends=[trend(), trend(changed=False), unsure]))
+    assert [(note.kind, "".join(note.text)) for note in notes_of(build)] == [
+        ("fixed", "io/mended (1 check)"),
+        ("flaky", "io/moody (1 check), though it passed this time"),
         ("shifted", "io/run_time up 20% in b14"),
     ]
-    assert [group.name for group in group_findings(build["suites"])] == ["fresh", "old"]
+
+
+def old(verdict, *sides, **fields):
+    return one_check(verdict, **OLD, **fields) | {"history": history(*sides)}
 
 
 @pytest.mark.parametrize(
     ("build", "suspect"),
     [
-        (one_check("pass"), None),
-        (one_check("error", "lost") | {"complete": False}, None),
+        (one_check("error", "lost") | {"complete": False}, ""),
         (one_check("error", "lost") | {"history": history("code")}, "The cluster"),
-        (one_check("fail"), "Cannot tell yet"),
-        (one_check("fail") | {"history": history()}, "Cannot tell"),
-        (one_check("fail") | {"history": history("code")}, "Probably the code"),
-        (one_check("error", "crashed") | {"history": history("cluster")}, "Probably the cluster"),
-        (one_check("fail") | {"history": history("code", "cluster")}, "The code or the cluster"),
+        (one_check("fail"), ""),
+        (old("fail"), "Cannot tell"),
+        (old("fail", "code"), "Probably the code"),
+        (summary(suite([case(status="crashed", **OLD)]), history=history("cluster")), "Probably the cluster"),
+        (old("fail", "code", "cluster"), "The code or the cluster"),
     ],
 )
 def test_code_or_cluster(build, suspect):
-    cause = likely_cause(build, count_states(build["suites"]))
-    assert (cause and cause.suspect) == suspect
+    (incident,) = find_incidents(build)
+    assert re.split("[.:]", likely_cause(build, incident))[0] == suspect
+
+
+def commands(build):
+    incidents = find_incidents(build)
+    steps = [step for incident in incidents for step in account_of(build, incident).steps]
+    return [step.command for step in (*steps, last_step(build, incidents)) if step]
+
+
+STORED = {"against": "stored", "measured": {"": 1.0}}
 
 
 @pytest.mark.parametrize(
@@ -124,43 +180,38 @@ def test_code_or_cluster(build, suspect):
         (one_check("pass"), []),
         (one_check("skip", known="bad driver"), []),
         (one_check("error", "lost") | {"history": history("code")}, ["run"]),
-        (one_check("fail") | {"history": history("code")}, ["run", "bisect", "run"]),
-        (one_check("fail") | {"history": history("cluster")}, ["run", "compare", "run"]),
-        (one_check("fail", kind="expected"), ["run", "accept", "run"]),
-        (one_check("error", kind="expected", measured={"": 1.0}), ["run", "accept", "run"]),
-        (one_check("error", kind="expected"), ["run", "run"]),
-        (one_check("fail", kind="expected") | {"not_archived": "not this user"}, ["run", "run"]),
+        (old("fail", "code"), ["run", "bisect", "run"]),
+        (old("fail", "cluster"), ["run", "compare", "run"]),
+        (one_check("fail", **OLD | {"news": "flaky"}) | {"history": history("code")}, ["run", "run"]),
+        (one_check("fail", **STORED), ["run", "accept", "run"]),
+        (one_check("error", **STORED), ["run", "accept", "run"]),
+        (one_check("error", against="stored"), ["run", "run"]),
+        (one_check("fail", **STORED) | {"not_archived": "not this user"}, ["run", "run"]),
     ],
 )
 def test_next_steps_fit_the_failure(build, subcommands):
-    assert [
-        step.command.split()[1] for step in next_steps(build, group_findings(build["suites"]))
-    ] == subcommands
+    assert [command.split()[1] for command in commands(build)] == subcommands
 
 
 def test_suggested_commands_parse_and_name_the_builds_own_folders():
-    build = one_check("fail", kind="expected") | {"flags": {"results": "my builds", "archive_dir": "/a"}}
-    steps = [
-        step
-        for side in ("code", "cluster")
-        for step in next_steps(build | {"history": history(side)}, group_findings(build["suites"]))[1:]
-    ]
-    for step in steps:
-        _, name, *words = shlex.split(step.command)
+    flags = {"flags": {"results": "my builds", "archive_dir": "/a"}}
+    offered = [c for side in ("code", "cluster") for c in commands(old("fail", side, **STORED) | flags)[1:]]
+    for command in offered:
+        _, name, *words = shlex.split(command)
         module = importlib.import_module(f"traingate.cli.{name}_command")
         parser = argparse.ArgumentParser()
         module.add_arguments(parser)
         arguments = getattr(module, "parse", argparse.ArgumentParser.parse_args)(parser, words)
         assert str(arguments.archive_dir) == "/a"
         assert name not in ("run", "bisect") or str(arguments.results) == "my builds"
-    assert {step.command.split()[1] for step in steps} == {"run", "bisect", "compare", "accept"}
+    assert {command.split()[1] for command in offered} == {"run", "bisect", "compare", "accept"}
 
 
 def test_the_terminal_keeps_commands_whole_and_ends_with_the_verdict(terminal):
     command = "traingate run " + "--set a=[b] " * 30 + "--only 2"
     lines = terminal(one_check("fail", rerun=command)).splitlines()
-    assert f"  {command}" in lines
-    assert "    | last words of 2" in lines
+    assert f"    {command}" in lines
+    assert "    | last words of 2" in terminal(one_check("error", "crashed")).splitlines()
     assert lines[-2].startswith("FAILED: build b9")
     assert lines[-1] == "Report: results/b9/report.html"
 
@@ -206,16 +257,11 @@ def test_a_case_that_a_resume_trained_again_was_not_retried(output):
 
 
 def test_accept_is_offered_only_where_it_would_work():
-    def offered(*suites, **more):
-        steps = next_steps(summary(*suites, **more), group_findings(suites))
-        return [step.command for step in steps if " accept " in step.command]
-
     ran = case({"n": 1})
-    whole = suite([ran], [check(ran, "fail", kind="expected")])
-    half = suite([ran, case({"n": 2}, "lost")], whole["checks"], name="half")
-    assert offered(whole, not_exported=["io.txt got no line"]) == ["traingate accept b9 --reason WHY"]
-    assert offered(half) == []
-    assert offered(half, whole) == ["traingate accept b9 --suite io --reason WHY"]
+    whole = suite([ran], [check(ran, "fail", **STORED)])
+    half = suite([case({"n": 1}), case({"n": 2}, "lost")], whole["checks"], name="half")
+    offered = [command for command in commands(summary(half, whole)) if " accept " in command]
+    assert offered == ["traingate accept b9 --suite io --check bounds_loss --reason WHY"]
 
 
 def test_a_missing_export_line_is_not_called_a_missing_build(output):

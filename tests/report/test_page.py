@@ -10,6 +10,7 @@ from report.summaries import case, check, curve, history, matrix, one_check, sui
 from traingate.records.files import write_json
 from traingate.report.figures import MOST_FIGURES, Candidate, draw_most_telling
 from traingate.report.heatmap import cell_text, heat_map
+from traingate.report.layers import layer_map
 from traingate.report.listing import case_entries
 from traingate.report.outcomes import judge_cases
 from traingate.report.page import render_report
@@ -40,10 +41,10 @@ def test_a_matrix_of_mostly_holes_does_not_grow_as_its_square():
     assert len(cells(heat_map(made, list(judge_cases(made, "s").values())))) == 30
 
 
-@pytest.mark.parametrize(("kind", "states"), [("parity", ["fail", "ok"]), ("agree", ["fail", "fail"])])
-def test_a_reference_is_not_blamed_but_both_sides_of_a_disagreement_are(kind, states):
+@pytest.mark.parametrize(("symmetric", "states"), [(False, ["fail", "ok"]), (True, ["fail", "fail"])])
+def test_a_reference_is_not_blamed_but_both_sides_of_a_disagreement_are(symmetric, states):
     cases = [case({"n": 2}), case({"n": 1})]
-    checks = [check(cases[0], "pass"), check(cases[0], "fail", kind=kind, cases=["2", "1"])]
+    checks = [check(cases[0], "pass"), check(cases[0], "fail", symmetric=symmetric, cases=["2", "1"])]
     assert [outcome.state for outcome in judge_cases(suite(cases, checks), "s").values()] == states
 
 
@@ -92,6 +93,14 @@ def test_a_failure_that_belongs_to_no_case_is_listed():
     checks = [check(case({"n": n}), "error", cases=[], message=f"problem {n}.") for n in range(150)]
     page = render_report(summary(suite([case()], checks)))
     assert all(f"problem {n}." in page for n in range(150))
+
+
+def test_a_large_grid_keeps_the_layer_that_went_wrong_first_and_every_excess():
+    used = [[0.1] * 101 + [500.0] * 99 for _ in range(300)]
+    used[250][2], used[250][0] = 3.0, None
+    shown = layer_map({"rows": [f"layer{n}" for n in range(300)], "steps": [*range(1, 201)], "used": used})
+    assert (len(shown.rows), len(shown.steps)) == (48, 40)
+    assert dict(shown.rows)["layer250"][0] == ("fail u0", "3.0×")
 
 
 def test_figures_are_bounded_and_the_urgent_come_first():

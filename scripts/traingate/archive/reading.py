@@ -40,14 +40,10 @@ def read_judging(path: Path) -> Summary:
     for suite in content["suites"]:
         if not _is_consistent(suite):
             raise UserError(f"{path}: damaged, a check of {suite['name']} lacks its cases or its table")
-        upgrade(suite)
+        for check in suite["checks"]:
+            if check["kind"] in _RELEASED_YARDSTICKS:
+                check.setdefault("against", _RELEASED_YARDSTICKS[check["kind"]])
     return cast(Summary, content)
-
-
-def upgrade(suite: SuiteResult) -> None:
-    for check in suite["checks"]:
-        if check["kind"] in _RELEASED_YARDSTICKS:
-            check.setdefault("against", _RELEASED_YARDSTICKS[check["kind"]])
 
 
 @cache

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from traingate.records.summary import CaseResult, CheckResult, Params, Scalar, as_text
 
 MOST_COMBINATIONS = 300
+FEWEST_REMAINDERS = 3  # different pairs of numbers
 Pattern = dict[str, list[Scalar]]
 
 
@@ -40,7 +41,9 @@ def diagnose(
     sentences = [f"{subject} {_words(pattern)}"] if pattern else []
     if by_axes and by_any:
         sentences.append(f"more simply, {_words(by_any)}")
-    if len(sides.bad) > 1 and (remainder := next(_remainders(sides, shared), None)):
+    # Where one axis says it all, or several remainders would, a remainder is only a guess.
+    remainders = [] if by_axes and len(by_axes) == 1 else list(_remainders(sides, shared))
+    if remainder := _only(remainders):
         sentences.append(
             f"in {'them' if sentences else f'all {sides.total} {sides.noun}s'} alone, {remainder}"
         )
@@ -111,15 +114,24 @@ def _remainders(sides: Sides, names: list[str]) -> Iterator[str]:
         n for n in names if all(type(p[n]) is not bool and isinstance(p[n], int) and p[n] for p in points)
     ]
 
-    def uneven(point: Params, whole: str, parts: str) -> bool:
-        a, b = int(point[whole] or 0), int(point[parts] or 1)
-        return a > b and a % b != 0
-
     for whole, parts in itertools.permutations(sorted(counts, key=lambda name: name == "ranks"), 2):
-        if all(uneven(p, whole, parts) for p in sides.bad) and not any(
-            uneven(p, whole, parts) for p in sides.good
-        ):
+        bad, good = ({(p[whole], p[parts]) for p in side} for side in (sides.bad, sides.good))
+        even = [pair for pair in good if pair[1] != 1 and _remainder(*pair) == 0]
+        # Among a suite's many numbers, some pair fits a few failures by chance.
+        is_tested = len(bad) >= FEWEST_REMAINDERS and len(even) >= FEWEST_REMAINDERS - 1
+        if is_tested and all(_remainder(*pair) for pair in bad) and not any(_remainder(*p) for p in good):
             yield f"{whole} does not divide by {parts}"
+
+
+def _remainder(whole: Scalar, parts: Scalar) -> int | None:
+    a, b = int(whole or 0), int(parts or 1)
+    return a % b if a >= b else None
+
+
+def _only(remainders: list[str]) -> str:
+    """`ranks` often repeats an axis under another name."""
+    own = [words for words in remainders if not words.endswith(" ranks")] or remainders
+    return own[0] if len(own) == 1 else ""
 
 
 def _words(pattern: Pattern) -> str:

@@ -1,22 +1,31 @@
 """`kind: history`: this build's value against those of earlier builds."""
 
 import math
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from traingate.records.summary import Verdict
+from traingate.records.summary import Shift, Verdict
 from traingate.stats.changes import find_changes
 from traingate.stats.noise import ROUNDING, Floats, autocorrelation, variance_of_mean
 
 # The chance that noise alone gives such a change in one build. A year of weekly looks multiplies them.
 STRONG = 2e-4
-CONFIRMED = 4e-5  # smaller, because every earlier build is a possible start
+CONFIRMED = 6e-5  # smaller, because every earlier build is a possible start
 SUSPECT = 5e-3
 FEWEST = 3
 RECOVERY = 2.5  # standard deviations
 OUTLIER = 5.0
+HEAVY_TAILS = 4  # degrees of freedom of the noise that a lone build is allowed, where no tolerance is given
+
+
+class Judgement(NamedTuple):
+    verdict: Verdict
+    message: str
+    warnings: list[str]
+    shift: Shift | None = None  # the one that it fails or warns for
 
 
 class _Level(NamedTuple):
@@ -30,46 +39,61 @@ class _Finding(NamedTuple):
     chance: float
     before: float
     after: float
-    builds: int  # at the new level, this one included
 
 
 def judge_history(
     past: list[float], now: list[float], *, better: str, rel_tol: float, abs_tol: float, min_builds: int
-) -> tuple[Verdict, str, list[str]]:
-    """The verdict, its message and any warnings. `past` is oldest first; `now` holds each repeat."""
+) -> Judgement:
+    """`past` is oldest first; `now` holds each repeat."""
     if not now or not all(map(math.isfinite, now)):
-        return "error", "this build has no finite value to compare with the earlier ones", []
+        return Judgement("error", "this build has no finite value to compare with the earlier ones", [])
     past = [value for value in past if math.isfinite(value)]
     if len(past) < (needed := max(min_builds, FEWEST)):
-        return "skip", f"too little history: {len(past)} of the {needed} earlier builds that it needs", []
+        return Judgement(
+            "skip", f"too little history: {len(past)} of the {needed} earlier builds that it needs", []
+        )
     scale = max(map(abs, [*past, *now])) or 1.0
     judge = _Judge(np.array(past) / scale, np.array(now) / scale, better, rel_tol, abs_tol / scale, needed)
 
-    def told(finding: _Finding) -> str:
-        before, after = finding.before * scale, finding.after * scale
-        share = f" ({(finding.after - finding.before) / abs(finding.before):+.2%})" if before else ""
-        span = f"for the last {finding.builds} builds" if finding.builds > 1 else "in this build"
-        return f"went from {before:.7g} to {after:.7g}{share} {span}"
+    def told(finding: _Finding) -> tuple[str, Shift]:
+        builds = _builds_at_new_level(judge.series, finding)
+        level = float(np.median(judge.series[-builds:]))
+        shift = Shift(before=finding.before * scale, after=level * scale, builds=builds)
+        share = f" ({(level - finding.before) / abs(finding.before):+.2%})" if shift["before"] else ""
+        span = f"for the last {builds} builds" if builds > 1 else "in this build"
+        return f"went from {shift['before']:.7g} to {shift['after']:.7g}{share} {span}", shift
 
     lasting, sudden = judge.lasting(), judge.sudden()
-    if lasting and lasting.chance < CONFIRMED:
-        return (
-            "fail",
-            f"{told(lasting)}; if that is intended, `traingate accept` makes it the usual level",
-            [],
-        )
-    if sudden and sudden.chance < STRONG:
-        return "fail", f"{told(sudden)}, far beyond the noise of earlier builds", []
-    if sudden and judge.repeats_confirm():
-        return "fail", f"{told(sudden)}, and all {len(now)} repeats confirm it", []
-    suspects = [f for f, limit in ((sudden, SUSPECT), (lasting, SUSPECT / 5)) if f and f.chance < limit]
+    strong = sudden if rel_tol or abs_tol else judge.sudden(heavy_tails=True)
+    for finding, limit, remark in (
+        (lasting, CONFIRMED, "; if that is intended, `traingate accept` makes it the usual level"),
+        (strong, STRONG, ", far beyond the noise of earlier builds"),
+        (sudden if judge.repeats_confirm() else None, 1, f", and all {len(now)} repeats confirm it"),
+    ):
+        if finding and finding.chance < limit:
+            words, shift = told(finding)
+            return Judgement("fail", words + remark, [], shift)
     usual = judge.usual
-    return (
-        "pass",
+    message = (
         f"{judge.value * scale:.7g}, against {usual.mean * scale:.7g} ± {usual.sigma * scale:.2g} "
-        f"in {usual.builds} earlier builds",
-        [f"suspect: {told(finding)}; more builds or repeats will tell" for finding in suspects[:1]],
+        f"in {usual.builds} earlier builds"
     )
+    for finding, limit in ((sudden, SUSPECT), (lasting, SUSPECT / 5)):
+        if finding and finding.chance < limit:
+            words, shift = told(finding)
+            return Judgement("pass", message, [f"suspect: {words}; more builds or repeats will tell"], shift)
+    return Judgement("pass", message, [])
+
+
+def _builds_at_new_level(series: Floats, finding: _Finding) -> int:
+    """The latest builds that lie nearer the new level, past any lone one that does not."""
+    builds = 1
+    for age, value in enumerate(series[:0:-1].tolist(), start=1):
+        if abs(value - finding.after) < abs(value - finding.before):
+            builds = age
+        elif age > builds + 1 or builds < FEWEST:
+            break
+    return builds
 
 
 class _Judge:
@@ -90,8 +114,11 @@ class _Judge:
         self.usual = _level(past[start:end])
         self.usual_until_last = _level(past[start : min(end, len(past) - 1)])
 
-    def sudden(self) -> _Finding | None:
-        """This build, or the last two, against the usual level. One bad repeat among good is not enough."""
+    def sudden(self, heavy_tails: bool = False) -> _Finding | None:
+        """This build, or the last two, against the usual level. One bad repeat among good is not enough.
+
+        With `heavy_tails`, a lone build must be very far out, and of two the milder one counts.
+        """
         value = min(self.value, float(np.median(self.now)), key=lambda v: self._worsening(self.usual.mean, v))
         findings = []
         for usual, values in ((self.usual, [value]), (self.usual_until_last, [value, self.series[-2]])):
@@ -101,8 +128,12 @@ class _Judge:
             )
             if shared and self._matters(usual.mean, mean) and self._matters(usual.mean, value):
                 share = variance_of_mean(len(values), usual.rho) + variance_of_mean(usual.builds, usual.rho)
-                chance = self._chance(usual.mean, mean, usual.sigma * math.sqrt(share), usual.builds - 1)
-                findings.append(_Finding(chance, usual.mean, mean, len(values)))
+                tested, freedom = mean, usual.builds - 1
+                if heavy_tails:
+                    tested = min(values, key=partial(self._worsening, usual.mean))
+                    freedom = freedom if len(values) > 1 else min(freedom, HEAVY_TAILS)
+                chance = self._chance(usual.mean, tested, usual.sigma * math.sqrt(share), freedom)
+                findings.append(_Finding(chance, usual.mean, mean))
         return min(findings, default=None)
 
     def repeats_confirm(self) -> bool:
@@ -138,7 +169,7 @@ class _Judge:
                 share = variance_of_mean(old.builds, old.rho) + variance_of_mean(present.builds, old.rho)
                 error = sigma * math.sqrt(share)
                 chance = self._chance(old.mean, present.mean, error, freedom)
-                findings.append(_Finding(chance, old.mean, present.mean, present.builds))
+                findings.append(_Finding(chance, old.mean, present.mean))
         return min(findings, default=None)
 
     def _worsening(self, before: float, after: float) -> float:

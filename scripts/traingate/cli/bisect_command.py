@@ -35,7 +35,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("bad", metavar="BAD")
     parser.add_argument("--build-command", metavar="COMMAND", help="a shell command, run in the work tree")
     parser.add_argument("--suite", metavar="NAME", help="follow a failure of this suite")
-    parser.add_argument("--check", metavar="NAME", help="follow a failure of this check; `run` is a crash or hang")
+    parser.add_argument(
+        "--check", metavar="NAME", help="follow a failure of this check; `run` is a crash or hang"
+    )
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="as for run")
     add_folders(parser)
 

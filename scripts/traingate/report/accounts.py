@@ -33,7 +33,9 @@ class Account:
         """Its end, unless a check has said more than a log can."""
         first = self.incident.first
         is_useful = not first.details and "phase" not in first.result and "trend" not in first.result
-        return first.case["log_tail"].strip("\n") if first.case and is_useful and self.state != "known" else ""
+        return (
+            first.case["log_tail"].strip("\n") if first.case and is_useful and self.state != "known" else ""
+        )
 
 
 def account_of(summary: Summary, incident: Incident, is_detailed: bool = True) -> Account:

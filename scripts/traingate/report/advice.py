@@ -30,8 +30,9 @@ def likely_cause(summary: Summary, incident: Incident) -> str:
     """A guess, with the facts that it rests on. Empty where there are none."""
     if node := incident.node:
         return (
-            f"Probably the cluster: {some(node.nodes)}. All {node.bad} of these cases ran there, and no axis "
-            f"explains them; {counted(node.good_elsewhere, 'case')} passed elsewhere, and {node.good_there} there."
+            f"Probably the cluster: {some(node.nodes)}. All {node.bad} of these cases ran there, "
+            f"and no axis explains them. {counted(node.good_elsewhere, 'case')} passed elsewhere, "
+            f"and {node.good_there or 'none'} there."
         )
     if incident.first.state == "lost":
         # A build that was stopped also leaves lost cases, through no fault of the cluster's.

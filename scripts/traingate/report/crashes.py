@@ -8,7 +8,9 @@ from traingate.report.words import last_lines
 _ERRORS = [
     re.compile(r"(?<![\w.])(?!\S*ChildFailed)[\w.]*[A-Z]\w*(Error|Exception)(: .*|$)"),
     re.compile(r"(?<![\w.])Exception: .*|(?<=what\(\):  ).*"),
-    re.compile(r"(?i).*(out of memory|segmentation fault|no space left|core dumped|bad_alloc|assertion.*failed).*"),
+    re.compile(
+        r"(?i).*(out of memory|segmentation fault|no space left|core dumped|bad_alloc|assertion.*failed).*"
+    ),
     re.compile(r"(?i).*(?<![\w/-])(error|fatal|panic)\b[:\]] *[^\s\d.+-].*"),
 ]
 _HARMLESS = re.compile(r"(?i)warn|^\s+(raise|except|File) ")

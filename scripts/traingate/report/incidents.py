@@ -91,7 +91,9 @@ def _is_effect(incident: Incident, cause: Incident) -> bool:
     one, other = incident.first, cause.first
     if "effect_of" in one.result or "phase" in one.result:
         return one.result.get("effect_of") == other.name
-    comparable = one.state == other.state == "fail" and one.result.get("against") == other.result.get("against")
+    comparable = one.state == other.state == "fail" and one.result.get("against") == other.result.get(
+        "against"
+    )
     return comparable and _date(one) == _date(other) and bool(one.result.get("last_good"))
 
 

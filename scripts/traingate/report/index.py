@@ -62,7 +62,9 @@ def _read_build(folder: Path) -> _Build | None:
     try:
         fields = _fields(folder / "summary.json")
         state = build_state(fields["verdict"], fields["complete"] is True)
-        started, site, tier, commit = (str(fields[key] or "") for key in ("started", "site", "tier", "commit"))
+        started, site, tier, commit = (
+            str(fields[key] or "") for key in ("started", "site", "tier", "commit")
+        )
         # Release 1.0 stored neither.
         counts = Counter(fields["counts"]) if "counts" in fields else count_states(fields["suites"])
         is_partial = fields["partial"] if "partial" in fields else any(map(left_out, fields["suites"]))

@@ -121,7 +121,9 @@ def _document(suites: list[tuple[str, list[_Test]]], stamp: dict[str, str]) -> s
 def _add_outcome(element: Element, test: _Test, text: str) -> None:
     if test.tag:
         kind = {} if test.tag == "skipped" else {"type": test.kind}
-        SubElement(element, test.tag, kind, message=one_line(test.message.partition("\n")[0], 1000)).text = text
+        SubElement(
+            element, test.tag, kind, message=one_line(test.message.partition("\n")[0], 1000)
+        ).text = text
     elif text:
         SubElement(element, "system-out").text = text
 

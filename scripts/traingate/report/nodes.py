@@ -30,7 +30,9 @@ def suspect_node(bad: list[Run], good: list[Run]) -> Suspect | None:
     chance = math.comb(len(bad) + there, len(bad)) / math.comb(len(bad) + len(good), len(bad))
     if chance * len(passes.keys() | shared) > CHANCE or _follows_an_axis(bad, good):
         return None
-    return Suspect(sorted(node for node in shared if passes[node] == there), len(bad), there, len(good) - there)
+    return Suspect(
+        sorted(node for node in shared if passes[node] == there), len(bad), there, len(good) - there
+    )
 
 
 def _follows_an_axis(bad_runs: list[Run], good_runs: list[Run]) -> bool:

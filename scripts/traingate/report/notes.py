@@ -72,7 +72,9 @@ def _warnings(suite: SuiteResult) -> list[str]:
 
 
 def _recoveries(summary: Summary) -> Iterator[Note]:
-    names: dict[str, Counter[tuple[str, str]]] = {kind: Counter() for kind in ("fixed", "flaky", "now passes")}
+    names: dict[str, Counter[tuple[str, str]]] = {
+        kind: Counter() for kind in ("fixed", "flaky", "now passes")
+    }
     for suite in summary["suites"]:
         for case in suite["cases"]:
             if case["status"] == "ok" and case.get("news") in names:
@@ -89,11 +91,15 @@ def _recoveries(summary: Summary) -> Iterator[Note]:
 
 def _shifts(summary: Summary) -> Iterator[Note]:
     """Only sure and recent ones are news, and none in a metric that fails: its incident says more."""
-    told = {(s["name"], c["metric"]) for s in summary["suites"] for c in s["checks"] if c["verdict"] == "fail"}
+    told = {
+        (s["name"], c["metric"]) for s in summary["suites"] for c in s["checks"] if c["verdict"] == "fail"
+    }
     for trend in summary["history"]["trends"] if "history" in summary else []:
         for change in trend["changes"][-1:]:
             is_recent = change["index"] >= len(trend["builds"]) - _RECENT_BUILDS
             if is_recent and not change["suspect"] and (trend["suite"], trend["metric"]) not in told:
                 told.add((trend["suite"], trend["metric"]))
-                words = f"{trend['suite']}/{trend['metric']} {movement(change['before'], change['after'])} in "
+                words = (
+                    f"{trend['suite']}/{trend['metric']} {movement(change['before'], change['after'])} in "
+                )
                 yield Note("shifted", (words, BuildName(trend["builds"][change["index"]])))

@@ -47,7 +47,9 @@ def render_report(summary: Summary) -> str:
 
     shown = [section for section in sections if not section.is_empty]
     bodies = {section.anchor: macro("suite.html", "body")(section, neighbours) for section in shown}
-    room = _PAGE_BYTES - sum(len(printable(part).encode()) + _FRAME_BYTES for part in (told, *bodies.values()))
+    room = _PAGE_BYTES - sum(
+        len(printable(part).encode()) + _FRAME_BYTES for part in (told, *bodies.values())
+    )
     entries, shortened = case_entries([list(section.outcomes.values()) for section in shown], room)
     return render(
         "report.html",

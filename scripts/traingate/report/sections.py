@@ -66,7 +66,9 @@ class Section:
         return [(kind, Counter(found).most_common()) for kind, found in texts.items() if found]
 
 
-def plan_sections(summary: Summary, featured: list[CheckResult]) -> tuple[list[Section], dict[int, figures.Chart]]:
+def plan_sections(
+    summary: Summary, featured: list[CheckResult]
+) -> tuple[list[Section], dict[int, figures.Chart]]:
     """The sections, gravest first, and the charts of the checks that head incidents, by each check's id()."""
     sections = [_section(suite, f"s{place}") for place, suite in enumerate(summary["suites"])]
     sections.sort(key=lambda section: GRAVITY[section.state])
@@ -79,7 +81,9 @@ def plan_sections(summary: Summary, featured: list[CheckResult]) -> tuple[list[S
     for section in sections:
         checks = section.suite["checks"]
         section.trends = trends[section.suite["name"]]
-        section.grids = [check for check in checks if "grid" in check and id(check) not in heads][:_MOST_GRIDS]
+        section.grids = [check for check in checks if "grid" in check and id(check) not in heads][
+            :_MOST_GRIDS
+        ]
         own = [check for check in checks if id(check) in heads]
         wanted.append(figures.candidates(section.suite, section.outcomes, section.trends, own))
     in_cards: dict[int, figures.Chart] = {}

@@ -100,7 +100,7 @@ def prose(text: str, limit: int = 2000) -> Markup:
     >>> prose("<b> `traingate accept`")
     Markup('&lt;b&gt; <code>traingate accept</code>')
     """
-    return Markup(words.CODE.sub(r"<code>\1</code>", escape(words.clip(text, limit))))
+    return Markup(words.CODE.sub(r"<code>\1</code>", str(escape(words.clip(text, limit)))))
 
 
 def relative_link(path: str) -> str:

@@ -47,7 +47,9 @@ def markdown_summary(summary: Summary) -> str:
     for place, incident in enumerate(incidents):
         block = _markdown_account(account_of(summary, incident))
         if (room := room - len(block)) < 0 and place:
-            blocks.append(f"And {counted(len(incidents) - place, 'more incident')}: report.html lists them all.")
+            blocks.append(
+                f"And {counted(len(incidents) - place, 'more incident')}: report.html lists them all."
+            )
             break
         blocks.append(block)
     if step := last_step(summary, incidents):

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from traingate.archive.history import add_history
 from traingate.archive.matching import left_out
-from traingate.archive.reading import upgrade
 from traingate.archive.store import archive_build
 from traingate.checks.hints import add_hints
 from traingate.checks.status import build_verdict
@@ -61,7 +60,6 @@ def archive(plan: Plan, suites: list[SuiteResult], stopped: str = "") -> Summary
     add_hints(suites)
     unused = {suite["name"]: suite["unused_overrides"] for suite in plan["suites"]}
     for suite in suites:
-        upgrade(suite)
         given = plan["settings"]["set"]
         suite["overrides"] = {key: str(given[key]) for key in given if key not in unused[suite["name"]]}
     summary = summary_of(plan, suites, stopped)

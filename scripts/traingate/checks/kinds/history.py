@@ -37,8 +37,11 @@ class History(OnStage, OnSeries, Tolerances):
         params = {axis: value for axis, value in repeats[0].params.items() if axis != "repeat"}
         past = repeats[0].context.past(self.name or "", self.metric, params)
         limits = self.model_dump(include={"better", "rel_tol", "abs_tol", "min_builds"})
-        verdict, message, warnings = judge_history(past, now, **limits)
-        return Outcome(verdict, f"{self.metric}: {message}", value=mean(now), warnings=warnings)
+        verdict, message, warnings, shift = judge_history(past, now, **limits)
+        details = {"shift": shift} if shift else {}
+        return Outcome(
+            verdict, f"{self.metric}: {message}", value=mean(now), warnings=warnings, details=details
+        )
 
     def _value(self, case: Evidence) -> float:
         tracks = case.series(self.metric, self.stage, self.warmup)

@@ -74,7 +74,10 @@ class Aim:
             return
         builds = builds_before(archive, site, tier, self.build["started"])
         names = [unquote(build.name) for build in builds]
-        for build in builds[names.index(self.target.since) + 1 if self.target.since in names else 0 :]:
+        first = names.index(self.target.since) + 1 if self.target.since in names else 0
+        if self.target.last_good in names:  # A small change begins before its check fails.
+            first = names.index(self.target.last_good)
+        for build in builds[first:]:
             (folder / build.judgings[0].name).symlink_to(build.judgings[0])
         for shared in (tier_folder(archive, site, tier) / name for name in ("accepted", "baselines")):
             if shared.exists():

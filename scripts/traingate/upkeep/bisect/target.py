@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 from traingate.archive.news import check_outcome
 from traingate.errors import UserError
-from traingate.records.summary import Params, Summary, describe
+from traingate.records.summary import Params, Shift, Summary, describe
 from traingate.report.advice import CASE_AS_CHECK
 
 Outcome = Literal["good", "bad", "skip"]
@@ -17,6 +17,8 @@ class Target(NamedTuple):
     cases: list[str]  # the judged case, then its references
     symptom: str  # the check's verdict or the case's status
     since: str | None
+    last_good: str | None
+    shift: Shift | None = None
 
     def __str__(self) -> str:
         where = f" [{describe(self.params)}]" if self.params else ""
@@ -31,13 +33,33 @@ def cheapest_failure(build: Summary, suite_name: str | None, check_name: str | N
         failures = [
             (
                 c.get("news"),
-                Target(suite["name"], c["name"], c["params"], c["cases"], verdict, c.get("since")),
+                Target(
+                    suite["name"],
+                    c["name"],
+                    c["params"],
+                    c["cases"],
+                    verdict,
+                    c.get("since"),
+                    c.get("last_good"),
+                    c.get("shift"),
+                ),
             )
             for c in suite["checks"]
             if (verdict := check_outcome(c)) in ("fail", "error") and (c["verdict"] != "skip" or check_name)
             if c["cases"] and all(cases[i]["status"] == "ok" for i in c["cases"])
         ] + [
-            (c.get("news"), Target(suite["name"], None, c["params"], [c["id"]], c["status"], c.get("since")))
+            (
+                c.get("news"),
+                Target(
+                    suite["name"],
+                    None,
+                    c["params"],
+                    [c["id"]],
+                    c["status"],
+                    c.get("since"),
+                    c.get("last_good"),
+                ),
+            )
             for c in suite["cases"]
             if c["status"] in ("crashed", "timeout")
         ]
@@ -66,7 +88,11 @@ def outcome(target: Target, build: Summary) -> tuple[Outcome, str]:
     for check in suite["checks"]:
         if (check["name"], check["params"]) == (target.check, target.params):
             verdict = check_outcome(check)
-            if verdict == "pass" and not (check.get("against") == "history" and check.get("warnings")):
+            if verdict == "pass" and "shift" not in check:
                 return "good", check["message"]
+            if verdict == "pass" and target.shift:  # One run only raises a suspicion, but the level is known.
+                value, known = check.get("value") or 0, target.shift
+                is_shifted = abs(value - known["after"]) < abs(value - known["before"])
+                return "bad" if is_shifted else "skip", check["message"]
             return "bad" if verdict == target.symptom else "skip", check["message"]
     return "skip", f"the suite has no check {target.check}"
