@@ -15,6 +15,11 @@ for (const time of all("time[data-age]")) {
   time.after(" ", age);
 }
 
+for (const note of all(".folder")) {
+  const [folder, file] = location.pathname.split("/").slice(-2).map(decodeURIComponent);
+  note.hidden = file === "report.html" && [note.dataset.build, "latest"].includes(folder);
+}
+
 // A report cannot know the build after it, so its link comes by way of the index.
 if (location.hash.startsWith("#after-")) {
   const next = document.getElementById(decodeURIComponent(location.hash.slice(1)));

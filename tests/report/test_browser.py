@@ -1,15 +1,30 @@
 """The pages in real Chromium, opened from disk."""
 
+import re
 import shutil
 
 import pytest
 
-from report.summaries import case, check, curve, history, hostile, matrix, suite, summary, trend
+from report.summaries import (
+    OLD,
+    case,
+    check,
+    curve,
+    history,
+    hostile,
+    matrix,
+    one_check,
+    suite,
+    summary,
+    trend,
+)
+from report.twelve_builds import make
 from traingate.records.files import write_json, write_text
 from traingate.report.index import write_index
 from traingate.report.page import render_report
 
-pytestmark = pytest.mark.browser
+pytestmark = [pytest.mark.browser, pytest.mark.xdist_group("browser")]
+PHONE = {"width": 360, "height": 700}
 with_and_without_scripts = pytest.mark.parametrize("scripts", [True, False])
 
 
@@ -23,19 +38,45 @@ def browser():
         yield playwright.chromium.launch(executable_path=program)
 
 
+def examples():
+    cases = [case(params) for params in matrix(batch=[32, 64], procs=[1, 2, 3], model=["a", "b"])]
+    cases[0] = case(cases[0]["params"], "crashed", reason="the disk `scratch` is gone", **OLD)
+    checks = [check(one, used=0.9) for one in cases[1:-2]]
+    checks.append(check(cases[-2], "fail", name="history_time"))
+    checks.append(check(cases[-1], "fail", used=3.0, curve=curve(), first_step=24, news="new"))
+    past = history("code", trends=[trend()])
+    grid = {
+        "rows": ["embedding.weight", "blocks.1.norm.weight"],
+        "steps": [1, 2],
+        "used": [[0.1, None], [40, 2]],
+    }
+    large = [case(params) for params in matrix(batch=range(60), procs=range(30))]
+    crashed = {"status": "crashed", "log_tail": "ModuleNotFoundError: No module named 'apex'"}
+    return {
+        "failing": summary(suite(cases, checks), suite([case()], name="smoke"), history=past),
+        "hostile": hostile(),
+        "incomplete": summary(complete=False, reason="it was stopped"),
+        "lost": one_check("error", "lost"),
+        "flaky": one_check("fail", news="flaky"),
+        "fixed": one_check("pass", news="fixed"),
+        "known": one_check("skip", known="bad driver"),
+        "located": one_check("fail", phase="reduction", first_step=1, grid=grid),
+        "uncovered": summary(suite([case()], not_covered=["the reference: batch normalisation"])),
+        "many": summary(*(suite([case(**crashed) if n % 2 else case()], name=f"s{n}") for n in range(60))),
+        "large": summary(suite(large, [check(one, "fail", used=2.0) for one in large])),
+    }
+
+
 @pytest.fixture(scope="module")
 def results(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("results")
-    cases = [case(params) for params in matrix(batch=[32, 64], procs=[1, 2, 3], model=["a", "b"])]
-    checks = [check(one, used=0.1) for one in cases[:-1]]
-    checks.append(check(cases[-1], "fail", used=3.0, curve=curve(), first_step=24, news="new"))
-    failing = summary(
-        suite(cases, checks), suite([case()], name="smoke"), history=history("code", trends=[trend()])
-    )
-    for name, build in {"failing": failing, "hostile": hostile()}.items():
+    folder = tmp_path_factory.mktemp("gate")
+    make(folder)
+    folder /= "results"
+    builds = examples()
+    for name, build in builds.items():
         write_json(folder / name / "summary.json", build)
         write_text(folder / name / "report.html", render_report(build))
-    write_text(folder / "failing" / cases[-1]["logs"][0], "the whole log")
+    write_text(folder / "failing" / builds["failing"]["suites"][0]["cases"][-1]["logs"][0], "the whole log")
     write_index(folder)
     return folder
 
@@ -48,7 +89,7 @@ def visit(browser, results):
     def open_page(path, scripts=True, **options):
         page = browser.new_page(java_script_enabled=scripts, **options)
         pages.append(page)
-        page.set_default_timeout(120_000)
+        page.set_default_timeout(60_000)
         for event in ("console", "pageerror", "dialog"):
             page.on(event, lambda what: events.append(what))
         page.on("request", lambda request: request.is_navigation_request() or events.append(request))
@@ -68,7 +109,7 @@ def test_from_the_index_through_a_failing_cell_to_its_log(visit, scripts):
     assert "Failed" in page.inner_text("h1")
     tail = page.locator(".cases pre", has_text="last words of 64-3-b")
     assert not tail.is_visible()
-    page.click(".heat a.fail")
+    page.click(".heat a.fail.new")
     tail.wait_for(state="visible")
     page.locator(":target").get_by_role("link", name="rank0.log").click()
     page.wait_for_url("**/rank0.log")
@@ -102,22 +143,125 @@ def test_a_real_builds_cell_leads_to_its_real_log(visit, traingate):
     assert page.inner_text("body").strip() == "<b>loss</b> 9"
 
 
-def test_scripts_add_age_filtering_and_sorting(visit):
+def first_screen(page):
+    """The text that needs no scrolling."""
+    return page.evaluate(
+        """() => [...document.querySelectorAll("h1, h2, p, li, dd")]
+            .filter(one => one.checkVisibility() && one.getBoundingClientRect().bottom <= innerHeight)
+            .map(one => one.innerText.replace(/\\s+/g, " ")).join("\\n")"""
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("incomplete", ["Incomplete", "has not passed", "traingate run --build b9"]),
+        ("lost", ["Did not pass", "1 of 1 case lost", "The cluster", "--rerun-failed"]),
+        ("flaky", ["Failed", "flaky", "loss is 0.75"]),
+        ("fixed", ["Passed", "fixed io/bounds_loss"]),
+        ("known", ["Passed, with 1 known failure", "bad driver"]),
+        ("located", ["update 1, reduction: ", "Error over tolerance"]),
+        ("uncovered", ["Passed", "not covered the reference: batch normalisation"]),
+        ("many", ["30 of 30 cases crashed: ModuleNotFoundError", "traingate run io.yaml"]),
+        ("large", ["1,800 of 1,800 checks failed", "traingate run io.yaml"]),
+        (
+            "b12",
+            ["out of memory", "model=resnet50", "since b11, last good b10", "since b9", "--only resnet50"],
+        ),
+    ],
+)
+def test_the_first_screen_is_enough_and_a_phone_shows_it_whole(visit, name, words):
+    page = visit(f"{name}/report.html")
+    text = first_screen(page)
+    assert [one for one in words if one not in text] == []
+    page.set_viewport_size(PHONE)
+    assert page.evaluate("() => document.documentElement.scrollWidth") == 360
+
+
+def test_the_new_crash_comes_first_with_a_link_to_its_log(visit):
+    page = visit("b12/report.html", scripts=False)
+    assert page.locator("section.suite h2").first.inner_text().startswith("models")
+    page.locator(".card").first.get_by_role("link", name="The log of model=resnet50").click()
+    page.wait_for_url("**/rank0.log")
+    assert "CUDA out of memory" in page.inner_text("body")
+
+
+def test_builds_lead_to_each_other(visit):
+    page = visit("b12/report.html")
+    for name, build in (("b9: failed", "b9"), ("previous", "b8"), ("next", "b9"), ("b8", "b8")):
+        page.get_by_role("link", name=name, exact=True).first.click()
+        page.wait_for_url(f"**/{build}/report.html")
+    page.get_by_role("link", name="all builds").click()
+    page.wait_for_url("**/index.html")
+    assert "The last good build of local, weekly: b8" in page.inner_text("header")
+
+
+def test_a_slowdown_has_its_plot_from_its_first_build_and_noise_is_no_news(visit):
+    card = visit("b9/report.html").inner_text(".card figure")
+    assert re.search(r"up [23]\d% in b9", card)
+    assert "shifted" not in visit("b7/report.html").inner_text("main")
+
+
+def test_only_a_copy_says_that_its_links_need_the_folder(visit, results, tmp_path):
+    assert "mailed copy" not in visit("b12/report.html").inner_text("header")
+    copy = shutil.copy(results / "b12/report.html", tmp_path)
+    assert "/scratch/gate/results/b12" in visit(copy).inner_text("header")
+
+
+def test_the_filter_finds_names_ids_news_and_reasons_and_survives_back(visit):
     page = visit("failing/report.html")
     assert "days ago" in page.inner_text(".stale")
     page.get_by_text("12 cases, with commands").click()
     rows = page.locator("#s0cases summary:visible")
     page.select_option("select", "used")
-    assert "failed" in rows.first.inner_text()
-    page.fill("input", "passed procs=3")
-    assert rows.count() == 3
+    assert [text.split()[0][1:] for text in rows.all_inner_texts()[:4]] == [
+        "crashed",
+        "failed",
+        "failed",
+        "passed",
+    ]
+    wanted = {
+        "passed procs=3": 2,
+        "history_time": 1,
+        "64-2-b": 1,
+        "still failing": 1,
+        "disk gone": 1,
+        "failed": 3,
+    }
+    for words, count in wanted.items():
+        page.fill("input", words)
+        assert rows.count() == count, words
+    page.goto(page.url.replace("failing", "lost"))
+    page.go_back()
+    assert (page.input_value("input"), page.input_value("select"), rows.count()) == ("failed", "used", 3)
 
 
-@pytest.mark.parametrize("path", ["failing/report.html", "hostile/report.html", "index.html"])
-def test_nothing_spills_over_the_edge_of_a_phone(visit, path):
-    page = visit(path, viewport={"width": 360, "height": 700})
+def test_links_and_buttons_have_names_of_their_own_and_no_backtick_shows(visit):
+    page = visit("failing/report.html", viewport=PHONE)
+    assert page.get_by_role("link", name="batch=64, procs=3, model=b: failed").count() == 1
+    button = page.get_by_role("button", name="Copy: traingate run io.yaml --only 64-3-b").bounding_box()
+    assert min(button["width"], button["height"]) >= 44
+    assert "`" not in page.text_content("main")
+
+
+@pytest.mark.parametrize("path", ["b12/report.html", "hostile/report.html", "index.html"])
+def test_on_a_phone_nothing_spills_over_the_edge_and_no_name_breaks(visit, path):
+    page = visit(path, viewport=PHONE)
     page.evaluate("() => document.querySelectorAll('details').forEach(one => one.open = true)")
     assert page.evaluate("() => document.documentElement.scrollWidth") == 360
+    broken = page.evaluate(
+        """() => {
+            const texts = document.createTreeWalker(document.querySelector("main"), NodeFilter.SHOW_TEXT);
+            const range = new Range(), found = [];
+            while (texts.nextNode()) for (const word of texts.currentNode.data.matchAll(/(?<!\\S)[\\w=]{4,24}(?!\\S)/g)) {
+                range.setStart(texts.currentNode, word.index);
+                range.setEnd(texts.currentNode, word.index + word[0].length);
+                if (range.getClientRects().length > 1) found.push(word[0]);
+            }
+            return found;
+        }"""
+    )
+    assert broken == []
 
 
 def test_figures_follow_light_and_dark_and_print_is_light(visit):

@@ -61,12 +61,14 @@ def judge_history(
         shift = Shift(before=finding.before * scale, after=level * scale, builds=builds)
         share = f" ({(level - finding.before) / abs(finding.before):+.2%})" if shift["before"] else ""
         span = f"for the last {builds} builds" if builds > 1 else "in this build"
-        return f"went from {shift['before']:.7g} to {shift['after']:.7g}{share} {span}", shift
+        before, after = shift["before"], shift["after"]
+        digits = 4 if abs(before) / 100 < abs(after - before) and max(abs(before), abs(after)) < 1e4 else 7
+        return f"went from {before:.{digits}g} to {after:.{digits}g}{share} {span}", shift
 
     lasting, sudden = judge.lasting(), judge.sudden()
     strong = sudden if rel_tol or abs_tol else judge.sudden(heavy_tails=True)
     for finding, limit, remark in (
-        (lasting, CONFIRMED, "; if that is intended, `traingate accept` makes it the usual level"),
+        (lasting, CONFIRMED, ", a lasting change"),
         (strong, STRONG, ", far beyond the noise of earlier builds"),
         (sudden if judge.repeats_confirm() else None, 1, f", and all {len(now)} repeats confirm it"),
     ):

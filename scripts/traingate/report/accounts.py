@@ -104,10 +104,13 @@ def _facts(summary: Summary, incident: Incident) -> Iterator[tuple[str, str]]:
         yield "Known failure", "" if check.get("known", "") in check["message"] else check["known"]
         tensors = check.get("tensors", [])
         yield "Tensors", "" if all(name in first.message for name in tensors) else some(tensors, 6)
-    effects = [*(check.get("effects", []) if check else []), *_effects(incident)]
-    yield from (("Effect", effect) for effect in effects[:_MOST_EFFECTS])
-    if rest := len(effects[_MOST_EFFECTS:]):
-        yield "Effect", f"and {rest:,} more in summary.json"
+    effects = [
+        *(("Effect", text) for text in (check.get("effects", []) if check else [])),
+        *_effects(incident),
+    ]
+    yield from effects[:_MOST_EFFECTS]
+    if rest := effects[_MOST_EFFECTS:]:
+        yield rest[0][0], f"and {len(rest):,} more in summary.json"
     if check:
         yield "What to look at", check.get("advice", "")
         yield "Hint (a guess)", check.get("hint", "")
@@ -116,15 +119,20 @@ def _facts(summary: Summary, incident: Incident) -> Iterator[tuple[str, str]]:
         yield "Code or cluster", likely_cause(summary, incident)
 
 
-def _effects(incident: Incident) -> Iterator[str]:
+def _effects(incident: Incident) -> Iterator[tuple[str, str]]:
     counts = Counter(finding.name for finding in incident.effects)
     for finding in incident.effects:
         if count := counts.pop(finding.name, 0):
-            noun = f"{finding.name} {'check' if count > 1 else ''}".strip() if finding.check else "case"
-            subject = noun if finding.check and count == 1 else counted(count, noun)
-            yield f"{subject} {STATES[finding.state]}: {finding.message}"
+            subject = (
+                f"{finding.name} ({counted(count, 'check')})" if finding.check else counted(count, "case")
+            )
+            is_sure = not finding.check or "effect_of" in finding.check
+            yield (
+                "Effect" if is_sure else "In the same cases",
+                f"{subject} {STATES[finding.state]}: {finding.message}",
+            )
     if names := list(dict.fromkeys(finding.name for finding in incident.unjudged)):
-        yield f"{counted(len(incident.unjudged), 'check')} not judged: {some(names)}"
+        yield "Effect", f"{counted(len(incident.unjudged), 'check')} not judged: {some(names)}"
 
 
 def _pattern(incident: Incident) -> str:

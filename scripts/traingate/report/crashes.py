@@ -6,7 +6,7 @@ from traingate.report.words import last_lines
 
 # The likeliest first. Of each kind the last line counts, since a trainer may survive earlier errors.
 _ERRORS = [
-    re.compile(r"(?<![\w.])(?!\S*ChildFailed)[\w.]*[A-Z]\w*(Error|Exception)(: .*|$)"),
+    re.compile(r"(?<![\w.])(?!\S*ChildFailed)[\w.]*[A-Z]\w*(Error|Exception)(: (?![\d.e+-]+$).*|$)"),
     re.compile(r"(?<![\w.])Exception: .*|(?<=what\(\):  ).*"),
     re.compile(
         r"(?i).*(out of memory|segmentation fault|no space left|core dumped|bad_alloc|assertion.*failed).*"

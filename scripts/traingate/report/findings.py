@@ -121,7 +121,9 @@ def warnings_of(check: CheckResult) -> list[str]:
 
 
 def suite_state(suite: SuiteResult, counts: Counter[str]) -> str:
-    return "known" if counts["known"] and suite["verdict"] in ("pass", "skip") else suite["verdict"]
+    if suite["verdict"] == "error":
+        return next((state for state in UNFINISHED if counts[state]), "error")
+    return "known" if counts["known"] and suite["verdict"] != "fail" else suite["verdict"]
 
 
 def cases_by_id(suite: SuiteResult) -> dict[str, CaseResult]:

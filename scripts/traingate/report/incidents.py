@@ -91,10 +91,9 @@ def _is_effect(incident: Incident, cause: Incident) -> bool:
     one, other = incident.first, cause.first
     if "effect_of" in one.result or "phase" in one.result:
         return one.result.get("effect_of") == other.name
-    comparable = one.state == other.state == "fail" and one.result.get("against") == other.result.get(
-        "against"
-    )
-    return comparable and _date(one) == _date(other) and bool(one.result.get("last_good"))
+    if "against" in one.result or "against" in other.result:  # Each needs its own plot, or its own `accept`.
+        return False
+    return one.state == other.state == "fail" and _date(one) == _date(other)
 
 
 def _by_node_or_date(findings: list[Finding]) -> list[Incident]:

@@ -39,8 +39,7 @@ class Card:
 def render_report(summary: Summary) -> str:
     counts, incidents = count_states(summary["suites"]), find_incidents(summary)
     neighbours = set(summary["place"]["neighbours"] if "place" in summary else ()) - {summary["build"]}
-    featured = [incident.first.check for incident in incidents[:_MOST_DETAILED] if incident.first.check]
-    sections, charts = plan_sections(summary, featured)
+    sections, charts = plan_sections(summary, incidents[:_MOST_DETAILED])
     anchors = {id(one.case): one.anchor for section in sections for one in section.outcomes.values()}
     cards = _cards(summary, incidents, charts)
     told = macro("incident.html", "incidents")(cards, neighbours, lambda finding: anchors[id(finding.case)])

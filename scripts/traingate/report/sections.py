@@ -7,6 +7,7 @@ from traingate.records.summary import CheckResult, SuiteResult, Summary, Trend
 from traingate.report import figures
 from traingate.report.findings import GRAVITY, count_states, retries, suite_state, warnings_of
 from traingate.report.heatmap import HeatMap, heat_map
+from traingate.report.incidents import Incident
 from traingate.report.outcomes import CheckTotal, Outcome, judge_cases, total_checks
 from traingate.report.overview import tally
 
@@ -67,16 +68,17 @@ class Section:
 
 
 def plan_sections(
-    summary: Summary, featured: list[CheckResult]
+    summary: Summary, incidents: list[Incident]
 ) -> tuple[list[Section], dict[int, figures.Chart]]:
-    """The sections, gravest first, and the charts of the checks that head incidents, by each check's id()."""
+    """The sections in the incidents' order, and the charts of their first checks, by each check's id()."""
     sections = [_section(suite, f"s{place}") for place, suite in enumerate(summary["suites"])]
-    sections.sort(key=lambda section: GRAVITY[section.state])
+    places = {id(one.first.suite): n for n, one in reversed(list(enumerate(incidents)))}
+    sections.sort(key=lambda section: (places.get(id(section.suite), len(incidents)), GRAVITY[section.state]))
     trends: dict[str, list[Trend]] = defaultdict(list)
     for trend in summary["history"]["trends"][:_MOST_TRENDS] if "history" in summary else []:
         if len(trend["values"]) > 1:
             trends[trend["suite"]].append(trend)
-    heads = set(map(id, featured))
+    heads = {id(incident.first.check) for incident in incidents if incident.first.check}
     wanted = []
     for section in sections:
         checks = section.suite["checks"]

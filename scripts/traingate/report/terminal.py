@@ -102,7 +102,7 @@ def _print_suites(out: _Printer, summary: Summary) -> None:
         state = suite_state(suite, counts)
         text = suite["reason"] if state == "skip" and suite["reason"] else tally(counts) or suite["reason"]
         tag, style = _tag(state)
-        out.line((f"{tag:<6}", style), f"{one_line(suite['name'], 40):<{width}}  ", (one_line(text), "dim"))
+        out.line((f"{tag:<8}", style), f"{one_line(suite['name'], 40):<{width}}  ", (one_line(text), "dim"))
     if rest := len(suites[_SUITES:]):
         out.line(f"and {counted(rest, 'more suite')}")
 
