@@ -253,7 +253,8 @@ def test_on_a_phone_nothing_spills_over_the_edge_and_no_name_breaks(visit, path)
         """() => {
             const texts = document.createTreeWalker(document.querySelector("main"), NodeFilter.SHOW_TEXT);
             const range = new Range(), found = [];
-            while (texts.nextNode()) for (const word of texts.currentNode.data.matchAll(/(?<!\\S)[\\w=]{4,24}(?!\\S)/g)) {
+            const names = /(?<!\\S)[\\w=]{4,24}(?!\\S)/g;
+            while (texts.nextNode()) for (const word of texts.currentNode.data.matchAll(names)) {
                 range.setStart(texts.currentNode, word.index);
                 range.setEnd(texts.currentNode, word.index + word[0].length);
                 if (range.getClientRects().length > 1) found.push(word[0]);

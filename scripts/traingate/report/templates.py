@@ -108,4 +108,4 @@ def relative_link(path: str) -> str:
     >>> relative_link("javascript:a b#c"), relative_link("//host/x")
     ('javascript%3Aa%20b%23c', 'host/x')
     """
-    return quote(path.lstrip("/"), safe="/=,+", errors="surrogateescape")
+    return quote(path.lstrip("/"), safe="/=,+", errors="replace")
