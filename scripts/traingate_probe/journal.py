@@ -1,0 +1,50 @@
+"""A rank's file, rankN.jsonl: one JSON object a line, each with a `record` that says what it is."""
+
+from __future__ import annotations
+
+import glob
+import json
+import os
+from typing import Any
+
+FORMAT = 1
+
+
+class Journal:
+    def __init__(self, folder: str, rank: int, start: dict[str, Any]) -> None:
+        os.makedirs(folder, exist_ok=True)
+        self.path = os.path.join(folder, f"rank{rank}.jsonl")
+        try:
+            open(self.path, "x").close()
+        except FileExistsError:  # The gate will report that two processes claimed this rank.
+            self.path = os.path.join(folder, f"rank{rank}.{os.getpid()}.jsonl")
+        self.write("start", format=FORMAT, rank=rank, **start)
+
+    def write(self, record: str, **fields: Any) -> None:
+        """A function among the values is called only now, so that the device is waited for only now."""
+        line = json.dumps({"record": record, **fields}, separators=(",", ":"), default=_settled)
+        with open(self.path, "a") as file:
+            file.write(line + "\n")
+
+
+def _settled(value: Any) -> Any:
+    if isinstance(value, set):
+        return sorted(value)
+    return value() if callable(value) else value.tolist()
+
+
+def read_journals(folder: str) -> list[list[dict[str, Any]]]:
+    """Every rank's records, in order of rank."""
+    journals = []
+    for path in glob.glob(os.path.join(glob.escape(folder), "rank*.jsonl")):
+        with open(path) as file:
+            journals.append([json.loads(line) for line in file if line.endswith("\n")])
+    return sorted(filter(None, journals), key=lambda records: records[0]["rank"])
+
+
+def leave_note(folder: str, name: str, text: str = "") -> None:
+    os.makedirs(folder, exist_ok=True)
+    draft = os.path.join(folder, f".{name}.{os.urandom(4).hex()}")
+    with open(draft, "w", encoding="utf-8", errors="replace") as file:
+        file.write(text)
+    os.replace(draft, os.path.join(folder, name))

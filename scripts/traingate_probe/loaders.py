@@ -1,0 +1,93 @@
+"""Which batches a DataLoader handed out for training, as opposed to evaluation or a look at the data."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections import deque
+from typing import Any
+
+from traingate_probe.rows import Rows, short_hash
+
+
+class Epoch:
+    """One iteration over a loader."""
+
+    def __init__(self, loader: int, about: dict[str, Any], iterator: Any) -> None:
+        self.loader, self.about = loader, about
+        self.iterator = weakref.ref(iterator)
+        self.indices: deque[Any] = deque(maxlen=4096)  # Workers are sent theirs ahead of time.
+        self.number = 0  # among the loader's epochs of training, from 1
+        self.evaluates = False
+        self.position: tuple[int, int] | None = None  # forward and backward calls at the last fetch
+
+
+class Loaders:
+    def __init__(self) -> None:
+        self.forwards = self.backwards = 0
+        self.fetches: list[tuple[Epoch, dict[str, Any]]] = []  # since the last step
+        self._known: list[tuple[Any, Any]] = []  # a loader, weakly, and its data set's type and size
+        self._epochs: dict[int, int] = {}
+
+    def begin(self, loader: Any, iterator: Any) -> Epoch:
+        size = _length(loader.dataset)
+        about = {"shuffles": _shuffles(loader), "size": size, "sampler": type(loader.sampler).__name__}
+        about["listed"] = loader.batch_sampler is not None  # so collating gets a list of rows
+        return Epoch(self._number(loader, (type(loader.dataset), size)), about, iterator)
+
+    def _number(self, loader: Any, likeness: Any) -> int:
+        """A loader that is made anew for each epoch keeps the number of the one that it replaces."""
+        same = [n for n, (known, _) in enumerate(self._known) if known() is loader]
+        same += [n for n, (known, like) in enumerate(self._known) if known() is None and like == likeness]
+        number = same[0] if same else len(self._known)
+        self._known[number : number + 1] = [(weakref.ref(loader), likeness)]
+        return number
+
+    def fetched(self, epoch: Epoch, batch: Any, ended: bool) -> dict[str, Any]:
+        if epoch.position and not epoch.number:
+            forwards, backwards = epoch.position
+            epoch.evaluates |= self.forwards > forwards and self.backwards == backwards
+        epoch.position = self.forwards, self.backwards
+        fetch: dict[str, Any] = {"ended": ended}
+        if epoch.evaluates:
+            self.fetches = [pair for pair in self.fetches if pair[0] is not epoch]
+            return fetch
+        if not ended:
+            indices = epoch.indices.popleft() if epoch.indices else None
+            numbered = isinstance(indices, list) and None not in indices
+            fetch["indices"] = short_hash(repr(indices).encode()) if numbered else None
+            fetch["batch"] = Rows(batch)
+            fetch["threaded"] = threading.current_thread() is not threading.main_thread()
+        self.fetches.append((epoch, fetch))
+        return fetch
+
+    def on_backward(self) -> None:
+        self.backwards += 1
+        latest = {epoch.loader: epoch for epoch, _ in self.fetches}
+        # An iterator that is gone served a mere look at the data, unless there is no other.
+        alive = [epoch for epoch in latest.values() if epoch.number or epoch.iterator()]
+        for epoch in alive or [epoch for epoch, _ in self.fetches[-1:]]:
+            if not epoch.number:
+                epoch.number = self._epochs[epoch.loader] = self._epochs.get(epoch.loader, 0) + 1
+
+    def take(self) -> list[dict[str, Any]]:
+        """The training fetches since the last step."""
+        fetches, self.fetches = self.fetches, []
+        return [{"loader": e.loader, "epoch": e.number, **e.about, **fetch} for e, fetch in fetches if e.number]
+
+
+def _length(dataset: Any) -> int | None:
+    try:
+        return len(dataset)
+    except (TypeError, NotImplementedError):
+        return None
+
+
+def _shuffles(holder: Any, depth: int = 0) -> bool:
+    """Whether a sampler was asked to, however many others wrap it."""
+    if depth and isinstance(getattr(holder, "shuffle", None), bool):
+        return bool(holder.shuffle)
+    if depth and "Random" in type(holder).__name__:
+        return True
+    inner = [getattr(holder, name, None) for name in ("batch_sampler", "sampler")]
+    return depth < 4 and any(_shuffles(sampler, depth + 1) for sampler in inner if sampler is not None)

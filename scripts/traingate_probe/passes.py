@@ -1,0 +1,110 @@
+"""One pass: the forward calls since the last backward, and the backward that ends them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from traingate_probe import private
+from traingate_probe.fingerprints import Table, packed, together
+from traingate_probe.generators import call_site
+from traingate_probe.models import Models
+from traingate_probe.rows import MOST_ROWS, Rows, columns_of, is_plain, tensors_in
+
+_MOST_CALLS, _MOST_SUMS = 16, 20_000
+
+
+class Pass:
+    def __init__(self, models: Models) -> None:
+        self.models = models
+        self.calls: list[dict[str, Any]] = []  # of whole models
+        self.sums: list[tuple[Any, str, Any]] = []  # a module, "input", "output" or "again", and a sum
+        self.types: set[Any] = set()
+        self.random = False
+        self.fields: dict[str, Any] = {}
+        self._last: int | None = None
+        self._handles: list[Any] = []
+
+    def called(self, model: Any, arguments: Any) -> dict[str, Any]:
+        call = {"model": type(model).__name__, "inputs": Rows(arguments)}
+        if len(self.calls) < _MOST_CALLS:
+            self.calls.append(call)
+        return call
+
+    def returned(self, call: dict[str, Any], result: Any) -> None:
+        """Each row's output, by its norm, tells whether a row's result depends on the other rows."""
+        count = call["inputs"].count
+        for output in columns_of(result):
+            if output.is_floating_point() and len(output) == count <= MOST_ROWS:
+                norms = torch.linalg.vector_norm(output.data.reshape(count, -1).float(), dim=1)
+                call.update(outputs=lambda norms=norms: packed([norms]), width=output.numel() // count)
+                return
+
+    def saw(self, module: Any, what: str, value: Any) -> None:
+        """A sum costs little, and is NaN or infinite if any element is."""
+        tensor = next((tensor for tensor in tensors_in(value) if tensor.is_floating_point()), None)
+        if tensor is None or len(self.sums) >= _MOST_SUMS or (what == "input" and id(tensor) == self._last):
+            return
+        self._last = id(tensor)
+        self.types.add(tensor.dtype)
+        if is_plain(tensor) and not tensor.is_meta:
+            self.sums.append((module, what, tensor.data.sum(dtype=torch.float32)))
+
+    def begin_backward(self, losses: Any, seeds: Any, scale: Any) -> None:
+        own, partners = Table(), set()
+        losses = list(tensors_in(losses))
+        self.fields = {"site": call_site(), "own": own, "partners": partners, "scale": scale}
+        if len(losses) == 1 and losses[0].numel() == 1 and not list(tensors_in(seeds)):
+            loss = private.shard_of(losses[0])[0].data.reshape(()).float()
+            weight = private.weight_of_mean(losses[0])
+            self.fields["loss"] = loss if scale is None else loss / scale
+            self.fields["weight"] = weight if scale is None or weight is None else weight / scale
+        copies = {key: copy for m in self.models.trained for key, copy in private.whole_copies(m).items()}
+        for number, parameter in enumerate(self.models.parameters):
+            used = copies.get(id(parameter), parameter)
+            if used is None or not used.requires_grad:
+                continue
+            if hasattr(used, "device_mesh"):
+                partners.update(used.device_mesh.mesh.flatten().tolist())
+            self._handles.append(private.hook_first(used, self._hook(own, number, scale)))
+
+    def _hook(self, own: Table, number: int, scale: Any) -> Any:
+        def note(gradient: Any) -> None:
+            if gradient is not None:
+                self.types.add(gradient.dtype)
+                own.add(number, self.models.names[number], gradient, scale)
+
+        return note
+
+    def end_backward(self) -> None:
+        while self._handles:
+            self._handles.pop().remove()
+
+    def __call__(self) -> dict[str, Any]:
+        values = together([value for _, _, value in self.sums]).tolist() if self.sums else []
+        sums = [(module, what, value) for (module, what, _), value in zip(self.sums, values)]
+        broken = [[self.models.path_of(module), what] for module, what, value in sums if value - value != 0]
+        return {
+            **self.fields,
+            "calls": self.calls,
+            "random": self.random,
+            "types": sorted(str(dtype).partition(".")[2] for dtype in self.types),
+            "not_finite": broken[:50],
+            "recomputed": [self.models.path_of(module) for module in _recomputed_differently(sums)][:5],
+        }
+
+
+def _recomputed_differently(sums: list[tuple[Any, str, float]]) -> list[Any]:
+    """Activation checkpointing calls modules again during backward, and must get what it got before."""
+    first: dict[int, list[float]] = {}
+    for module, what, value in sums:
+        if what == "output":
+            first.setdefault(id(module), []).append(value)
+    return [
+        module
+        for module, what, value in sums
+        if what == "again"
+        and id(module) in first
+        and all(abs(value - earlier) > 0.01 * (abs(value) + abs(earlier) + 1) for earlier in first[id(module)])
+    ]

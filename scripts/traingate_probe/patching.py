@@ -1,0 +1,39 @@
+"""Replacing PyTorch's functions, in such a way that a fault of the probe's never harms the trainer."""
+
+from __future__ import annotations
+
+import functools
+import traceback
+from typing import Any, Callable
+
+import torch
+
+from traingate_probe.journal import leave_note
+from traingate_probe.options import Options
+
+is_compiling = getattr(getattr(torch, "compiler", None), "is_compiling", None) or torch._utils.is_compiling
+
+
+def replace(owner: Any, name: str, replacement: Callable[..., Any]) -> None:
+    """The replacement gets the original as its first argument."""
+    original = getattr(owner, name)
+
+    @functools.wraps(original)
+    def replaced(*arguments: Any, **keywords: Any) -> Any:
+        return replacement(original, *arguments, **keywords)
+
+    setattr(owner, name, replaced)
+
+
+def guarded(function: Callable[..., Any]) -> Callable[..., Any]:
+    """An exception is left for the gate, which then passes nothing, and the result is None."""
+
+    @functools.wraps(function)
+    def tried(*arguments: Any, **keywords: Any) -> Any:
+        try:
+            return function(*arguments, **keywords)
+        except Exception:
+            leave_note(Options().folder, "problem", traceback.format_exc())
+            return None
+
+    return tried

@@ -1,0 +1,152 @@
+"""Every use of what PyTorch keeps private, so that a new release has one file to break."""
+
+from __future__ import annotations
+
+import json
+import sys
+from typing import Any
+
+import torch
+from torch.utils.data import dataloader
+
+LoaderIterator = dataloader._BaseDataLoaderIter
+ITERATOR_METHODS = ("__init__", "_reset", "_next_index", "__next__")
+COLLATE = "_collate_fn"
+BatchNorm = torch.nn.modules.batchnorm._BatchNorm
+CLIPPERS = ("clip_grad_norm_", "clip_grad_value_", "clip_grads_with_norm_", "_clip_grads_with_norm_")
+_WRAPPERS = {
+    "DistributedDataParallel": "module",
+    "DataParallel": "module",
+    "DeepSpeedEngine": "module",
+    "OptimizedModule": "_orig_mod",
+    "FullyShardedDataParallel": "_fsdp_wrapped_module",
+    "ActivationWrapper": "_checkpoint_wrapped_module",
+    "_FabricModule": "_forward_module",
+}
+# Marks of a parameter that a framework has cut up in a way that the probe cannot undo.
+_CUT_UP = ("_is_flat_param", "_fsdp_flattened", "ds_id", "tensor_model_parallel")
+_MEANS = ("NllLoss", "MseLoss", "BinaryCrossEntropy", "SmoothL1Loss", "HuberLoss")
+
+
+def is_a(thing: Any, class_name: str) -> bool:
+    return any(cls.__name__ == class_name for cls in type(thing).__mro__)
+
+
+def wrapped_child(module: Any) -> str | None:
+    return next((_WRAPPERS[c.__name__] for c in type(module).__mro__ if c.__name__ in _WRAPPERS), None)
+
+
+def is_cut_up(parameter: Any) -> bool:
+    return any(getattr(parameter, mark, False) is not False for mark in _CUT_UP)
+
+
+def uncompiled(function: Any) -> Any:
+    """torch.compile neither traces it nor compiles what it calls."""
+    return torch._disable_dynamo(function)
+
+
+def is_compiled_region() -> bool:
+    """Whether torch.compile would take hold of a function that is called now."""
+    frames = torch._C._dynamo.eval_frame
+    return bool(frames.get_eval_frame_callback()) if hasattr(frames, "get_eval_frame_callback") else False
+
+
+def never_compile_alone(function: Any) -> None:
+    if frames := sys.modules.get("torch._dynamo.eval_frame"):
+        frames.skip_code(function.__code__)
+
+
+def is_transforming() -> bool:
+    """Inside vmap, jit.trace and their like, tensors are stand-ins."""
+    return bool(torch._C._functorch.peek_interpreter_stack() or torch._C._get_tracing_state())
+
+
+def autocast_types() -> list[Any]:
+    """Those in use now."""
+    if not torch._C._is_any_autocast_enabled():
+        return []
+    if hasattr(torch, "get_autocast_dtype"):
+        return [torch.get_autocast_dtype(kind) for kind in ("cpu", "cuda") if torch.is_autocast_enabled(kind)]
+    return [torch.get_autocast_gpu_dtype() if torch.is_autocast_enabled() else torch.get_autocast_cpu_dtype()]
+
+
+def shard_of(tensor: Any) -> tuple[Any, tuple[int, ...], str]:
+    """This rank's part, its offset, and a label. Parts of one label are copies; the others add up."""
+    if not hasattr(tensor, "placements"):
+        return tensor, (0,) * tensor.dim(), ""
+    package = sys.modules[type(tensor).__module__].__package__
+    utilities = sys.modules.get("torch.distributed.tensor._utils") or sys.modules[f"{package}._utils"]
+    mesh, places, local = tensor.device_mesh, tensor.placements, tensor._local_tensor
+    _, offset = utilities.compute_local_shape_and_global_offset(tensor.shape, mesh, places)
+    coordinate = mesh.get_coordinate()
+    for axis, place in enumerate(places):
+        if place.is_partial() and place.reduce_op == "avg":
+            local = local / mesh.size(axis)
+    return local, offset, ",".join(str(at) for at, p in zip(coordinate, places) if not p.is_replicate())
+
+
+def whole_copies(model: Any) -> dict[int, Any]:
+    """FSDP2 computes with a gathered copy of each parameter. By the id of the sharded one."""
+    copies = {}
+    for module in model.modules():
+        if hasattr(module, "_get_fsdp_state"):
+            state = module._get_fsdp_state()
+            groups = getattr(state, "_fsdp_param_groups", None) or [state._fsdp_param_group]
+            for held in (held for group in groups if group for held in group.fsdp_params):
+                copies[id(held.sharded_param)] = getattr(held, "_unsharded_param", None)
+    return copies
+
+
+def hook_first(parameter: Any, hook: Any) -> Any:
+    """Before the trainer's own hooks, so that it sees the gradient as autograd made it."""
+    handle = parameter.register_hook(hook)
+    hooks = parameter._backward_hooks
+    for key in [key for key in hooks if key != handle.id]:
+        hooks[key] = hooks.pop(key)
+    return handle
+
+
+def weight_of_mean(loss: Any) -> Any:
+    """If the loss is a mean times constants: their product. Else None."""
+    node, weight = loss.grad_fn, 1.0
+    while node:
+        name, inputs = node.name(), [source for source, _ in node.next_functions if source]
+        if name.startswith(_MEANS) and node._saved_reduction == 1:
+            return weight
+        if name == "MeanBackward0" and node._saved_self_sym_numel > 1:
+            return weight
+        if len(inputs) != 1 or not node.next_functions[0][0]:
+            return None
+        if name.startswith(("MulBackward", "DivBackward")):
+            other = torch.as_tensor(node._saved_other).detach()
+            if other.numel() != 1:
+                return None
+            other = other.reshape(()).double()
+            weight = weight * other if name.startswith("Mul") else weight / other
+        elif name not in ("ToCopyBackward0", "MeanBackward0"):
+            return None
+        node = inputs[0]
+    return None
+
+
+def loss_scale(scaler: Any) -> Any:
+    return scaler._scale.clone() if scaler.is_enabled() else None
+
+
+def count_collectives() -> int | None:
+    """Of the default group, those of DDP's reducer included."""
+    if not (torch.distributed.is_available() and torch.distributed.is_initialized()):
+        return None
+    try:
+        return int(torch.distributed.group.WORLD._get_sequence_number_for_group())
+    except RuntimeError:  # Not every backend counts.
+        return None
+
+
+def last_collective() -> str:
+    """From the flight recorder, where this release and backend have one."""
+    for name in ("_dump_nccl_trace_json", "_dump_fr_trace_json"):
+        dump = getattr(getattr(torch._C, "_distributed_c10d", None), name, None)
+        if dump and (entries := json.loads(dump()).get("entries")):
+            return str(entries[-1]["profiling_name"]).partition(":")[2]
+    return ""

@@ -1,0 +1,168 @@
+"""The course of training as the probe follows it: passes make a step, and steps make an update."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+import weakref
+from typing import Any
+
+import torch
+
+from traingate_probe import optimizers, private
+from traingate_probe.entry import leave
+from traingate_probe.fingerprints import Table
+from traingate_probe.generators import generator_states
+from traingate_probe.journal import Journal, leave_note
+from traingate_probe.loaders import Loaders
+from traingate_probe.models import Models
+from traingate_probe.options import Options
+from traingate_probe.passes import Pass
+from traingate_probe.replay.stage import Stage
+from traingate_probe.watchdog import Watchdog, rank_and_world
+
+_MOST_PASSES = 2000  # with no step; then the trainer updates its weights in some other way
+_WAIT_FOR_PEERS = 30.0  # seconds
+
+
+class Probe:
+    def __init__(self, options: Options, stage: Stage) -> None:
+        self.options, self.stage = options, stage
+        self.models, self.loaders = Models(), Loaders()
+        self.watchdog = Watchdog(options.folder)
+        self.optimizers: Any = weakref.WeakValueDictionary()  # in order of making
+        self.current = Pass(self.models)
+        self.passes: list[Pass] = []  # whole ones, since the last step
+        self.notes: dict[str, Any] = {}  # for the next step's record
+        self.reduced = Table()  # gradients as they were before clipping
+        self.update = 0
+        self.rank, self.world = 0, 1
+        self._journal: Journal | None = None
+        self._begun = False  # whether training has gone on since the last step
+        self._identities: dict[frozenset[int], int] = {}
+        self._stepped: list[set[int]] = [set()]  # the optimizers of each update
+        self._just_stepped: set[int] = set()  # tensors, since training last went on
+        self._process = 0
+
+    @property
+    def journal(self) -> Journal:
+        """Opened late: only now is the rank known, and that this process is one that trains."""
+        if self._journal is None:
+            self.rank, self.world, joined = rank_and_world()
+            start = {"world": self.world, "joined": joined, "torch": str(torch.__version__)}
+            self._journal = Journal(self.options.folder, self.rank, {**start, "steps": self.options.steps})
+            self._process = os.getpid()
+            self.watchdog.start()
+        return self._journal
+
+    def note(self, key: str, item: Any) -> None:
+        if item not in self.notes.setdefault(key, []):
+            self.notes[key].append(item)
+
+    def go_on(self, model: Any = None, look_again: bool = False) -> None:
+        """At a forward or backward call that trains. Weights are taken now, as they are used."""
+        if not self._begun:
+            self._tell_weights()
+            if self.update == self.options.steps and self._stepped[-1] >= (self._stepped[-2] or {-1}):
+                self.stop("done")
+            for optimizer in list(self.optimizers.values()):
+                self.models.follow_optimized(optimizers.parameters_of(optimizer))
+        if model is not None and (look_again or not self._begun or model not in self.models.trained):
+            self.models.follow(model)
+        if not self._begun and self.models.parameters:
+            self._begun = True
+            self.journal  # noqa: B018
+            self.stage.begin_step(self)
+            self.notes["generator"] = generator_states()
+        self._tell_tensors()
+
+    def _tell_tensors(self) -> None:
+        if told := self.models.untold:
+            self.models.untold = []
+            weights = self.models.weights(tensor["number"] for tensor in told if tensor["trainable"])
+            self.journal.write("tensors", tensors=told, weights=weights)
+
+    def _tell_weights(self) -> None:
+        if self._just_stepped:
+            trainable = [n for n, parameter in enumerate(self.models.parameters) if parameter.requires_grad]
+            self._just_stepped = set()
+            self.journal.write("weights", weights=self.models.weights(trainable))
+
+    def end_pass(self) -> None:
+        self.passes.append(self.current)
+        self.current, self.reduced = Pass(self.models), Table()
+        self.stage.end_pass()
+        if len(self.passes) >= _MOST_PASSES and self.options.steps:
+            self.stop(f"it called backward {_MOST_PASSES} times with no step of a torch.optim optimizer")
+
+    def begin_step(self, optimizer: Any) -> dict[str, Any]:
+        """When the gradients are final. An update ends where an optimizer would step a second time."""
+        held = optimizers.parameters_of(optimizer)
+        self.models.follow_optimized(held)
+        self._tell_tensors()
+        numbers = self.models.numbers_of(held)
+        is_new = frozenset(numbers) not in self._identities
+        identity = self._identities.setdefault(frozenset(numbers), len(self._identities))
+        known = {n for tensors, other in self._identities.items() if other != identity for n in tensors}
+        regrouped = is_new and self.update > 1 and known.intersection(numbers)
+        if not self.update or (self._begun and (identity in self._stepped[-1] or regrouped)):
+            if self.update == self.options.steps:
+                self.stop("done")
+            self.update += 1
+            self._stepped = [self._stepped[-1], set()]
+        self._stepped[-1].add(identity)
+        applied = self.models.gradients(numbers, Table(), getattr(optimizer, "grad_scale", None))
+        nested = optimizers.with_inner(optimizer)
+        step = {
+            "update": self.update,
+            "optimizer": identity,
+            "kind": type(optimizer).__name__,
+            "groups": optimizers.groups_of(optimizer, self.models),
+            "again": sorted(self._just_stepped.intersection(applied.rows)),
+            "counted": optimizers.steps_counted(nested),
+            "reduced": self.reduced,
+            "applied": applied,
+            "skipped": getattr(optimizer, "found_inf", False),
+        }
+        if self.update == 1:
+            step["restored"] = optimizers.state_of(nested, self.models)
+        self._just_stepped.update(numbers)
+        return step
+
+    def end_step(self, optimizer: Any, step: dict[str, Any]) -> None:
+        fetches = self.loaders.take()
+        step.update(self.stage.end_step(self, fetches))
+        self.journal.write(
+            "step",
+            **step,
+            **self.notes,
+            passes=self.passes,
+            fetches=fetches,
+            state=optimizers.state_of(optimizers.with_inner(optimizer), self.models),
+            collectives=private.count_collectives(),
+        )
+        self.passes, self.notes, self._begun = [], {}, False
+        self.watchdog.updates = self.update
+        if self.options.role and self.rank == 0:  # So `silence` does not end a trainer that prints little.
+            print(f"traingate probe: update {self.update}", file=sys.stderr, flush=True)
+        if self.stage.is_exhausted:
+            self.stop("done")
+
+    def finish(self, why: str) -> None:
+        if self._journal and self._process == os.getpid():
+            self._process = 0
+            self._tell_weights()
+            self.journal.write("end", why=why, passes=[*self.passes[-3:], self.current])
+
+    def stop(self, why: str) -> None:
+        """Ranks meet through files. One that left early would break a collective that a peer is still in."""
+        self.finish(why)
+        leave_note(self.options.folder, f"rank{self.rank}.done")
+        deadline = time.monotonic() + _WAIT_FOR_PEERS
+        while self.ranks_done() < self.world and time.monotonic() < deadline:
+            time.sleep(0.01 * self.world)
+        leave()
+
+    def ranks_done(self) -> int:
+        return sum(name.endswith(".done") for name in os.listdir(self.options.folder))

@@ -1,0 +1,59 @@
+"""Every DataLoader's iterator, with or without workers."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from traingate_probe import private
+from traingate_probe.patching import guarded, replace
+from traingate_probe.probe import Probe
+
+_EPOCH = "_traingate_epoch"
+
+
+class LoaderWatch:
+    def __init__(self, probe: Probe) -> None:
+        self.probe = probe
+
+    def attach(self) -> None:
+        for name, method in zip(private.ITERATOR_METHODS, (self._make, self._reset, self._index, self._next)):
+            replace(private.LoaderIterator, name, method)
+
+    def _make(self, original: Any, iterator: Any, loader: Any) -> None:
+        original(iterator, loader)
+        self._begin(iterator, loader)
+        setattr(iterator, private.COLLATE, self.probe.stage.collate_with(getattr(iterator, private.COLLATE)))
+
+    def _reset(self, original: Any, iterator: Any, loader: Any, *arguments: Any, **keywords: Any) -> None:
+        """With persistent workers, one iterator serves every epoch."""
+        self._begin(iterator, loader)
+        original(iterator, loader, *arguments, **keywords)
+
+    @guarded
+    def _begin(self, iterator: Any, loader: Any) -> None:
+        setattr(iterator, _EPOCH, self.probe.loaders.begin(loader, iterator))
+
+    def _index(self, original: Any, iterator: Any) -> Any:
+        indices = original(iterator)
+        if epoch := getattr(iterator, _EPOCH, None):
+            epoch.indices.append(indices)
+        return indices
+
+    def _next(self, original: Any, iterator: Any) -> Any:
+        stage = self.probe.stage
+        stage.fetching = True
+        try:
+            batch = original(iterator)
+        except StopIteration:
+            self._fetched(iterator, None, True)
+            raise
+        finally:
+            stage.fetching = False
+        return (self._fetched(iterator, batch, False) or [batch])[0]
+
+    @guarded
+    def _fetched(self, iterator: Any, batch: Any, ended: bool) -> list[Any]:
+        stage, epoch = self.probe.stage, getattr(iterator, _EPOCH)
+        batch, rows = stage.unwrap(batch)
+        fetch = self.probe.loaders.fetched(epoch, batch, ended)
+        return [stage.serve(epoch, fetch, batch, rows, getattr(iterator, private.COLLATE))]

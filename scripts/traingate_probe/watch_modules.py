@@ -1,0 +1,126 @@
+"""Forward calls. Module.__call__ is wrapped, since global hooks get no keywords and hinder torch.compile."""
+
+from __future__ import annotations
+
+import threading
+from typing import Any
+
+import torch
+
+from traingate_probe import private
+from traingate_probe.generators import generator_states
+from traingate_probe.models import unwrapped
+from traingate_probe.patching import guarded, is_compiling, replace
+from traingate_probe.probe import Probe
+
+
+class ModuleWatch:
+    def __init__(self, probe: Probe) -> None:
+        self.probe = probe
+        self.inside = self.training = False  # of the outermost call
+        self.in_backward = False
+        self.detached: list[Any] = []  # autograd nodes, in the first update
+        self._call: Any = None
+        self._uncompiled: Any = None
+
+    def attach(self) -> None:
+        original = torch.nn.Module.__call__
+
+        def call(module: Any, /, *arguments: Any, **keywords: Any) -> Any:
+            if is_compiling():
+                return original(module, *arguments, **keywords)
+            # Between compiled graphs the probe's own functions would be compiled too.
+            before, after = self._uncompiled if private.is_compiled_region() else (self.before, self.after)
+            outermost = before(module, (arguments, keywords))
+            if outermost is None:
+                return original(module, *arguments, **keywords)
+            result = None
+            try:
+                result = original(module, *arguments, **keywords)
+                return result
+            finally:
+                after(module, outermost, result)
+
+        def compile_(original: Any, *arguments: Any, **keywords: Any) -> Any:
+            compiled = original(*arguments, **keywords)
+            private.never_compile_alone(call)
+            private.never_compile_alone(private.is_compiled_region)
+            return compiled
+
+        self._uncompiled = private.uncompiled(self.before), private.uncompiled(self.after)
+        torch.nn.Module.__call__ = call
+        replace(torch, "compile", compile_)
+        replace(torch.Tensor, "detach", self._detach)
+
+    @guarded
+    def before(self, module: Any, inputs: Any) -> bool | None:
+        """Whether this call is the outermost, or None to stand aside."""
+        if self.in_backward:
+            return False
+        if threading.current_thread() is not threading.main_thread() or private.is_transforming():
+            return None
+        if self.inside:
+            if self.training:
+                self.probe.current.saw(module, "input", inputs)
+                if not self.probe.update and not torch.is_grad_enabled():
+                    self._cut_off(module.parameters(recurse=False))
+            return False
+        inner = unwrapped(module)
+        # Under DDP, Lightning runs the whole training step inside this call, the optimizer's step too.
+        if private.is_a(inner, "LightningModule") or torch.utils.data.get_worker_info():
+            return None
+        if (model := self.probe.models.model_of(inner)) is None:
+            return None
+        self._enter(model, inner, inputs)
+        return True
+
+    def _enter(self, model: Any, module: Any, inputs: Any) -> None:
+        probe = self.probe
+        self.training = torch.is_grad_enabled()
+        probe.loaders.forwards += 1
+        if self.training:
+            probe.go_on(model)
+        probe.stage.enter_model(probe, model, inputs)
+        if self.training:
+            self._call = probe.current.called(module, inputs)
+            probe.current.saw(module, "input", inputs)
+            probe.stage.generators = generator_states()
+            self._note_precision()
+        self.inside = True
+
+    def _note_precision(self) -> None:
+        types = self.probe.current.types
+        types.update(private.autocast_types())
+        if torch.cuda.is_initialized() and (torch.backends.cuda.matmul.allow_tf32 or torch.backends.cudnn.allow_tf32):
+            types.add("torch.tf32")
+
+    @guarded
+    def after(self, module: Any, outermost: bool, result: Any) -> None:
+        current = self.probe.current
+        if outermost:
+            self.inside = False
+        if self.in_backward:
+            current.saw(module, "again", result)
+        elif self.training:
+            current.saw(unwrapped(module) if outermost else module, "output", result)
+            if outermost:
+                current.returned(self._call, result)
+                current.random |= self.probe.stage.generators != generator_states()
+
+    def _detach(self, original: Any, tensor: Any) -> Any:
+        if not is_compiling() and not self.probe.update and tensor.grad_fn is not None:
+            self.detached.append(tensor.grad_fn)
+        return original(tensor)
+
+    def note_detached(self) -> None:
+        """A parameter with no gradient was either cut off, which is a fault, or is simply not used."""
+        nodes, seen = self.detached, set(self.detached)
+        while nodes:
+            node = nodes.pop()
+            self._cut_off([node.variable] if hasattr(node, "variable") else [])
+            fresh = {source for source, _ in node.next_functions if source is not None} - seen
+            seen |= fresh
+            nodes += fresh
+
+    def _cut_off(self, parameters: Any) -> None:
+        self.probe.notes.setdefault("cut_off", set()).update(self.probe.models.numbers_of(parameters))

@@ -1,0 +1,152 @@
+"""Backward calls, loss scaling, clipping, and the steps of optimizers and schedules."""
+
+from __future__ import annotations
+
+import itertools
+import sys
+from typing import Any
+
+import torch
+from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
+
+from traingate_probe import optimizers, private
+from traingate_probe.generators import generator_states
+from traingate_probe.patching import guarded, replace
+from traingate_probe.probe import Probe
+from traingate_probe.watch_modules import ModuleWatch
+
+
+class StepWatch:
+    def __init__(self, probe: Probe, modules: ModuleWatch) -> None:
+        self.probe, self.modules = probe, modules
+        self._count = itertools.count()
+        self._depth = 0  # ZeRO steps one optimizer inside another
+        self._step: dict[str, Any] | None = None
+        self._steps = 0
+        self._scale: Any = None  # of the last loss that a GradScaler scaled
+        self._scaled: set[int] = set()  # tensors whose gradients are still scaled
+        self._generators: dict[str, str] = {}
+
+    def attach(self) -> None:
+        replace(torch.autograd, "backward", private.uncompiled(self._backward))
+        replace(torch.optim.Optimizer, "add_param_group", self._add_group)
+        register_optimizer_step_pre_hook(private.uncompiled(self._before_step))
+        register_optimizer_step_post_hook(private.uncompiled(self._after_step))
+        for owner in (torch.nn.utils, torch.nn.utils.clip_grad):
+            for name in private.CLIPPERS:
+                if hasattr(owner, name):
+                    replace(owner, name, private.uncompiled(self._clip))
+        scaler = getattr(torch.amp, "GradScaler", None) or torch.cuda.amp.GradScaler
+        replace(scaler, "scale", self._scale_loss)
+        replace(scaler, "unscale_", self._unscale)
+        replace(scaler, "step", self._scaler_step)
+        replace(torch.optim.lr_scheduler.LRScheduler, "step", self._schedule)
+
+    def _add_group(self, original: Any, optimizer: Any, *arguments: Any, **keywords: Any) -> Any:
+        if optimizer not in self.probe.optimizers.values():
+            self.probe.optimizers[next(self._count)] = optimizer
+            self.probe.watchdog.start()
+        return original(optimizer, *arguments, **keywords)
+
+    def _backward(self, original: Any, tensors: Any, grad_tensors: Any = None, *more: Any, **keywords: Any) -> Any:
+        if self.modules.in_backward:  # as reentrant checkpointing does
+            return original(tensors, grad_tensors, *more, **keywords)
+        self._begin_backward(tensors, grad_tensors)
+        self.modules.in_backward = True
+        try:
+            return original(tensors, grad_tensors, *more, **keywords)
+        finally:
+            self.modules.in_backward = False
+            self._end_backward()
+
+    @guarded
+    def _begin_backward(self, losses: Any, seeds: Any) -> None:
+        probe = self.probe
+        probe.go_on()
+        for model in probe.models.trained if not probe.update else ():
+            probe.go_on(model, look_again=True)  # A lazy module has its parameters only now.
+        probe.loaders.on_backward()
+        probe.current.begin_backward(losses, seeds, self._scale)
+        self._scaled = set(range(len(probe.models.parameters))) if self._scale is not None else set()
+        self._generators = generator_states()
+        self.modules.note_detached()
+
+    @guarded
+    def _end_backward(self) -> None:
+        self.probe.current.end_backward()
+        self.probe.end_pass()
+
+    def _scale_loss(self, original: Any, scaler: Any, *arguments: Any, **keywords: Any) -> Any:
+        scaled = original(scaler, *arguments, **keywords)
+        self._scale = private.loss_scale(scaler)
+        return scaled
+
+    def _unscale(self, original: Any, scaler: Any, optimizer: Any) -> Any:
+        self._scaled -= set(self.probe.models.numbers_of(optimizers.parameters_of(optimizer)))
+        return original(scaler, optimizer)
+
+    def _scaler_step(self, original: Any, scaler: Any, optimizer: Any, *arguments: Any, **keywords: Any) -> Any:
+        """A step that overflow made the scaler skip still counts, so that runs keep in line."""
+        steps = self._steps
+        result = original(scaler, optimizer, *arguments, **keywords)
+        if steps == self._steps and scaler.is_enabled():
+            self._take_gradients(optimizer)
+            self._end_step(optimizer, skipped=True)
+        return result
+
+    def _clip(self, original: Any, parameters: Any, *arguments: Any, **keywords: Any) -> Any:
+        parameters = [parameters] if isinstance(parameters, torch.Tensor) else list(parameters)
+        self._before_clipping(parameters, next(iter([*arguments, *keywords.values()]), None))
+        return original(parameters, *arguments, **keywords)
+
+    @guarded
+    def _before_clipping(self, parameters: list[Any], limit: Any) -> None:
+        probe = self.probe
+        numbers = probe.models.numbers_of(parameters)
+        scale = self._scale if self._scaled.intersection(numbers) else None
+        probe.models.gradients(numbers, probe.reduced, scale)
+        probe.note("clipped_after", len(probe.passes))
+        if scale is not None and isinstance(limit, (int, float)):
+            probe.notes["clipped_scaled"] = {"limit": limit, "scale": scale}
+
+    def _before_step(self, optimizer: Any, arguments: Any, keywords: Any) -> Any:
+        self._depth += 1
+        if self._depth > 1:
+            return None
+        closure = keywords.get("closure", arguments[1] if len(arguments) > 1 else None)
+        if not callable(closure):
+            return self._take_gradients(optimizer)
+
+        def watched() -> Any:
+            loss = closure()
+            if self._step is None:
+                self._take_gradients(optimizer)
+            return loss
+
+        if "closure" in keywords:
+            return arguments, {**keywords, "closure": watched}
+        return (arguments[0], watched, *arguments[2:]), keywords
+
+    @guarded
+    def _take_gradients(self, optimizer: Any) -> None:
+        if self.probe.passes:
+            self.probe.passes[-1].random |= self._generators != generator_states()
+        self._step = self.probe.begin_step(optimizer)
+
+    def _after_step(self, optimizer: Any, arguments: Any, keywords: Any) -> None:
+        self._depth -= 1
+        if not self._depth:
+            self._end_step(optimizer)
+
+    @guarded
+    def _end_step(self, optimizer: Any, **more: Any) -> None:
+        step, self._step = self._step, None
+        self._steps += 1
+        if step is not None:
+            self.probe.end_step(optimizer, {**step, **more})
+
+    def _schedule(self, original: Any, schedule: Any, *arguments: Any, **keywords: Any) -> Any:
+        # Accelerate steps a schedule once for each rank, by design.
+        if self.probe.update and not sys._getframe(2).f_globals["__name__"].startswith("accelerate."):
+            self.probe.notes["scheduled"] = self.probe.notes.get("scheduled", 0) + 1
+        return original(schedule, *arguments, **keywords)
