@@ -14,6 +14,7 @@ from traingate_probe.entry import leave
 from traingate_probe.options import Options
 from traingate_probe.patching import guarded, replace
 from traingate_probe.probe import Probe
+from traingate_probe.replay.perturbed import Perturbed
 from traingate_probe.replay.recorder import Recorder
 from traingate_probe.replay.replayer import Replayer
 from traingate_probe.replay.stage import Stage
@@ -25,7 +26,7 @@ from traingate_probe.watch_steps import StepWatch
 @guarded
 def attach(options: Options) -> None:
     stages = {"recorded": Recorder, "reference": Replayer, "twin": Replayer}
-    probe = Probe(options, stages.get(options.role, Stage)(options))
+    probe = Probe(options, stages.get(options.role, Perturbed if options.perturb else Stage)(options))
     if not options.dropout:
         calm.switch_dropout_off()
     modules = ModuleWatch(probe)

@@ -20,7 +20,9 @@ def switch_dropout_off() -> None:
     replace(torch.nn.RNNBase, "__init__", _make_recurrent)
 
 
-def _no_dropout(input: torch.Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> torch.Tensor:
+def _no_dropout(
+    input: torch.Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
+) -> torch.Tensor:
     return input
 
 
@@ -38,7 +40,9 @@ def _make_recurrent(original: Any, module: Any, *arguments: Any, **keywords: Any
 def freeze_batch_statistics(model: Any) -> dict[str, bool]:
     """Each such layer that was training, by type, and whether it has running statistics to use instead."""
     layers = [module for module in model.modules() if isinstance(module, private.BatchNorm)]
-    found = {type(m).__name__: m.running_mean is not None for m in layers if m.training or m.running_mean is None}
+    found = {
+        type(m).__name__: m.running_mean is not None for m in layers if m.training or m.running_mean is None
+    }
     for layer in layers:
         layer.training = False
     return found

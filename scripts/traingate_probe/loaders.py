@@ -73,7 +73,9 @@ class Loaders:
     def take(self) -> list[dict[str, Any]]:
         """The training fetches since the last step."""
         fetches, self.fetches = self.fetches, []
-        return [{"loader": e.loader, "epoch": e.number, **e.about, **fetch} for e, fetch in fetches if e.number]
+        return [
+            {"loader": e.loader, "epoch": e.number, **e.about, **fetch} for e, fetch in fetches if e.number
+        ]
 
 
 def _length(dataset: Any) -> int | None:

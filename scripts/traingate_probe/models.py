@@ -47,7 +47,9 @@ def _is_lazy(parameter: Any) -> bool:
 
 def _all_modules() -> list[Any]:
     module = torch.nn.Module
-    return [thing for thing in gc.get_objects() if module in type(thing).__mro__ and "_modules" in vars(thing)]
+    return [
+        thing for thing in gc.get_objects() if module in type(thing).__mro__ and "_modules" in vars(thing)
+    ]
 
 
 class Models:
@@ -82,8 +84,9 @@ class Models:
         if model not in self.trained:
             self.trained.append(model)
             self._place(model)
+        copies = {id(copy) for copy in private.whole_copies(model).values()}
         for name, parameter in named_tensors(model):
-            if not _is_lazy(parameter):
+            if not _is_lazy(parameter) and id(parameter) not in copies:
                 self._number(name, parameter, model)
 
     def follow_optimized(self, parameters: Iterable[Any]) -> None:

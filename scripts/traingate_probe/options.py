@@ -12,6 +12,7 @@ class Options:
         self.folder: str = given["folder"]
         self.steps: int | None = given.get("steps")
         self.dropout: bool = given.get("dropout", True)
+        self.perturb: bool = given.get("perturb", False)
         # In an audit: "main", "recorded", "reference" or "twin". Each has a folder of that name.
         self.role: str = given.get("role", "")
         self.replay: str = given.get("replay", "")  # the folder of recorded batches and weights

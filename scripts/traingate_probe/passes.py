@@ -106,5 +106,7 @@ def _recomputed_differently(sums: list[tuple[Any, str, float]]) -> list[Any]:
         for module, what, value in sums
         if what == "again"
         and id(module) in first
-        and all(abs(value - earlier) > 0.01 * (abs(value) + abs(earlier) + 1) for earlier in first[id(module)])
+        and all(
+            abs(value - earlier) > 0.01 * (abs(value) + abs(earlier) + 1) for earlier in first[id(module)]
+        )
     ]

@@ -42,7 +42,7 @@ def is_cut_up(parameter: Any) -> bool:
 
 def uncompiled(function: Any) -> Any:
     """torch.compile neither traces it nor compiles what it calls."""
-    return torch._disable_dynamo(function)
+    return torch._disable_dynamo(lambda *arguments, **keywords: function(*arguments, **keywords))
 
 
 def is_compiled_region() -> bool:

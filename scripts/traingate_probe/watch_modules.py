@@ -91,7 +91,9 @@ class ModuleWatch:
     def _note_precision(self) -> None:
         types = self.probe.current.types
         types.update(private.autocast_types())
-        if torch.cuda.is_initialized() and (torch.backends.cuda.matmul.allow_tf32 or torch.backends.cudnn.allow_tf32):
+        if torch.cuda.is_initialized() and (
+            torch.backends.cuda.matmul.allow_tf32 or torch.backends.cudnn.allow_tf32
+        ):
             types.add("torch.tf32")
 
     @guarded

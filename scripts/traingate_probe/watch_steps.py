@@ -48,7 +48,9 @@ class StepWatch:
             self.probe.watchdog.start()
         return original(optimizer, *arguments, **keywords)
 
-    def _backward(self, original: Any, tensors: Any, grad_tensors: Any = None, *more: Any, **keywords: Any) -> Any:
+    def _backward(
+        self, original: Any, tensors: Any, grad_tensors: Any = None, *more: Any, **keywords: Any
+    ) -> Any:
         if self.modules.in_backward:  # as reentrant checkpointing does
             return original(tensors, grad_tensors, *more, **keywords)
         self._begin_backward(tensors, grad_tensors)
@@ -85,7 +87,9 @@ class StepWatch:
         self._scaled -= set(self.probe.models.numbers_of(optimizers.parameters_of(optimizer)))
         return original(scaler, optimizer)
 
-    def _scaler_step(self, original: Any, scaler: Any, optimizer: Any, *arguments: Any, **keywords: Any) -> Any:
+    def _scaler_step(
+        self, original: Any, scaler: Any, optimizer: Any, *arguments: Any, **keywords: Any
+    ) -> Any:
         """A step that overflow made the scaler skip still counts, so that runs keep in line."""
         steps = self._steps
         result = original(scaler, optimizer, *arguments, **keywords)

@@ -1,6 +1,8 @@
 """The `run` section: what a case starts, where and for how long."""
 
-from typing import Literal
+from typing import Any, Literal
+
+from pydantic import model_validator
 
 from traingate.config.fields import (
     Closed,
@@ -20,10 +22,32 @@ from traingate.config.fields import (
 from traingate.config.launcher import Launcher
 
 
+class Probe(Closed):
+    enabled: Templated[bool] = True
+    """`probe: true` and `probe: false` are short for this key."""
+    steps: Templated[Count] | None = None
+    """End the trainer after this many updates. By default it runs to its own end, or 20 with `reference`."""
+    dropout: Templated[bool] = True
+    """False switches dropout off, so that runs on different numbers of ranks can be compared."""
+    perturb: Templated[bool] = False
+    """Move the starting weights by one unit of rounding, to see how far rounding alone takes a run."""
+    reference: bool = False
+    """Also run the command as one process on the same rows, for the check `audit`. This makes four stages:
+    main, recorded, reference and twin."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_switch(cls, data: Any) -> Any:
+        return {"enabled": data} if isinstance(data, bool) else data
+
+
 class Role(Closed):
     command: Templated[Words]
+    """A list of arguments."""
     count: Templated[Whole] = 1
+    """How many processes have this role."""
     env: Templated[Environment] = {}
+    """Variables for this role; null unsets one."""
     server: Templated[bool] = False
     """A server is stopped once the other roles have ended."""
 
@@ -34,46 +58,66 @@ class Stage(Closed):
     roles: dict[Name, Role] | None = None
     """Groups of processes with their own commands, in place of `command`."""
     ranks: Templated[Ranks] | None = None
+    """How many processes to start; by default the axis `ranks`, or 1."""
     env: Templated[Environment] = {}
+    """Variables; null unsets one."""
     cwd: Text | None = None
-    """Where the command runs; by default the case's own folder."""
+    """Where the command runs, relative to the suite file; by default the case's own folder."""
     timeout: Templated[Seconds] | None = None
+    """Seconds, or a time such as `90s`, `1h30m` or `01:30:00`; by default an hour for each stage."""
     launcher: Templated[Launcher] | None = None
+    """What starts the ranks: a name, or a mapping with `kind` and its options."""
+    probe: Templated[Probe] | None = None
+    """Record fingerprints of each update of a PyTorch trainer: `true`, or a mapping."""
 
 
 class Hook(Closed):
     command: Templated[Words]
+    """A list of arguments. It runs in the case's folder."""
     per_node: Templated[bool] = False
+    """Run it once on each node of the case, instead of once."""
     enabled: Templated[bool] = True
+    """False leaves the hook out; a template can decide."""
 
 
 class Container(Closed):
     runtime: Templated[Literal["apptainer", "pyxis"]] = "apptainer"
+    """Pyxis needs Slurm's srun."""
     image: Text
+    """The image's file or address."""
     mounts: Templated[Texts] = []
+    """Folders, each as `PATH` or `HOST:INSIDE`. Those that the case itself needs are added."""
     options: Templated[Words] = []
+    """More arguments for the runtime."""
 
 
 class Run(Stage):
     stages: dict[Label, Stage] | None = None
     """Commands to run in order in the case's folder, in place of `command`."""
     nodes: Templated[Count] = 1
+    """On one machine, this is ignored."""
     cpus_per_rank: Templated[Count] = 1
     """Also the number of threads that each rank may use."""
     gpus_per_node: Templated[Whole] = 0
+    """How many GPUs to ask the scheduler for on each node."""
     memory: Templated[Megabytes] | None = None
-    """Per node."""
+    """Per node: megabytes, or a size such as `8G`."""
     silence: Templated[Seconds] | None = None
     """End a case that prints nothing for this long."""
     partition: Text | None = None
+    """The scheduler's partition or queue."""
     account: Text | None = None
+    """The account or project to charge."""
+    submit_options: Templated[Words] = []
+    """More arguments for the scheduler's submit command: sbatch, bsub or qsub."""
     sbatch_options: Templated[Words] = []
+    """The same, but only Slurm gets them."""
     exclusive: Templated[bool] = False
     """Reserve whole nodes; on one machine, run nothing else meanwhile."""
     serial: Templated[bool] = False
-    """Run the cases one at a time."""
+    """Run the cases one at a time, among all serial suites."""
     pack: Templated[Count] = 1
-    """Let up to this many cases of the same shape share one job."""
+    """Let up to this many cases of the same shape share one job, in turn. Each keeps its own status."""
     retries: Templated[Whole] = 1
     """Further attempts after a fault of the cluster. A crash is never retried."""
     inherit: Templated[Texts] | None = None
@@ -83,8 +127,12 @@ class Run(Stage):
     conda: Text | None = None
     """An environment file, which is built once, or the folder of an existing environment."""
     modules: Templated[Texts] = []
+    """Environment modules to load."""
     container: Templated[Container] | None = None
+    """An image in which the ranks run."""
     before: Templated[list[Hook]] = []
+    """Commands to run before the first stage. If one fails, so does the case."""
     after: Templated[list[Hook]] = []
+    """Commands to run after the last stage, even if it failed."""
     inputs: Templated[Texts] = []
-    """Globs of more files whose change makes a resumed build train again."""
+    """Globs, relative to the suite file, of more files whose change makes a resumed build train again."""

@@ -7,6 +7,7 @@ import os
 from typing import Any
 
 from traingate.config.yaml_file import Document, KeyPath
+from traingate.plan.probe import probe_variables
 from traingate.plan.programs import Programs
 from traingate.records.job import Hook, Job, Program, Role, Stage
 
@@ -62,6 +63,8 @@ class JobMaker:
             programs=self._programs(stages, run["wrapper"]),
             needs=needs,
         )
+        if run["submit_options"]:  # Only when given, so that the fingerprints of released jobs stay.
+            job["submit_options"] = run["submit_options"]
         if stages[0]["launcher"]["kind"] != "none":
             job["nodes"] = min(job["nodes"], job["ranks"])  # A node with no rank would only idle.
         inputs = [os.path.join(glob.escape(self.suite_dir), pattern) for pattern in run["inputs"]]
@@ -96,13 +99,13 @@ class JobMaker:
                 launcher = {"kind": "roles"}
         elif launcher["kind"] == "roles":
             raise self.document.error((*path, "launcher"), "this launcher needs `roles`, not `command`")
-        cwd = own["cwd"] or run["cwd"]
+        cwd, env = own["cwd"] or run["cwd"], run["env"] | own["env"]
         return Stage(
             name=name,
             command=own["command"] + self.trainer_args if own["command"] else [],
             roles=roles,
             ranks=sum(role["count"] for role in roles.values()) or own["ranks"] or ranks,
-            env=run["env"] | own["env"],
+            env=env | probe_variables(own["probe"] or run["probe"], folder, name, env),
             cwd=os.path.normpath(os.path.join(self.suite_dir, cwd)) if cwd else f"{folder}/work",
             timeout=None if own is run else own["timeout"],
             launcher=launcher,

@@ -12,6 +12,7 @@ from traingate.config.templates import Context, Section
 from traingate.errors import UserError
 from traingate.plan.job import JobMaker
 from traingate.plan.preparations import Preparations
+from traingate.plan.probe import with_reference
 from traingate.records.job import Job
 
 _SOFTWARE = ("conda", "modules", "container")
@@ -51,7 +52,12 @@ class RunSection:
         for name, (own_ranks, rest) in self._stages.items():
             own = own_ranks.resolve(context)["ranks"]
             stages[name] = rest.resolve(context | {"ranks": own} if own else context) | {"ranks": own}
-        job = self.maker.make(self._rest.resolve(context) | {"stages": stages}, folder, ranks, conda, needs)
+        run = self._rest.resolve(context) | {"stages": stages}
+        if any(part["probe"] and part["probe"]["reference"] for part in (run, *stages.values())):
+            if not run["command"] or stages:
+                raise self.suite.document.error(("run",), "`probe.reference` needs a plain `command`")
+            run = with_reference(run, self._rest.resolve(context | {"ranks": 1}))
+        job = self.maker.make(run, folder, ranks, conda, needs)
         if not self._has_ranks:
             context["ranks"] = job["ranks"]
         return job

@@ -55,7 +55,9 @@ class Altered(Stage):
         self._met.clear()  # An evaluation may have swapped averaged weights in and out.
         for model in probe.models.trained:
             self._meet(model)
-        self._weights("loose", {probe.models.names[n]: probe.models.parameters[n] for n in probe.models.loose})
+        self._weights(
+            "loose", {probe.models.names[n]: probe.models.parameters[n] for n in probe.models.loose}
+        )
 
     def _meet(self, model: Any) -> None:
         trained = self.probe.models.trained
@@ -90,7 +92,12 @@ class Altered(Stage):
 
     def _draw(self, original: Any, *arguments: Any, **keywords: Any) -> Any:
         """Noise with an entry for each row, as GANs and diffusion models draw it, is part of the batch."""
-        if is_compiling() or self.fetching or self.busy or threading.current_thread() is not threading.main_thread():
+        if (
+            is_compiling()
+            or self.fetching
+            or self.busy
+            or threading.current_thread() is not threading.main_thread()
+        ):
             return original(*arguments, **keywords)
         untouched = self.modules.inside and self.generators == generator_states()
         value = original(*arguments, **keywords)

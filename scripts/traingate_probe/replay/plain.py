@@ -77,7 +77,9 @@ def join(plains: list[Any], sizes: list[int]) -> Any:
         return *first[:3], join(parts, sizes)
     if isinstance(first[3], dict):
         return *first[:3], {key: join([part[key] for part in parts], sizes) for key in first[3]}
-    columns = any(isinstance(i, tuple) or (isinstance(i, torch.Tensor) and i.shape[:1] == (sizes[0],)) for i in first[3])
+    columns = any(
+        isinstance(i, tuple) or (isinstance(i, torch.Tensor) and i.shape[:1] == (sizes[0],)) for i in first[3]
+    )
     if not columns and [len(part) for part in parts] == sizes:  # such as strings
         return *first[:3], [item for part in parts for item in part]
     return *first[:3], [join(list(items), sizes) for items in zip(*parts)]

@@ -59,7 +59,12 @@ class Recorder(Altered):
         if self.by_loader and "batch" in fetch:
             self.sizes.add(size := fetch["batch"].count)
             try:
-                fetch["kept"] = {"size": size, "listed": epoch.about["listed"], "batch": plain.encode(batch), "rows": rows and plain.read(rows)}
+                fetch["kept"] = {
+                    "size": size,
+                    "listed": epoch.about["listed"],
+                    "batch": plain.encode(batch),
+                    "rows": rows and plain.read(rows),
+                }
             except plain.Unfit as error:
                 self.unfit = str(error)
         return batch

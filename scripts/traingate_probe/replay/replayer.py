@@ -17,10 +17,8 @@ from traingate_probe.options import Options
 from traingate_probe.patching import replace
 from traingate_probe.replay import feeding, plain
 from traingate_probe.replay.altered import Altered, within_reach
-from traingate_probe.replay.weights import load_weights
+from traingate_probe.replay.weights import load_weights, rounding_of, shake_weights
 from traingate_probe.rows import columns_of
-
-_ROUNDING = {"bfloat16": 2**-8, "float16": 2**-11, "tf32": 2**-11, "float32": 2**-21}
 
 
 class Replayer(Altered):
@@ -30,14 +28,14 @@ class Replayer(Altered):
         self.by_loader = feeding.uses_loader(read_journals(options.folder_of("main")))
         self.steps = min(map(len, self.ranks))
         types = {kind for step in self.ranks[0] for one in step["passes"] for kind in one["types"]}
-        rounding = max(_ROUNDING.get(kind, 0) for kind in {*types, "float32"})
-        self.shake = rounding if options.role == "twin" else 0.0
+        self.shake = rounding_of(types) if options.role == "twin" else 0.0
         self.share: float | None = None  # of the rows given, how many the trainer would have taken itself
         self.loaders = feeding.loaders_in(self.ranks[0]) if self.by_loader else []
         self.ahead = {loader: feeding.lookahead(self.ranks[0], loader) for loader in self.loaders}
         self.served: dict[int, deque[Any]] = {loader: deque(maxlen=n) for loader, n in self.ahead.items()}
         self._used = [
-            [feeding.batches_by_step(steps, loader) for loader in feeding.loaders_in(steps)] for steps in self.ranks
+            [feeding.batches_by_step(steps, loader) for loader in feeding.loaders_in(steps)]
+            for steps in self.ranks
         ]
         self._files: dict[int, list[Any]] = {}
         self._batches: dict[tuple[int, int], Any] = {}
@@ -56,7 +54,9 @@ class Replayer(Altered):
         return 2 if self.shake and self.ranks[0][step]["update"] == 1 else 1
 
     def exchange_weights(self, path: str, tensors: dict[str, Any]) -> None:
-        load_weights(path, tensors, self.shake)
+        load_weights(path, tensors)
+        if self.shake:
+            shake_weights(tensors, self.shake, str(self.step))
 
     def serve(self, epoch: Any, fetch: dict[str, Any], batch: Any, rows: Any, collate: Any) -> Any:
         if epoch.loader not in self.loaders or epoch.evaluates:
@@ -83,7 +83,9 @@ class Replayer(Altered):
                     if place < len(used)
                 ]
                 self.fetching = True
-                self._batches[loader, step] = feeding.one_batch(feeding.distinct(ranks) * self._repeats(step), collate)
+                self._batches[loader, step] = feeding.one_batch(
+                    feeding.distinct(ranks) * self._repeats(step), collate
+                )
             return plain.decode(self._batches[loader, step])
         except plain.Unfit as error:
             self.unfit = str(error)
@@ -95,7 +97,9 @@ class Replayer(Altered):
         if self.by_loader or not (columns := columns_of(inputs)):
             return
         key, tensors, own = self.key("call"), within_reach(inputs), len(columns[0])
-        pieces = feeding.distinct([fed.get(key, []) for fed in self._fed(self.step)]) * self._repeats(self.step)
+        pieces = feeding.distinct([fed.get(key, []) for fed in self._fed(self.step)]) * self._repeats(
+            self.step
+        )
         sizes = [size for size, _ in pieces]
         for name, tensor in tensors.items():
             if pieces and all(name in held for _, held in pieces):
@@ -117,7 +121,12 @@ class Replayer(Altered):
                     value.copy_(joined)
                     return True
         pieces = [piece for own in ranks for _, piece in own] * self._repeats(self.step)
-        if pieces and torch.is_grad_enabled() and not self.modules.inside and all(p.shape == value.shape for p in pieces):
+        if (
+            pieces
+            and torch.is_grad_enabled()
+            and not self.modules.inside
+            and all(p.shape == value.shape for p in pieces)
+        ):
             plain.overwrite(value, torch.cat(pieces))  # Its size came from a flag, not from the batch.
             return True
         return False

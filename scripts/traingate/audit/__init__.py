@@ -1,0 +1,1 @@
+"""Reading what the probe recorded, and finding the first thing that is wrong in it."""

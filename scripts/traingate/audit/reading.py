@@ -1,0 +1,182 @@
+"""From the probe's files to a Run. They are JSON, so reading them runs no code."""
+
+import base64
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from traingate.audit.fingerprints import WIDTH
+from traingate.audit.folders import probe_folder as probe_folder
+from traingate.audit.run import Call, Local, Pass, Rank, RankStep, Run, Step, Tensor
+from traingate.errors import UserError
+
+FORMAT = 1
+Record = dict[str, Any]
+
+
+def read_run(folder: Path, *, partial: bool = False) -> Run:
+    """`partial` accepts a run with no whole update, or one in which the probe itself failed."""
+    if (problem := note(folder, "problem")) and not partial:
+        raise UserError(f"the probe failed with {problem.splitlines()[-1]}; see {folder / 'problem'}")
+    journals = sorted((_records(path) for path in folder.glob("rank*.jsonl")), key=lambda r: r[0]["rank"])
+    if not journals:
+        raise UserError(_why_nothing(folder))
+    found, world = [records[0]["rank"] for records in journals], journals[0][0]["world"]
+    if len(set(found)) < len(found):
+        raise UserError("two processes trained as the same rank; the command must train once, as one rank")
+    if absent := sorted(set(range(world)) - set(found)):
+        raise UserError(f"the probe saw no training on rank {absent[0]} of {world}")
+    try:
+        ranks = [_Reader().rank(records) for records in journals]
+        steps = [_step(list(together)) for together in zip(*(rank.steps for rank in ranks), strict=False)]
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        raise UserError(f"{folder}: the probe's files are damaged ({error!r})") from None
+    if not steps and not partial:
+        raise UserError(f"the probe saw no update: {why_it_ended(ranks)}")
+    return Run(ranks, steps, journals[0][0]["steps"])
+
+
+def note(folder: Path, name: str) -> str:
+    path = folder / name
+    return path.read_text(errors="replace") if path.exists() else ""
+
+
+def why_it_ended(ranks: list[Rank]) -> str:
+    words = {"ended": "the trainer ended", "crashed": "the trainer crashed", "": "the trainer was cut short"}
+    rank = min(ranks, key=lambda rank: len(rank.steps))
+    if rank.ending == "done":
+        return "the ranks made different numbers of steps"
+    return words.get(rank.ending, rank.ending) + ("" if rank.steps else ", with no step of an optimizer")
+
+
+def _why_nothing(folder: Path) -> str:
+    if not (folder / "python").exists():
+        return (
+            "the probe never attached: the command started no Python 3.9 or later that reads PYTHONPATH "
+            "(python -I and -E do not, and a script or container may replace it)"
+        )
+    if not (folder / "torch").exists():
+        return "the probe never attached: the trainer did not import torch; other frameworks are not covered"
+    return "the probe saw no training: no model was called with gradients, and no optimizer stepped"
+
+
+def _records(path: Path) -> list[Record]:
+    try:
+        # A killed rank may leave half a line.
+        records: list[Record] = [json.loads(line) for line in path.read_text().split("\n")[:-1]]
+        if records[0]["format"] != FORMAT:
+            raise UserError(f"{path}: has the format {records[0]['format']}; this release reads {FORMAT}")
+        int(records[0]["rank"]), int(records[0]["world"])
+    except (LookupError, TypeError, ValueError) as error:
+        raise UserError(f"{path}: is damaged ({error!r})") from None
+    return records
+
+
+def _step(ranks: list[RankStep]) -> Step:
+    first = ranks[0].record
+    return Step(first["update"], first["optimizer"], any(rank.record["skipped"] for rank in ranks), ranks)
+
+
+def _numbers(text: str) -> np.typing.NDArray[np.float64]:
+    with np.errstate(invalid="ignore"):
+        return np.frombuffer(base64.b64decode(text), "<f4").astype(np.float64)
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.keys: list[str] = []  # by the tensor's number
+
+    def rank(self, records: list[Record]) -> Rank:
+        rank = Rank(records[0]["joined"], {}, Local(), [], "", [])
+        for record in records:
+            if record["record"] == "tensors":
+                self._add_tensors(rank, record)
+            elif record["record"] == "step":
+                rank.steps.append(self._step(record))
+            elif record["record"] == "weights":
+                for step in reversed(rank.steps):
+                    if step.tables["weights"].table:
+                        break
+                    step.tables["weights"] = self._local(record["weights"])
+            elif record["record"] == "end":
+                rank.ending, rank.unfinished = record["why"], [self._pass(one) for one in record["passes"]]
+        return rank
+
+    def _add_tensors(self, rank: Rank, record: Record) -> None:
+        for told in record["tensors"]:
+            namesakes = sum(tensor.name == told["name"] for tensor in rank.tensors.values())
+            self.keys.append(f"{told['name']}#{namesakes + 1}" if namesakes else told["name"])
+            rank.tensors[self.keys[-1]] = Tensor(**{k: v for k, v in told.items() if k != "number"})
+        local = self._local(record["weights"])
+        rank.initial.table |= local.table
+        rank.initial.parts |= local.parts
+
+    def _local(self, table: Record | None, suffix: str = "") -> Local:
+        if table is None:
+            return Local()
+        values = _numbers(table["values"]).reshape(-1, WIDTH)
+        return Local(
+            {self.keys[number] + suffix: one for number, one in zip(table["tensors"], values, strict=True)},
+            {self.keys[int(number)] + suffix: part for number, part in table["parts"].items()},
+        )
+
+    def _state(self, tables: Record) -> Local:
+        kinds = [self._local(table, f"/{kind}") for kind, table in tables.items()]
+        return Local(
+            {key: one for kind in kinds for key, one in kind.table.items()},
+            {key: part for kind in kinds for key, part in kind.parts.items()},
+        )
+
+    def _pass(self, one: Record) -> Pass:
+        calls = [
+            Call(
+                call["model"],
+                *(call["inputs"][key] for key in ("count", "numbers", "rows", "finite")),
+                outputs=list(_numbers(call.get("outputs", ""))),
+                width=call.get("width", 0),
+            )
+            for call in one["calls"]
+        ]
+        return Pass(
+            calls,
+            self._local(one.get("own")),
+            loss=one.get("loss"),
+            weight=one.get("weight"),
+            site=one.get("site", ""),
+            partners=one.get("partners", []),
+            **{key: one[key] for key in ("random", "types", "not_finite", "recomputed")},
+        )
+
+    def _step(self, record: Record) -> RankStep:
+        applied, before = self._local(record["applied"]), self._local(record["reduced"])
+        reduced = Local(
+            {key: before.table.get(key, one) for key, one in applied.table.items()},
+            {
+                key: part
+                for key in applied.table
+                if (part := (before if key in before.table else applied).parts.get(key))
+            },
+        )
+        return RankStep(
+            passes=[self._pass(one) for one in record["passes"]],
+            tables={
+                "reduced": reduced,
+                "applied": applied,
+                "weights": Local(),
+                "state": self._state(record["state"]),
+                "restored": self._state(record.get("restored", {})),
+            },
+            settings={
+                self.keys[n]: group["settings"] for group in record["groups"] for n in group["tensors"]
+            },
+            batches=[fetch | fetch["batch"] for fetch in record["fetches"] if not fetch["ended"]],
+            generator=record.get("generator", {}),
+            counted=record["counted"],
+            again=[self.keys[number] for number in record["again"]],
+            cut_off=[self.keys[number] for number in record.get("cut_off", [])],
+            saved=record.get("saved", []),
+            loaded=record.get("loaded", []),
+            record=record,
+        )

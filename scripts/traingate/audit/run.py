@@ -1,0 +1,170 @@
+"""One probed run, as the rules see it."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from traingate.audit.fingerprints import FLOOR, Fingerprint, Table
+
+Quantity = Literal["reduced", "applied", "weights", "state", "restored"]
+
+
+@dataclass
+class Tensor:
+    name: str  # as the unwrapped model gives it
+    model: str  # its class; empty for a parameter that only an optimizer holds
+    shape: list[int]
+    dtype: str
+    trainable: bool
+    training: bool  # whether its model was in training mode
+    cut_up: bool  # by a framework, in a way that the probe cannot undo
+    tied: list[str]  # its other names
+
+
+@dataclass
+class Local:
+    """A rank's fingerprints. Parts with the same label are copies, and those with different ones add up."""
+
+    table: Table = field(default_factory=dict)
+    parts: dict[str, str] = field(default_factory=dict)
+
+
+def whole(ranks: list[Local]) -> Table:
+    """Copies are averaged, and shards added."""
+    copies: dict[str, dict[str, list[Fingerprint]]] = {}
+    for local in ranks:
+        for key, one in local.table.items():
+            copies.setdefault(key, {}).setdefault(local.parts.get(key, ""), []).append(one)
+    table = {}
+    for key, by_part in copies.items():
+        shards = np.array([sum(ones) / len(ones) for ones in by_part.values()])
+        table[key] = shards.sum(0)
+        table[key][0] = np.linalg.norm(shards[:, 0])
+    return table
+
+
+@dataclass
+class Call:
+    """Of a whole model."""
+
+    model: str
+    count: int  # of rows
+    numbers: int  # in the first input
+    rows: list[str]  # hashes
+    finite: bool
+    outputs: list[float]  # each row's norm, if the output has rows
+    width: int  # of a row of the output
+
+
+@dataclass
+class Pass:
+    """Forward calls, and the backward that ends them: as a rule, a micro-batch."""
+
+    calls: list[Call]
+    own: Local  # the gradient that this backward made on this rank
+    loss: float | None
+    weight: float | None  # if the loss is a mean times a constant: that constant
+    site: str
+    partners: list[int]  # ranks that compute a layer together with this one
+    random: bool
+    types: list[str]
+    not_finite: list[list[str]]  # modules, each with "input" or "output", in order
+    recomputed: list[str]  # modules that activation checkpointing recomputed differently
+
+
+@dataclass
+class RankStep:
+    passes: list[Pass]
+    tables: dict[Quantity, Local]
+    settings: dict[str, dict[str, float]]  # by tensor, of those that the optimizer holds
+    batches: list[dict[str, Any]]  # as fetched: loader, epoch, rows, columns, indices, shuffles, size
+    generator: dict[str, str]  # hashes of states, at the first forward call
+    counted: float | None  # the optimizer's own count of steps before this one
+    again: list[str]  # tensors that are stepped a second time on the same gradient
+    cut_off: list[str]  # tensors that lie behind a detach or no_grad
+    saved: list[str]  # paths, since the step before
+    loaded: list[str]
+    record: dict[str, Any]  # the rarer fields, as written
+
+    @property
+    def fresh(self) -> bool:
+        """Whether the optimizer had no state."""
+        return self.counted == 0
+
+    @property
+    def calls(self) -> list[Call]:
+        return [call for one in self.passes for call in one.calls]
+
+    @property
+    def rows(self) -> list[str]:
+        return [row for call in self.calls for row in call.rows]
+
+
+@dataclass
+class Step:
+    """Of one optimizer. Several may make one update."""
+
+    update: int
+    optimizer: int
+    skipped: bool  # by a GradScaler
+    ranks: list[RankStep]
+    _wholes: dict[Quantity, Table] = field(default_factory=dict)
+
+    def whole(self, quantity: Quantity) -> Table:
+        if quantity not in self._wholes:
+            self._wholes[quantity] = whole([rank.tables[quantity] for rank in self.ranks])
+        return self._wholes[quantity]
+
+    @property
+    def loss(self) -> float | None:
+        losses = [one.loss for rank in self.ranks for one in rank.passes]
+        return sum(filter(None, losses)) / len(self.ranks) if losses and None not in losses else None
+
+    @property
+    def rates(self) -> dict[str, float]:
+        return {key: own["lr"] for rank in self.ranks for key, own in rank.settings.items() if "lr" in own}
+
+    @property
+    def rows(self) -> list[list[str]]:
+        return [rank.rows for rank in self.ranks]
+
+
+@dataclass
+class Rank:
+    joined: bool  # a process group
+    tensors: dict[str, Tensor]
+    initial: Local
+    steps: list[RankStep]
+    ending: str  # "done", "ended", "crashed", the probe's reason to give up, or empty
+    unfinished: list[Pass]  # after the last step
+
+
+@dataclass
+class Run:
+    ranks: list[Rank]
+    steps: list[Step]  # those that every rank made
+    wanted: int | None  # updates
+
+    @property
+    def updates(self) -> int:
+        return self.steps[-1].update if self.steps else 0
+
+    @property
+    def ended(self) -> bool:
+        return all(rank.ending in ("done", "ended") for rank in self.ranks)
+
+    @cached_property
+    def tensors(self) -> dict[str, Tensor]:
+        return {key: tensor for rank in self.ranks for key, tensor in rank.tensors.items()}
+
+    @cached_property
+    def initial(self) -> Table:
+        return whole([rank.initial for rank in self.ranks])
+
+    @cached_property
+    def precision(self) -> str:
+        """The coarsest in use."""
+        types = {t for rank in self.ranks for step in rank.steps for one in step.passes for t in one.types}
+        return next((kind for kind in FLOOR if kind in types), "float32")
