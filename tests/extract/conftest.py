@@ -3,6 +3,8 @@ import time
 import pytest
 
 from traingate.extract.case import extract_case
+from traingate.records.arrays import running_steps
+from traingate.records.series import NO_STEP
 
 
 class Case:
@@ -14,6 +16,7 @@ class Case:
         self.started = time.time() - 600
         self.ended = None
         self.handed_over_ns = {}  # by stage
+        self.more = {}  # of the record
 
     def write(self, name, content):
         path = self.work / name
@@ -22,7 +25,7 @@ class Case:
         return path
 
     def extract(self, *sources, logs=None, status="ok", stages=("main",)):
-        """`logs` maps ranks to their output."""
+        """`logs` maps ranks to their output. The series come with lists, to compare easily."""
         listed = [
             {"path": str(self.write(f"../{rank}.log", text)), "rank": rank, "server": False}
             for rank, text in (logs or {}).items()
@@ -39,7 +42,12 @@ class Case:
                 stage["handed_over_ns"] = self.handed_over_ns[stage["name"]]
         defaults = dict.fromkeys(("name", "pattern", "format", "file", "stage"))
         defaults |= {"rename": {}, "scale": 1, "expect": {}}
-        return extract_case(self.folder, job, record, [defaults | source for source in sources])
+        found = extract_case(self.folder, job, record | self.more, [defaults | source for source in sources])
+        for series in (series for stage in found["stages"].values() for series in stage):
+            series["running"] = running_steps(series).tolist()
+            series["steps"] = [None if step == NO_STEP else step for step in series["steps"].tolist()]
+            series["values"] = series["values"].tolist()
+        return found
 
     def series(self, *sources, **options):
         found = self.extract(*sources, **options)

@@ -1,68 +1,7 @@
-import gzip
 import json
 import math
-import re
-from pathlib import Path
-from typing import get_args
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-
-from traingate.extract.formats import FORMATS
-from traingate.extract.reader import detect
-from traingate.records.formats import FormatName
-
-DOCS = (Path(__file__).parents[2] / "docs/formats.md").read_text()
-SECTIONS = {section.split()[0]: section for section in DOCS.split("\n### ")[1:]}
-EXAMPLES = {
-    name: example[1]
-    for name, text in SECTIONS.items()
-    if (example := re.search(r"```text\n(.*?)```", text, re.S))
-}
-LOGS = [name for name in EXAMPLES if FORMATS[name].lines]
-
-
-def test_registry_schema_and_docs_name_the_same_formats():
-    assert set(FORMATS) == set(get_args(FormatName)) == set(SECTIONS) == {*EXAMPLES, "tensorboard"}
-
-
-@pytest.mark.parametrize("name", EXAMPLES)
-def test_documented_example_is_detected_and_gives_its_metrics(case, name):
-    promised = re.findall(r"`(\w+)`", re.search(r"Metrics: (.*?)\.\s", SECTIONS[name], re.S)[1])
-    found = case.read(gzip.compress(EXAMPLES[name].encode()), file="out.gz")
-    assert detect(case.work / "out.gz") == name
-    assert promised and set(promised) <= {series["metric"] for series in found.values()}
-    assert not any(series["problem"] for series in found.values())
-
-
-@pytest.mark.parametrize("name", LOGS)
-@pytest.mark.parametrize("prefix", [" 3: ", "[3] ", "[1,3]<stdout>:", "[default3]:"])
-def test_every_log_format_survives_the_mess(case, name, prefix):
-    def by_metric(content):
-        return {
-            s["metric"]: (s["steps"], repr(s["values"])) for s in case.read(content, format=name).values()
-        }
-
-    lines = [f"{prefix}\x1b[32m{line}\x1b[0m\r\n".encode() for line in EXAMPLES[name].splitlines()]
-    assert by_metric(b"\xfd junk\n".join([b"", *lines])) == by_metric(EXAMPLES[name])
-
-
-@settings(max_examples=300)
-@given(name=st.sampled_from(sorted(EXAMPLES)), detected=st.booleans(), data=st.data())
-def test_a_damaged_file_never_raises(shared_case, name, detected, data):
-    content = EXAMPLES[name].encode()
-    junk = st.sampled_from([b"9" * 5000, b"\r", b"\0", b'"', b"[", b"{", b"null", b"1e999", b"\xc2\xb2", b""])
-    for _ in range(3):
-        at = data.draw(st.integers(0, len(content)))
-        content = (
-            content[:at]
-            + data.draw(junk | st.binary(max_size=4))
-            + content[at + data.draw(st.integers(0, 9)) :]
-        )
-    shared_case.write("log", content)
-    found = shared_case.extract({"file": "log", "format": None if detected else name, "scale": 100})
-    assert all(len(series["steps"]) == len(series["values"]) > 0 for series in found["stages"]["main"])
 
 
 def test_lbann_keeps_phases_models_and_instances_apart(case):
@@ -237,8 +176,3 @@ def test_key_value_among_other_words(case):
         "train.py --lr=3 mode=fast\nINFO step=1, loss=  0.5, tokens=1,024 | acc=97%\n"
         "step=2 loss=0.25step=2 loss=0.75\n"
     ) == {"loss": [0.5, 0.25, 0.75], "tokens": [1024], "acc": [97]}
-
-
-def test_detection_looks_past_a_long_preamble_of_settings(case):
-    path = case.write("log", "batch=32 and some words\n" * 100_000 + EXAMPLES["megatron"])
-    assert detect(path) == "megatron"

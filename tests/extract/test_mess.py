@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from traingate.extract import pattern
 from traingate.extract.files import BLOCK_BYTES
-from traingate.extract.scan import candidate_lines
+from traingate.extract.scan import candidate_text
 
 LOSS = {"name": "loss", "pattern": r"loss (?P<value>\S+)"}
 STEPPED = {"name": "loss", "pattern": r"step (?P<step>\d+) loss (?P<value>\S+)"}
@@ -64,7 +64,10 @@ def test_the_search_finds_the_same_lines_wherever_blocks_end(lines, size):
     content = b"".join(lines)
     blocks = [content[at : at + size] for at in range(0, len(content), size)]
     wanted = [line for line in content.decode().splitlines(keepends=True) if "loss" in line or "acc" in line]
-    assert list(candidate_lines(blocks, (b"loss", b"acc"))) == wanted
+    tail = content.decode().rpartition("\n")[2]  # a last line with no ending always comes
+    assert "".join(candidate_text(blocks, ("loss", "acc"))).removesuffix(tail) == "".join(
+        wanted
+    ).removesuffix(tail)
 
 
 @pytest.mark.parametrize(
@@ -179,7 +182,7 @@ def test_a_long_line_matters_only_if_it_could_hold_a_metric(case):
 
 def test_endless_backtracking_is_a_problem(case, monkeypatch):
     monkeypatch.setattr(pattern, "ALLOWED_SECONDS", 0.1)
-    assert "backtracks" in case.problem("a" * 80 + "!\n", name="x", pattern=r"(?P<value>(a+)+)$")
+    assert "backtracks" in case.problem("a" * 80 + "!\n", name="x", pattern=r"(?P<value>(a|aa)+)$")
 
 
 def test_deep_json_is_a_problem(case):

@@ -1,101 +1,145 @@
-"""Gathers rows into series."""
+"""Gathers rows into arrays: one table for each kind of row."""
 
 import math
+from array import array
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import cast
+from enum import IntEnum
+from typing import Any
 
-from traingate.extract.numbers import resolution
-from traingate.extract.rows import Doubt, Row, Value, metric_names, settle
+import numpy as np
+from numpy.typing import NDArray
+
+from traingate.extract.rows import Doubt, Row, Run, Value, Wording, metric_names
+from traingate.extract.words import COUNTERS
 from traingate.records.cells import MISSING
+from traingate.records.numbers import plain, precision, whole
+from traingate.records.series import NO_STEP
 
-_BATCH_ROWS = 2000
-_DIGITS_FROM = 8  # values at a series' end; one alone could have dropped its trailing zeros
-
-
-@dataclass(slots=True)
-class Track:
-    """One metric of one stream."""
-
-    ticks: list[int] = field(default_factory=list)  # indexes into the stream's steps
-    values: list[float] = field(default_factory=list)
-    printed: Sequence[Value] = ()  # the last few values as the log has them
-    doubt: Doubt | None = None  # if the latest entry was one
-    word: str = ""  # text that stood in the metric's place before it had any number
-    first_gap: int | None = None  # the first tick that names it with no value
-
-    def resolution(self) -> float:
-        """The finest among the last values."""
-        units = (resolution(text) for text in set(self.printed) if isinstance(text, str))
-        return min(filter(None, units), default=0.0)
+Ints = NDArray[np.int64]
+Stream = tuple[int | None, str | None, int | None]  # rank, instance, task
+_BATCH_ROWS = 4000
+_DIGITS_FROM = 6  # values at each end of a batch; one alone could have dropped its trailing zeros
 
 
-class Stream:
-    """The rows of one rank and instance. Its clock ticks when the step changes or is missing."""
+class Odd(IntEnum):
+    """What stood in a number's place. 0 is a number."""
 
-    def __init__(self, own_names: bool) -> None:
-        self.steps: list[int | None] = []
-        self.tracks: dict[str, Track] = {}
-        self._own_names = own_names
-        # Rows with the same names are converted together, a column at a time, for speed.
-        self._names: tuple[str, ...] = ()
-        self._ticks: list[int] = []
-        self._batch: list[Iterable[Value]] = []
+    BLANK = 1  # nothing, or a word such as N/A
+    TEXT = 2
+    GAP = 3  # a doubt
+    NAN = 4  # a doubt that counts as NaN
 
-    def add(self, row: Row) -> None:
-        steps = self.steps
-        if not steps or steps[-1] != row.step or row.step is None:
-            steps.append(row.step)
-        if not row.values:
-            return
-        names = tuple(row.values)
-        if names != self._names or len(self._batch) == _BATCH_ROWS:
-            self.flush()
-            self._names = names
-        self._ticks.append(len(steps) - 1)
-        self._batch.append(row.values.values())
+
+@dataclass
+class Column:
+    own_name: str
+    numbers: "array[float]" = field(default_factory=lambda: array("d"))  # NaN where there was none
+    odd: bytearray = field(default_factory=bytearray)  # an Odd or 0 for each
+    last_odd: dict[Odd, str | Doubt] = field(default_factory=dict)
+    lost: Doubt | None = None
+    resolution: float = 0
+    digits: int = 0
+
+    @property
+    def values(self) -> NDArray[np.float64]:
+        return np.frombuffer(self.numbers)
+
+    def extend(self, cells: Sequence[Any], counts: bool) -> None:
+        before = len(self.numbers)
+        try:
+            self.numbers.fromlist(list(map(float, cells)))
+            self.odd += bytes(len(cells))
+        except (ValueError, TypeError):
+            self.numbers.fromlist([self._number(cell, counts) for cell in cells])
+        sample = {*cells[:_DIGITS_FROM], *cells[-_DIGITS_FROM:]}
+        if len(cells) > 2 * _DIGITS_FROM:  # with fixed decimals, the largest value has the most digits
+            sizes = np.abs(self.values[before:])
+            sample.add(cells[np.where(sizes < math.inf, sizes, 0).argmax()])
+        for unit, digits in (precision(cell) for cell in sample if isinstance(cell, str)):
+            self.resolution = min(self.resolution or unit, unit or self.resolution)
+            self.digits = max(self.digits, digits)
+
+    def _number(self, cell: Value, counts: bool) -> float:
+        if isinstance(cell, Doubt):
+            odd = Odd.NAN if cell.is_nan else Odd.GAP
+            self.lost = self.lost or (cell if cell.lost else None)
+        elif not isinstance(cell, str):
+            self.odd.append(0)
+            return cell
+        elif (number := plain(cell) or (whole(cell) if counts else None)) is not None:
+            self.odd.append(0)
+            return float(number)
+        else:
+            odd = Odd.BLANK if cell.strip().lower() in MISSING else Odd.TEXT
+        self.odd.append(odd)
+        self.last_odd[odd] = cell
+        return math.nan
+
+
+@dataclass(eq=False)
+class Table:
+    """The rows of one rank and instance that have the same names and wording."""
+
+    stream: Stream
+    wording: Wording | None
+    columns: dict[str, Column]  # by metric
+    order: Ints  # each row's place among all rows of the file
+    steps: Ints
+    drafts: Ints  # those places in `order` that may be drawn again
+    epochs: Ints | None = None  # only beside a finer count
+    total: int = 0  # of an epoch's steps, where the log prints it
+    counted_by: str = ""  # the name of the count, where it was chosen among the columns
+    count_word: str = ""  # that name as the log spells it
+    heading: str = ""  # the count_word of the lines above, where its steps or epochs come from those
+
+    @property
+    def has_steps(self) -> bool:
+        return bool((self.steps != NO_STEP).any())
+
+    def numeric(self) -> list[str]:
+        return [name for name, column in self.columns.items() if 0 in column.odd]
+
+
+class _Growing:
+    """Rows are converted many at a time, a column at a time, for speed."""
+
+    def __init__(self, names: tuple[str, ...], own_names: tuple[str, ...]) -> None:
+        self.columns = {name: Column(own) for name, own in zip(names, own_names, strict=True)}
+        self.order, self.steps, self.drafts = array("q"), array("q"), array("q")
+        self.batch: list[Iterable[Value]] = []
 
     def flush(self) -> None:
-        if not self._batch:
-            return
-        names = self._names if self._own_names else metric_names(self._names)
-        for name, column in zip(names, zip(*self._batch, strict=True), strict=True):
-            track = self.tracks.get(name) or self.tracks.setdefault(name, Track())
-            try:
-                track.values += list(map(float, cast("Sequence[str]", column)))
-            except (ValueError, TypeError):
-                self._add_one_by_one(track, column)
-            else:
-                track.ticks += self._ticks
-                track.doubt = None
-            track.printed = (*track.printed, *column[-_DIGITS_FROM:])[-_DIGITS_FROM:]
-        self._ticks, self._batch = [], []
-
-    def _add_one_by_one(self, track: Track, column: Sequence[Value]) -> None:
-        for tick, value in zip(self._ticks, column, strict=True):
-            settled = settle(value, self.steps[tick], bool(track.values))
-            if settled is None:
-                if isinstance(value, str) and value.strip().lower() not in MISSING:
-                    track.word = value
-                elif track.first_gap is None:
-                    track.first_gap = tick
-                continue
-            track.doubt = settled if isinstance(settled, Doubt) else None
-            if not isinstance(settled, Doubt) or settled.is_nan:
-                track.ticks.append(tick)
-                track.values.append(math.nan if isinstance(settled, Doubt) else settled)
+        for (name, column), cells in zip(self.columns.items(), zip(*self.batch, strict=True), strict=False):
+            column.extend(cells, name in COUNTERS)
+        self.batch = []
 
 
-StreamKey = tuple[int | None, str | None, int | None]  # rank, instance, task
-
-
-def collect(rows: Iterable[Row], rank: int | None, own_names: bool) -> dict[StreamKey, Stream]:
-    """With `own_names`, the rows' names are used as they are."""
-    streams: dict[StreamKey, Stream] = {}
-    for row in rows:
-        key = (rank if row.rank is None else row.rank, row.instance, row.task)
-        stream = streams.get(key) or streams.setdefault(key, Stream(own_names))
-        stream.add(row)
-    for stream in streams.values():
-        stream.flush()
-    return streams
+def collect(rows: Iterable[Row | Run], own_names: bool) -> list[Table]:
+    """In the order of their first rows. With `own_names`, the rows' names are used as they are."""
+    tables: dict[tuple[Stream, Wording | None, tuple[str, ...]], _Growing] = {}
+    count = 0
+    for item in rows:
+        row = item if isinstance(item, Row) else item.row
+        key = (row.rank, row.instance, row.task), row.wording, tuple(row.values)
+        if (table := tables.get(key)) is None:
+            table = tables[key] = _Growing(key[2] if own_names else metric_names(key[2]), key[2])
+        if isinstance(item, Row):
+            table.batch.append(row.values.values())
+            table.steps.append(NO_STEP if row.step is None else row.step)
+            table.order.append(count)
+            if row.draft:
+                table.drafts.append(count)
+            count += 1
+        else:
+            table.batch += item.found
+            table.steps += array("q", [NO_STEP]) * len(item.found)
+            table.order.extend(range(count, count := count + len(item.found)))
+        if len(table.batch) >= _BATCH_ROWS:
+            table.flush()
+    for table in tables.values():
+        table.flush()
+    return [
+        Table(stream, wording, t.columns, *(np.frombuffer(a, np.int64) for a in (t.order, t.steps, t.drafts)))
+        for (stream, wording, _), t in tables.items()
+    ]

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from traingate.errors import UserError
-from traingate.extract.files import decoded
+from traingate.records.text import decode
 
 MAX_BYTES = 64 * 2**20
 
@@ -32,7 +32,7 @@ def read_document(blocks: Iterable[bytes], path: Path) -> Any:
         if len(content) > MAX_BYTES:
             raise UserError(f"{path}: a JSON file may have at most {MAX_BYTES >> 20} MB; use JSON Lines")
     try:
-        return DECODER.decode(decoded(bytes(content)))
+        return DECODER.decode(decode(bytes(content)))
     except json.JSONDecodeError as error:
         raise UserError(f"{path}:{error.lineno}: not JSON: {error.msg} (column {error.colno})") from None
 

@@ -5,28 +5,35 @@ from pathlib import Path
 from typing import NamedTuple
 
 from traingate.errors import UserError
-from traingate.records.case_files import matching_files
+from traingate.extract.files import Part
+from traingate.records.case_files import inherited_bytes, matching_files, refuse_unless_own
+from traingate.records.job import Job, Record, StageRecord
+from traingate.records.series import Source
 
 
 class Input(NamedTuple):
-    paths: list[Path]  # read as one series; only event files come several at a time
+    parts: list[Part]  # read as one series; only event files come several at a time
     rank: int | None
     label: str  # tells its series from another input's
 
 
-def matching_inputs(pattern: str, cwd: str, stage: str) -> list[Input]:
+def inputs_of(source: Source, stage: StageRecord, folder: Path, job: Job, record: Record) -> list[Input]:
+    if (pattern := source["file"]) is None:
+        # The other logs are those of hooks and launchers.
+        logs = [log for log in stage["logs"] if log["rank"] is not None or log["server"]]
+        return [Input([Part(folder / log["path"])], log["rank"], Path(log["path"]).name) for log in logs]
+    cwd = next(planned["cwd"] for planned in job["stages"] if planned["name"] == stage["name"])
     inputs: dict[tuple[str, int | None], Input] = {}
-    for name, rank in matching_files(pattern, cwd, stage):
+    for name, rank in matching_files(pattern, cwd, stage["name"]):
         path = Path(cwd, name)
         for file in event_files(path) if path.is_dir() else [path]:
-            label = name
-            if "tfevents" in file.name and file == path:
-                label = os.path.dirname(name) or "."
-            paths = inputs.setdefault((os.path.normpath(label), rank), Input([], rank, label)).paths
-            if file not in paths:
-                paths.append(file)
+            refuse_unless_own(file, folder / "work", record, stage["name"])
+            label = (os.path.dirname(name) or ".") if "tfevents" in file.name and file == path else name
+            parts = inputs.setdefault((os.path.normpath(label), rank), Input([], rank, label)).parts
+            if (part := Part(file, inherited_bytes(file, record))) not in parts:
+                parts.append(part)
     if not inputs:
-        raise UserError(f"no file matches {pattern.replace('{stage}', stage)!r} in {cwd}")
+        raise UserError(f"no file matches {pattern.replace('{stage}', stage['name'])!r} in {cwd}")
     return list(inputs.values())
 
 

@@ -1,108 +1,109 @@
-"""Feeds a log to a format's parser. The mess that all logs share is dealt with here."""
+"""Feeds a log to a format's `read_line`. The mess that all logs share is dealt with here."""
 
 import re
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from itertools import groupby
+from operator import itemgetter
 
+from traingate.extract.cuts import doubt_if_cut
+from traingate.extract.format import Format
 from traingate.extract.prefixes import MAY_HAVE_PREFIX, has_bare_prefix, split_interrupted, split_prefix
-from traingate.extract.rows import Doubt, Row
-from traingate.extract.scan import candidate_lines
-
-Parser = Callable[[str], Sequence[Row]]
+from traingate.extract.rows import Row, Run, Shape, as_row
+from traingate.extract.scan import HOLE, Unread, candidate_text
 
 _REDRAW = re.compile(r"[\r\x08]+")
-_FRACTION = re.compile(r"\s*[-+]?\d+(\.\d*(?:[eE][-+]?\d*)?)?\s*")
+_LINE = re.compile(r".*\n|.+")
+_WORTH_A_SHAPE = 400  # characters
 
 
-@dataclass(frozen=True)
-class Lines:
-    """How a format reads a log."""
+class LogReader:
+    """`rank` is that of the lines, unless they say otherwise."""
 
-    needles: tuple[bytes, ...]  # every line that matters holds one of them
-    parser: Callable[[], Parser]  # called once for each rank, so a parser may remember earlier lines
-    signature: re.Pattern[str] | None = None  # for detection, where the parser alone accepts too much
-    sees_prefixes: bool = False  # try the whole line where the text after its prefix gives no value
+    def __init__(self, new_format: Callable[[], Format], rank: int | None, ended_well: bool) -> None:
+        self._formats: dict[tuple[int | None, int | None], Format] = defaultdict(new_format)
+        self._rank, self._ended_well = rank, ended_well
+        self._unprefixed = self._formats[rank, None]
+        self._recent: deque[tuple[str, Row | Run]] = deque(maxlen=16)
+        self._shape: tuple[str, Shape] | None = None
 
+    def rows(self, blocks: Iterable[bytes], keywords: tuple[str, ...] = ()) -> Iterator[Row | Run]:
+        for text in candidate_text(blocks, keywords or self._unprefixed.keywords):
+            text = text.replace("\r\n", "\n") if "\r" in text else text
+            if len(text) < _WORTH_A_SHAPE or text[-1] != "\n" or not (shaped := self._shape_for(text)):
+                yield from self._one_by_one(_LINE.findall(text))
+                continue
+            line, shape = shaped
+            for other, group in groupby(shape.regex.findall(text), itemgetter(-1)):
+                if other:
+                    yield from self._one_by_one(other for _ in group)
+                else:
+                    self._recent.append((line, run := Run(shape.row, list(group))))
+                    yield run
 
-def read_lines(blocks: Iterable[bytes], lines: Lines, rank: int | None, ended_well: bool) -> Iterator[Row]:
-    """Rows in file order. Of a row that was drawn several times, only the last state counts."""
-    draft: Row | None = None
-    for row in _parsed(blocks, lines, rank, ended_well):
-        if draft is not None:
-            if not _redraws(row, draft):
-                yield draft
-            draft = None
-        if row.draft:
-            draft = row
-        else:
-            yield row
-    if draft is not None:
-        yield draft
+    def _shape_for(self, text: str) -> tuple[str, Shape] | None:
+        """That of the line in the middle. Most lines of a long log are like it, and are read at once."""
+        start = text.rfind("\n", 0, len(text) // 2) + 1
+        if self._shape and (known := self._shape[1].regex.match(text, start)) and not known.groups()[-1]:
+            return self._shape
+        line = text[start : text.index("\n", start)]
+        if not line.isprintable() or len(split_interrupted(line, self._rank)) > 1:
+            return None
+        own, rank, task = split_prefix(line, self._rank)
+        if shape := self._formats[rank, task]._shape(line.removesuffix(own), own):
+            row = shape.row if shape.row.rank is not None else replace(shape.row, rank=rank, task=task)
+            self._shape = own, Shape(shape.regex, row)
+        return self._shape
 
-
-def _redraws(row: Row, draft: Row) -> bool:
-    same_place = (row.step, row.rank, row.instance) == (draft.step, draft.rank, draft.instance)
-    lost = any(isinstance(value, Doubt) for value in row.values.values())
-    return same_place and not lost and row.values.keys() >= draft.values.keys()
-
-
-def _parsed(blocks: Iterable[bytes], lines: Lines, known_rank: int | None, ended_well: bool) -> Iterator[Row]:
-    parsers: dict[tuple[int | None, int | None], Parser] = defaultdict(lines.parser)
-    recent: deque[Row] = deque(maxlen=16)
-    unprefixed, may_have_prefix = parsers[known_rank, None], MAY_HAVE_PREFIX.match
-    for line in candidate_lines(blocks, lines.needles):
-        # The usual line needs none of the care below.
-        if line[-1] == "\n" and not ("\r" in line or "\x08" in line or "\0" in line or may_have_prefix(line)):
-            for row in unprefixed(line[:-1]):
+    def _one_by_one(self, lines: Iterable[str]) -> Iterator[Row]:
+        read, may_have_prefix, remember = (
+            self._unprefixed.read_line,
+            MAY_HAVE_PREFIX.match,
+            self._recent.append,
+        )
+        for line in lines:
+            if line[-1] != "\n" or "\r" in line or "\x08" in line or "\0" in line or may_have_prefix(line):
+                yield from self._with_care(line)
+                continue
+            for row in map(as_row, read(line := line[:-1]) or ()):
                 if row.rank is None:
-                    row.rank = known_rank
-                recent.append(row)
+                    row.rank = self._rank
+                remember((line, row))
                 yield row
-            continue
-        ended = line.endswith(("\n", "\r"))
-        overdrawn = line.endswith("\r")
-        line = line.rstrip("\r\n").replace("\0", "")  # appends on NFS leave NUL bytes
-        parts = split_interrupted(line, known_rank)
+
+    def _with_care(self, line: str) -> Iterator[Row]:
+        ended, overdrawn, has_hole = line.endswith(("\n", "\r")), line.endswith("\r"), "\0\0" in line
+        parts = split_interrupted(line.rstrip("\r\n").replace("\0", ""), self._rank)
         for part in parts:
-            text, rank, task = split_prefix(part, known_rank)
+            text, rank, task = split_prefix(part, self._rank)
             states = _REDRAW.split(text.strip("\r\x08")) if "\r" in text or "\x08" in text else (text,)
             for index, state in enumerate(states, 1 - len(states)):  # the last has index 0
-                if len(states) > 1:  # srun labels each redraw
-                    state, rank, _ = split_prefix(state, rank) if rank is not None else (state, None, None)
-                rows = parsers[rank, task](state)
-                owner = rank
-                if lines.sees_prefixes and text is not part and not any(row.values for row in rows):
-                    whole = parsers[rank, task](part[: len(part) - len(text)] + state)
-                    if any(row.values for row in whole):  # so the "prefix" may be a step
-                        rows, owner = whole, known_rank if has_bare_prefix(part) else rank
-                for row in rows:
-                    if row.rank is None:
-                        row.rank, row.task = owner, task
-                    if index or overdrawn:
+                if len(states) > 1 and rank is not None:  # srun labels each redraw
+                    state, rank, _ = split_prefix(state, rank)
+                rows = self._read(part, len(part) - len(text), state, rank, task)
+                if index or overdrawn:
+                    for row in rows:
                         row.draft = True
-                    elif not ended or part is not parts[-1]:
-                        _doubt_the_tail(row, state, recent, ended_well)
-                    recent.append(row)
-                    yield row
+                elif not ended or part is not parts[-1]:
+                    earlier = [
+                        (t, r) for t, r in self._recent if (r if isinstance(r, Row) else r.row).rank == rank
+                    ]
+                    rows = doubt_if_cut(state, rows, earlier or self._recent, self._ended_well)
+                if has_hole and any(row.values for row in rows):
+                    raise Unread(HOLE)
+                self._recent.extend((state, row) for row in rows)
+                yield from rows
 
-
-def _doubt_the_tail(row: Row, text: str, recent: Iterable[Row], ended_well: bool) -> None:
-    """In a line with no ending, the value that reaches the end may have lost digits."""
-    if not row.values:
-        return
-    name, value = next(reversed(row.values.items()))
-    if not isinstance(value, str) or not text.endswith(value):
-        return
-    earlier = [_shape(other.values[name]) for other in recent if name in other.values]
-    usual, shape = (earlier or [None])[-1], _shape(value)
-    fixed = usual is not None and len(set(earlier)) == 1 and (len(earlier) > 1 or "e" in usual)
-    shorter = fixed and usual is not None and shape is not None and len(usual) > max(3, len(shape))
-    if not ended_well or shorter or (shape == "." and len(usual or "") > 1):
-        row.values[name] = Doubt(f"its line is half-written and ends in {value.strip()[:60]!r}")
-
-
-def _shape(value: object) -> str | None:
-    """What follows the whole part, with every digit as 0."""
-    match = _FRACTION.fullmatch(value) if isinstance(value, str) else None
-    return re.sub(r"\d", "0", match[1] or "").lower().replace("-", "+") if match else None
+    def _read(self, part: str, prefix: int, text: str, rank: int | None, task: int | None) -> list[Row]:
+        format = self._formats[rank, task]
+        rows = list(map(as_row, format.read_line(text) or ()))
+        if prefix and not hasattr(format, "name") and not any(row.values for row in rows):
+            # A user's pattern may claim what looks like a prefix, such as a step.
+            whole = list(map(as_row, format.read_line(part[:prefix] + text)))
+            if any(row.values for row in whole):
+                rows, rank = whole, self._rank if has_bare_prefix(part) else rank
+        for row in rows:
+            if row.rank is None:
+                row.rank, row.task = rank, task
+        return rows

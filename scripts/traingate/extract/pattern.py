@@ -1,102 +1,105 @@
-"""A user's regular expression as a format, with a bound on its backtracking."""
+"""A user's regular expression as a format. A line that it nearly matches is read too, never dropped."""
 
 import importlib
 import re
-import signal
-import threading
-from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import lru_cache
+from typing import NamedTuple
+
+import regex
 
 from traingate.errors import UserError
-from traingate.extract.lines import Lines, Parser
-from traingate.extract.numbers import plain, whole
+from traingate.extract.format import Format
 from traingate.extract.rows import Doubt, Row, Value, not_a_number
+from traingate.extract.slots import skeleton
+from traingate.records.numbers import plain, whole
 
 GROUPS = ("value", "step", "instance", "rank")
-ALLOWED_SECONDS = 2.0  # of processor time in one file, and a millisecond more for each line
-_TICK_SECONDS = 0.02
+ALLOWED_SECONDS = 2.0  # for one line
 
 _EXPONENT = re.compile(r"[eE][-+]?\d+")
 _UP_TO_STEP = re.compile(r".*?\(\?P<step>[^()]*\)")
-_overruns: Counter[str] = Counter()  # by pattern, so that thousands of cases do not each wait in full
+_NOT_FINITE = r"(?<![A-Za-z])[-+]?(?i:nan|inf(?:inity)?)\b"
+_UNUSUAL = re.compile(rf"{_NOT_FINITE}|(?<![\w.-])-(?=\.?\d)|(?<=\d)[eE][-+]?\d+")
+_PADDING = re.compile(rf"(?:(?<=[:=\[(/])|(?<=\s))\s+(?=[-+.]?\d|{_NOT_FINITE})")
+_EXTRA_PADDING = re.compile(rf"(?<=\s)\s+(?=[-+.]?\d|{_NOT_FINITE})")
+
+Match = regex.Match[str]
 
 
-class TooSlow(Exception):
-    pass
+class _Compiled(NamedTuple):
+    exact: regex.Pattern[str]
+    any_value: regex.Pattern[str]  # with any text in the value's place
+    steps: regex.Pattern[str] | None  # its beginning, up to the step
+    keywords: tuple[str, ...]
 
 
-class Pattern:
-    def __init__(self, name: str, source: str) -> None:
-        self._name, self._source = name, source
-        self._regex, self._steps, needles = _compiled(source)
-        self.lines = Lines(needles, self._parser, sees_prefixes=True)
-        self._matching = False
-        self._seconds_left = 0.0
+class Pattern(Format):
+    def __init__(self, metric: str, source: str) -> None:
+        self._metric, self._compiled = metric, _compiled(source)
+        self.keywords = self._compiled.keywords
+        self._last: Match | None = None  # that gave a number
 
-    @contextmanager
-    def bounded(self) -> Iterator[None]:
-        """Raises TooSlow from inside a match. Signals reach only the main thread."""
-        if threading.current_thread() is not threading.main_thread():
-            yield
-            return
-        self._seconds_left = max(ALLOWED_SECONDS / (1 + _overruns[self._source]), 5 * _TICK_SECONDS)
-        previous = signal.signal(signal.SIGVTALRM, self._tick)
-        signal.setitimer(signal.ITIMER_VIRTUAL, _TICK_SECONDS, _TICK_SECONDS)
-        try:
-            yield
-        finally:
-            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-            signal.signal(signal.SIGVTALRM, previous)
+    def read_line(self, line: str) -> Iterator[Row]:
+        exact, any_value, steps, _ = self._compiled
+        matched = False
+        for text, tried in self._variants(line):
+            for match in exact.finditer(tried, timeout=ALLOWED_SECONDS):
+                matched = True
+                yield self._row(match, text)
+            if matched:
+                return
+        if self._last and (near := any_value.search(line, timeout=ALLOWED_SECONDS)):
+            if _around(near) == _around(self._last):
+                yield self._row(near, line)
+                return
+        if steps and (step := steps.search(line, timeout=ALLOWED_SECONDS)):
+            yield Row(whole(step["step"]), {})
 
-    def _tick(self, *_: object) -> None:
-        if self._matching:
-            self._seconds_left -= _TICK_SECONDS
-            if self._seconds_left < 0:
-                self._matching = False
-                _overruns[self._source] += 1
-                raise TooSlow
+    def _variants(self, line: str) -> Iterator[tuple[str, str]]:
+        """The line; then less the padding of its numbers; then with NaN and the like spelled as digits."""
+        yield line, line
+        for text in dict.fromkeys((line, _EXTRA_PADDING.sub("", line), _PADDING.sub("", line))):
+            if text != line:
+                yield text, text
+            if (usual := _UNUSUAL.sub(_as_digits, text)) != text:
+                yield text, usual
 
-    def _parser(self) -> Parser:
-        numeric = False
-
-        def parse(line: str) -> list[Row]:
-            nonlocal numeric
-            self._seconds_left += 0.001
-            self._matching = True
-            matches = list(self._regex.finditer(line))
-            step = self._steps.search(line) if self._steps and not matches else None
-            self._matching = False
-            rows = [self._row(step, numeric)] if step else []
-            for match in matches:
-                rows.append(self._row(match, numeric))
-                numeric = numeric or isinstance(rows[-1].values.get(self._name), str)
-            return rows
-
-        return parse
-
-    def _row(self, match: re.Match[str], numeric: bool) -> Row:
-        groups = match.groupdict()
-        row = Row(whole(groups.get("step")), {}, groups.get("instance"), whole(groups.get("rank")))
+    def _row(self, match: Match, line: str) -> Row:
+        groups = {
+            name: line[slice(*match.span(name))]
+            for name, text in match.groupdict().items()
+            if text is not None
+        }
+        step, rank = groups.get("step"), groups.get("rank")
+        row = Row(whole(step) if step else None, {}, groups.get("instance"), whole(rank) if rank else None)
         if (text := groups.get("value")) is None:
             return row
-        if exponent := _EXPONENT.match(match.string, match.end("value")):
+        if exponent := _EXPONENT.match(line, match.end("value")):
             text += exponent[0]  # [\d.]+ would read 9.5e-05 as 9.5
         value: Value = text
-        if plain(text) is None:
-            # Before the first number it is likely prose, such as "loss function: ...".
-            value = Doubt(not_a_number(text).reason, is_nan=numeric or row.step is not None)
-        for group, number in (("step", row.step), ("rank", row.rank)):
-            if number is None and groups.get(group):
-                value = Doubt(f"its {group} {groups[group][:60]!r} is not a whole number", is_nan=True)
-        row.values[self._name] = value
+        if text.replace(".", "", 1).isdecimal() or plain(text) is not None:
+            self._last = match
+        else:  # before the first number it is likely prose, such as "loss function: ..."
+            value = Doubt(not_a_number(text).reason, is_nan=self._last is not None or row.step is not None)
+        if (step and row.step is None) or (rank and row.rank is None):
+            group = "step" if step and row.step is None else "rank"
+            value = Doubt(f"its {group} {groups[group][:60]!r} is not a whole number", is_nan=True)
+        row.values[self._metric] = value
         return row
 
 
+def _as_digits(match: re.Match[str]) -> str:
+    return "0.".ljust(len(match[0]), "0") if match[0][-1].isalpha() else "0" * len(match[0])
+
+
+def _around(match: Match) -> tuple[str, str]:
+    start, end = match.span("value")
+    return skeleton(match.string[:start]), skeleton(match.string[end:])
+
+
 @lru_cache(maxsize=256)
-def _compiled(source: str) -> tuple[re.Pattern[str], re.Pattern[str] | None, tuple[bytes, ...]]:
-    """The pattern, its beginning up to the step, and the text that a line must hold to match either."""
+def _compiled(source: str) -> _Compiled:
     try:
         groups = set(re.compile(source).groupindex)
     except (re.error, OverflowError, RecursionError) as error:
@@ -106,24 +109,23 @@ def _compiled(source: str) -> tuple[re.Pattern[str], re.Pattern[str] | None, tup
     if "value" not in groups:
         raise UserError(r"the pattern needs a group named value, such as (?P<value>\S+)")
     # A group of digits alone would pass over NaN, and leave the last good value standing.
-    not_finite = r"(?<![A-Za-z])[-+]?(?i:nan|inf(?:inity)?)\b|"
     minus = r"(?:(?<![\w.-])-(?=\.?\d))??"  # and so with a negative number
-    regex = re.compile(source.replace("(?P<value>", f"(?P<value>{not_finite}{minus}"))
-    needle = _required_text(source)
-    steps = None
-    if (start := _UP_TO_STEP.match(source)) and "(?P<value>" not in start[0] and needle:
+    exact = regex.compile(source.replace("(?P<value>", f"(?P<value>{_NOT_FINITE}|{minus}"))
+    any_value = regex.compile(source.replace("(?P<value>", r"(?P<value>\s*(?:\w+\([^()]*\)|[^\s,;|]*)|"))
+    keyword, steps = _required_word(source), None
+    if (start := _UP_TO_STEP.match(source)) and "(?P<value>" not in start[0] and keyword:
         try:
-            if len(word := _required_text(start[0])) > 2:
-                steps, needle = re.compile(start[0]), word
+            if len(word := _required_word(start[0])) > 1:
+                steps, keyword = regex.compile(start[0]), word
         except re.error:  # the step is inside another group
             pass
-    return regex, steps, (needle.encode(),) if needle else ()
+    return _Compiled(exact, any_value, steps, (keyword,) if keyword else ())
 
 
-def _required_text(source: str) -> str:
-    """The longest literal text that every match holds."""
+def _required_word(source: str) -> str:
+    """The longest literal text without spaces that every match holds."""
     parsed = importlib.import_module("re._parser").parse(source)
     if parsed.state.flags & re.IGNORECASE:
         return ""
-    text = "".join(chr(code) if str(op) == "LITERAL" and 32 <= code < 127 else "\0" for op, code in parsed)
-    return max(text.split("\0"), key=len)
+    text = "".join(chr(code) if str(op) == "LITERAL" and 32 < code < 127 else " " for op, code in parsed)
+    return max(text.split(), key=len, default="")

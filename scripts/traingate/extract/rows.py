@@ -1,14 +1,14 @@
 """What every format yields: rows of named values, placed by step, rank and instance."""
 
-import math
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
-from traingate.extract.numbers import plain, whole
-from traingate.records.cells import MISSING
+from traingate.extract.words import PHASE_KEYS, phase_of
+from traingate.records.numbers import whole
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,10 +17,24 @@ class Doubt:
 
     reason: str
     is_nan: bool = False  # whether the series takes NaN here, or just has a gap
+    lost: bool = False  # the value was printed and then garbled, so later values do not mend the series
 
 
 A_LIST = "[…]"  # no number, which matters where the metric was one before
+PER_EPOCH = "/"  # the key of the total in a count such as 10/500. It is no metric.
 Value = str | float | Doubt  # text keeps the digits as printed, and may turn out to be no number
+
+
+class Wording(NamedTuple):
+    """How a row was written, where the trainer chose its names. The step is then among its values."""
+
+    phase: str = ""  # train, val, test and so on
+    label: str = ""  # other words before the values
+    loose: frozenset[str] = frozenset()  # the names that no equals sign joins to their values
+    spaced: bool = False  # name = value
+    echo: bool = False  # it looks like a command line or a printed object
+    heading: bool = False  # it looks like "Epoch 3/10", which the next lines belong to
+    in_log: bool = False  # so it may be a setting
 
 
 @dataclass(slots=True)
@@ -31,20 +45,21 @@ class Row:
     rank: int | None = None
     task: int | None = None  # the outer of two nested rank prefixes
     draft: bool = False  # a progress bar may draw it again
+    wording: Wording | None = None
 
 
-def settle(value: Value, step: int | None, known: bool) -> float | Doubt | None:
-    """Text that is no number is passed over, unless the metric is `known` to be numeric."""
-    if not isinstance(value, str):
-        return value
-    try:
-        return float(value)
-    except ValueError:
-        if (text := plain(value)) is not None:
-            return float(text)
-    if not known or (step is not None and value.strip().lower() in MISSING):
-        return None
-    return not_a_number(value)
+class Shape(NamedTuple):
+    """Lines that differ only in their numbers."""
+
+    regex: re.Pattern[str]  # matches any line: a group for each of the row's values, then one for other lines
+    row: Row
+
+
+class Run(NamedTuple):
+    """Consecutive rows like `row`, as the groups that a shape found."""
+
+    row: Row
+    found: list[tuple[str, ...]]
 
 
 def not_a_number(text: str) -> Doubt:
@@ -68,36 +83,35 @@ def metric_names(own_names: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(names)
 
 
-_STEP_NAMES = ("step", "global_step", "iteration", "iter", "epoch")
-
-
 @lru_cache(maxsize=4096)
-def _placing_keys(own_names: tuple[str, ...]) -> tuple[list[str], str | None, str | None]:
+def _placing_keys(own_names: tuple[str, ...]) -> tuple[str | None, ...]:
     own = dict(zip(metric_names(own_names), own_names, strict=True))
-    return [own[name] for name in _STEP_NAMES if name in own], own.get("rank"), own.get("instance")
+    return own.get("rank"), own.get("instance"), next((own[key] for key in PHASE_KEYS if key in own), None)
 
 
-def placed(values: dict[str, Value]) -> Row:
-    """A row whose own keys say where it belongs. Those keys are taken out of `values`."""
-    step_keys, rank_key, instance_key = _placing_keys(tuple(values))
-    row = Row(None, values)
-    for key in step_keys:
-        row.step = whole(values[key])
-        if row.step is not None:
-            del values[key]
-            break
+def placed(values: dict[str, Value], wording: Wording = Wording()) -> Row:  # noqa: B008
+    """A row whose own keys say where it belongs. Rank and instance are taken out of `values`."""
+    rank_key, instance_key, phase_key = _placing_keys(tuple(values))
+    row = Row(None, values, wording=wording)
     if rank_key is not None:
         row.rank = whole(values[rank_key])
         if row.rank is not None:
             del values[rank_key]
+            row.rank = row.rank if row.rank >= 0 else None  # -1 stands for "not distributed"
     if instance_key is not None:
         instance = values.pop(instance_key)
         if not isinstance(instance, Doubt) and instance not in ("", "null"):
             row.instance = str(instance).removesuffix(".0")
+    if phase_key is not None and (phase := phase_of(str(values[phase_key]))):
+        row.wording = wording._replace(phase=phase)
     return row
 
 
-def flattened(record: dict[str, object], prefix: str = "") -> dict[str, Value]:
+def as_row(given: Row | Mapping[str, object]) -> Row:
+    return given if isinstance(given, Row) else placed(flattened(given))
+
+
+def flattened(record: Mapping[str, object], prefix: str = "") -> dict[str, Value]:
     """A JSON object's scalars. Those of nested objects are named OUTER_INNER."""
     values: dict[str, Value] = {}
     for name, value in _scalars(record, prefix):
@@ -107,14 +121,14 @@ def flattened(record: dict[str, object], prefix: str = "") -> dict[str, Value]:
     return values
 
 
-def _scalars(record: dict[str, object], prefix: str) -> Iterator[tuple[str, Value]]:
+def _scalars(record: Mapping[str, object], prefix: str) -> Iterator[tuple[str, Value]]:
     for key, value in record.items():
         if isinstance(value, dict):
             yield from _scalars(value, f"{prefix}{key}/")
         elif isinstance(value, list):
-            yield prefix + key, A_LIST
+            yield f"{prefix}{key}", A_LIST
         else:
-            yield prefix + key, json_value(value)
+            yield f"{prefix}{key}", json_value(value)
 
 
 def json_value(value: object) -> Value:
@@ -123,4 +137,4 @@ def json_value(value: object) -> Value:
         return value
     if isinstance(value, bool):
         return str(value).lower()
-    return "null" if value is None else math.nan
+    return "null" if value is None else float(value)  # type: ignore[arg-type]

@@ -2,38 +2,40 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import chain
 
 from traingate.extract.search import lines_holding
+from traingate.records.text import without_codes
 
 MAX_LINE_BYTES = 2**20
-_SAMPLE_BYTES, _MANY_CODES = 4096, 30
-
-_TO_FIRST_COLUMN = re.compile(rb"\x1b\[[01]?G")
-_ESCAPE = re.compile(rb"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][0-9A-B]|[78=>MDEc])")
+# A program may pad a name with NUL bytes. Lost writes leave them at a line's start, or a page of them.
+_HOLE = re.compile(rb"^\0{4}|\0{300}", re.MULTILINE)
 
 
-class LongLine(Exception):
-    """Raised after all other lines, if one that was too long to read could have held a metric."""
+class Unread(Exception):
+    """Part of the log could have held metrics, and cannot be read. Raised after all other lines."""
 
 
-def candidate_lines(blocks: Iterable[bytes], needles: tuple[bytes, ...]) -> Iterator[str]:
-    """The lines that hold any needle, or all if there is none: with their endings, without colours."""
-    return chain.from_iterable(_candidates(*stretch, needles) for stretch in _whole_lines(blocks, needles))
+HOLE = "has a hole of NUL bytes where lines were lost, as when several hosts append to one file"
 
 
-def _candidates(block: bytes, start: int, end: int, needles: tuple[bytes, ...]) -> list[str]:
-    if needles and block.find(b"\x1b", start, end) < 0:
-        return [line.decode("utf-8", "replace") for line in lines_holding(block, start, end, needles)]
-    # A code may stand inside a needle. Where few lines have codes, cleaning only those is faster.
-    if needles and block.count(b"\x1b", start, start + _SAMPLE_BYTES) < _MANY_CODES:
-        block = b"".join(lines_holding(block, start, end, (*needles, b"\x1b")))
-    else:
-        block = block[start:end]
-    block = _ESCAPE.sub(b"", _TO_FIRST_COLUMN.sub(b"\r", block))
-    return [
-        line.decode("utf-8", "replace") for line in lines_holding(block, 0, len(block), needles or (b"",))
-    ]
+def candidate_text(blocks: Iterable[bytes], keywords: tuple[str, ...]) -> Iterator[str]:
+    """Stretches of the lines that hold any keyword, without colours. A last line with no ending comes too."""
+    needles = tuple(keyword.encode() for keyword in keywords)
+    has_hole = False
+    for block, start, end in _whole_lines(blocks, needles):
+        has_nul = block.find(b"\0", start, end) >= 0
+        has_hole = has_hole or (has_nul and bool(_HOLE.search(block, start, end)))
+        if not needles or block[end - 1] not in b"\r\n":
+            yield without_codes(block[start:end].decode("utf-8", "replace"))
+            continue
+        if max(map(len, needles)) > 1 and block.find(b"\x1b", start, end) >= 0:  # a code may split a keyword
+            coloured = lines_holding(block, start, end, (*needles, b"\x1b"), has_nul)
+            block = without_codes(coloured.decode("utf-8", "replace")).encode()
+            start, end = 0, len(block)
+        if lines := lines_holding(block, start, end, needles, has_nul):
+            yield without_codes(lines.decode("utf-8", "replace"))
+    if has_hole:
+        raise Unread(HOLE)
 
 
 def _whole_lines(blocks: Iterable[bytes], needles: tuple[bytes, ...]) -> Iterator[tuple[bytes, int, int]]:
@@ -55,7 +57,8 @@ def _whole_lines(blocks: Iterable[bytes], needles: tuple[bytes, ...]) -> Iterato
             start = (block.find(b"\n") + 1 or end) if rest else 0
             if rest:  # only the line that straddles two blocks is copied
                 yield rest + block[:start], 0, len(rest) + start
-            yield block, start, end
+            if start < end:
+                yield block, start, end
             rest = block[end:]
         else:
             rest += block
@@ -65,4 +68,4 @@ def _whole_lines(blocks: Iterable[bytes], needles: tuple[bytes, ...]) -> Iterato
     if rest and not skipping:
         yield rest, 0, len(rest)
     if lost:
-        raise LongLine
+        raise Unread(f"a line longer than {MAX_LINE_BYTES >> 20} MB may hold metrics, and was not read")

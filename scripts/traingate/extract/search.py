@@ -7,10 +7,10 @@ _WORTH_STRSTR_BYTES = 2**15
 _NEWLINE = b"\n"
 
 
-def lines_holding(block: bytes, start: int, end: int, needles: tuple[bytes, ...]) -> list[bytes]:
+def lines_holding(block: bytes, start: int, end: int, needles: tuple[bytes, ...], has_nul: bool) -> bytes:
     """Each line of block[start:end] that holds a needle, in order."""
     lines = {}
-    use_c = end - start > _WORTH_STRSTR_BYTES and max(map(len, needles)) > 1 and b"\0" not in block
+    use_c = end - start > _WORTH_STRSTR_BYTES and not has_nul
     forward, backward = block.find, block.rfind
     for needle in needles:
         find = _c_find(block, needle) if use_c and len(needle) > 1 else partial(forward, needle)
@@ -18,7 +18,7 @@ def lines_holding(block: bytes, start: int, end: int, needles: tuple[bytes, ...]
         while 0 <= (at := find(line_end)) < end:
             line_end = forward(_NEWLINE, at, end) + 1 or end
             lines[line_end] = block[backward(_NEWLINE, start, at) + 1 or start : line_end]
-    return [lines[key] for key in sorted(lines)] if len(needles) > 1 else list(lines.values())
+    return b"".join([lines[key] for key in sorted(lines)] if len(needles) > 1 else lines.values())
 
 
 def _c_find(block: bytes, needle: bytes) -> Callable[[int], int]:

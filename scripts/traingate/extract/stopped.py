@@ -4,72 +4,103 @@ Cadence is counted in ticks, which are changes of step in file order, or rows wi
 logs that count some metrics by epoch and others by iteration, need no special care.
 """
 
-from bisect import bisect_left
-from itertools import accumulate, pairwise
+import numpy as np
 
-from traingate.extract.collect import Stream, Track
+from traingate.extract.collect import Ints, Table
+from traingate.extract.tracks import Track
+from traingate.extract.words import COUNTERS, is_result
+from traingate.records.series import NO_STEP
 
-_CLOCKS = ("epoch", "train_epoch")  # these come with every kind of row
 _NEVER_ONCE = ("loss", "train_loss")  # any other metric with one value may be a setting or a first evaluation
 
 
-def why_stopped(name: str, track: Track, stream: Stream) -> str:
-    """Empty unless the metric was due again after its last value."""
-    if not track.ticks or track.ticks[-1] == len(stream.steps) - 1 or name in _CLOCKS:
-        return ""
-    ticks = list(dict.fromkeys(track.ticks))
-    has_cadence = len(ticks) > 1
-    if not (
-        _left_blank(track, stream)
-        or (has_cadence and _overdue(ticks, stream))
-        or ((has_cadence or name in _NEVER_ONCE) and _left_behind(ticks, stream))
-    ):
-        return ""
-    if (last := stream.steps[ticks[-1]]) is None:
-        return f"stops after {len(track.values)} values, while the lines that held it go on"
-    end = next(step for step in reversed(stream.steps) if step is not None)
-    return f"stops at step {last}, while the log goes on to step {end}" + " after a restart" * (end <= last)
+def mark_stopped(tables: list[Table], tracks: list[Track]) -> None:
+    """All are of one rank and instance."""
+    end = max(table.order[-1] for table in tables)
+    tracks = [track for track in tracks if len(track.order) and track.series["metric"] not in COUNTERS]
+    if early := [track for track in tracks if track.order[-1] < end and not track.series["problem"]]:
+        clock = _Clock(tables, tracks)
+        for track in early:
+            track.series["problem"] = clock.why_stopped(track)
 
 
-def _newcomers(tick: int, stream: Stream) -> list[Track]:
-    return [track for track in stream.tracks.values() if track.ticks and track.ticks[0] > tick]
+def _distinct(rising: Ints) -> Ints:
+    return rising[np.diff(rising, prepend=-1) > 0]
 
 
-def _left_blank(track: Track, stream: Stream) -> bool:
-    """Whether its only gaps come last, and not in a summary. Many writers turn NaN into null or nothing."""
-    last = track.ticks[-1]
-    return track.first_gap is not None and track.first_gap > last and not _newcomers(last, stream)
+class _Clock:
+    def __init__(self, tables: list[Table], tracks: list[Track]) -> None:
+        order = np.concatenate([table.order for table in tables])
+        sorting = order.argsort(kind="stable")
+        steps = np.concatenate([table.steps for table in tables])[sorting]
+        starts = steps == NO_STEP
+        starts[0] = True
+        starts[1:] |= steps[1:] != steps[:-1]
+        self._starts, self._steps = order[sorting][starts], steps[starts]  # of each tick
+        self._numbered = np.cumsum(self._steps != NO_STEP)
+        self._tables = [(table, self._ticks(table.order)) for table in tables]
+        shared = {id(table.order): ticks for table, ticks in self._tables}
+        self._tracks = {
+            track.series["metric"]: shared[id(track.order)]
+            if id(track.order) in shared
+            else self._ticks(track.order)
+            for track in tracks
+        }
 
+    def _ticks(self, order: Ints) -> Ints:
+        return _distinct(np.searchsorted(self._starts, order, "right") - 1)
 
-def _overdue(ticks: list[int], stream: Stream) -> bool:
-    steps = stream.steps
-    if (last := steps[ticks[-1]]) is None:
+    def why_stopped(self, track: Track) -> str:
+        """Empty unless the metric was due again after its last value."""
+        name = track.series["metric"]
+        ticks = self._tracks[name]
+        has_cadence = len(ticks) > 1
+        if ticks[-1] == len(self._steps) - 1 or not (
+            self._left_blank(track, ticks)
+            or (has_cadence and self._overdue(ticks))
+            or ((has_cadence or name in _NEVER_ONCE) and self._left_behind(ticks))
+        ):
+            return ""
+        if (last := self._steps[ticks[-1]]) == NO_STEP:
+            return f"stops after {len(track.order)} values, while the lines that held it go on"
+        end = self._steps[self._steps != NO_STEP][-1]
+        return f"stops at step {last}, while the log goes on to step {end}" + " after a restart" * int(
+            end <= last
+        )
+
+    def _left_blank(self, track: Track, ticks: Ints) -> bool:
+        """Whether its only gaps come last, and not in a summary. Many writers turn NaN into null or nothing."""
+        if track.first_blank is None or track.first_blank < self._starts[ticks[-1] + 1]:
+            return False
+        return not any(other[0] > ticks[-1] for other in self._tracks.values())
+
+    def _overdue(self, ticks: Ints) -> bool:
+        """Whether one kind of line goes on past its cadence. Several summaries may each take a step."""
+        if (last := self._steps[ticks[-1]]) == NO_STEP:
+            return False
+        gaps = np.diff(self._numbered[ticks])
+        cadence = max(1, gaps.max() if gaps.min() == gaps.max() else 2 * gaps.max())
+        for table, theirs in self._tables:
+            steps = self._steps[theirs[theirs > ticks[-1]]]
+            names = [name for name in table.numeric() if name in self._tracks]
+            is_new = bool(names) and all(self._tracks[name][0] > ticks[-1] for name in names)
+            if is_new and len(steps) and steps[0] < last:
+                continue  # a test that follows training may count its own steps from the beginning
+            if len(np.unique(steps[steps > last])) > cadence + (is_new and any(map(is_result, names))):
+                return True
         return False
-    # A test that follows training may count its own steps from the beginning.
-    restarted = (new for new in _newcomers(ticks[-1], stream) if (steps[new.ticks[0]] or 0) < last)
-    foreign = {tick for new in restarted for tick in new.ticks}
-    following = (steps[tick] for tick in range(ticks[-1] + 1, len(steps)) if tick not in foreign)
-    later = {step for step in following if step is not None and step > last}
-    if not later:
+
+    def _left_behind(self, ticks: Ints) -> bool:
+        """Whether a metric that always came with this one has come again twice, or a full interval later."""
+        before, last = int(self._steps[ticks[-2:][0]]), int(self._steps[ticks[-1]])
+        for theirs in self._tracks.values():
+            theirs = theirs[np.searchsorted(theirs, ticks[0]) :]
+            if len(theirs) <= len(ticks) or not np.array_equal(theirs[: len(ticks)], ticks):
+                continue
+            alone = self._steps[theirs[len(ticks) :]]
+            alone = alone[(alone == NO_STEP) == (last == NO_STEP)]
+            if len(alone) > 1 or (
+                len(alone) and NO_STEP not in (before, last) and alone[0] >= last + max(last - before, 1)
+            ):
+                return True
         return False
-    clock = list(accumulate(step is not None for step in steps))
-    gaps = {clock[after] - clock[before] for before, after in pairwise(ticks)}
-    # One tick more than a steady cadence, since a summary may take a step of its own.
-    return len(later) > max(1, max(gaps) if len(gaps) == 1 else 2 * max(gaps))
-
-
-def _left_behind(ticks: list[int], stream: Stream) -> bool:
-    """Whether a metric that always came with this one has come again twice, or a full interval later."""
-    steps = stream.steps
-    before, last = steps[ticks[-2:][0]], steps[ticks[-1]]
-    due = None if before is None or last is None else last + max(last - before, 1)
-    for name, other in stream.tracks.items():
-        if name in _CLOCKS or not other.ticks or other.ticks[-1] <= ticks[-1]:
-            continue
-        theirs = list(dict.fromkeys(other.ticks[bisect_left(other.ticks, ticks[0]) :]))
-        if theirs[: len(ticks)] != ticks:
-            continue
-        alone = [steps[tick] for tick in theirs[len(ticks) :] if (steps[tick] is None) == (last is None)]
-        if len(alone) > 1 or (alone and due is not None and (alone[0] or 0) >= due):
-            return True
-    return False

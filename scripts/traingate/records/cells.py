@@ -1,15 +1,14 @@
-"""Numbers in a table's cells, whichever decimal mark the spreadsheet used."""
+"""Which decimal mark a table's cells use. The numbers themselves are left to `numbers`."""
 
 import re
 import unicodedata
 from collections.abc import Iterable
 
+from traingate.records import numbers
+
 MISSING = frozenset({"", "-", "--", "–", "—", "na", "n/a", "#n/a", "none", "null"})
 
-_CELL = re.compile(
-    r"([-+]?)(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?"
-    r" ?(?:%|(?![eEkKMGBT]$)[^\W\d_]+(?:/[^\W\d_]+)*)?"  # a unit, but no multiplier
-)
+_CELL = re.compile(r"([-+]?)(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?( ?(?:%|[^\W\d_]+(?:/[^\W\d_]+)*))?")
 _GROUPING = re.compile(r"(?<=\d)[ '’](?=\d{3}(?!\d))")
 _EITHER = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _SPELLINGS = {
@@ -32,7 +31,7 @@ def plain(cell: str, mark: str | None) -> str | None:
     cell = _tidy(cell)
     if not (match := _CELL.fullmatch(cell)):
         return cell if _NOT_FINITE.fullmatch(cell) else None
-    sign, digits, exponent = match.groups("")
+    sign, digits, exponent, unit = match.groups("")
     if exponent or not _EITHER.fullmatch(digits):
         mark = _own_mark(digits)
         if mark is None:
@@ -42,7 +41,8 @@ def plain(cell: str, mark: str | None) -> str | None:
             f"{cell!r} could be {digits.replace(',', '.')} or {digits[:-4]}{digits[-3:]}; "
             "write it with no separator of thousands, or with one more decimal"
         )
-    return sign + digits.replace("," if mark == "." else ".", "").replace(",", ".") + exponent
+    digits = digits.replace("," if mark == "." else ".", "").replace(",", ".")
+    return numbers.plain(sign + digits + exponent + unit)
 
 
 def is_number(cell: str) -> bool:

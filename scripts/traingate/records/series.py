@@ -29,6 +29,8 @@ class Series(TypedDict):
 class CaseMetrics(TypedDict):
     stages: dict[str, list[Series]]
     problems: list[str]  # sources that could not be read; every check on the case is then an error
+    warnings: NotRequired[list[str]]  # such as that only the appended part of a file was read
+    hint: NotRequired[str]  # where the output gave no metric at all: a pattern that fits its repeated lines
 
 
 class Source(TypedDict):

@@ -3,15 +3,14 @@
 import hashlib
 import json
 from pathlib import Path
-from typing import Any, cast
 
 from traingate.extract.case import extract_case
 from traingate.records.arrays import make_series
 from traingate.records.build_folder import metrics_file, read_record
 from traingate.records.job import Record
 from traingate.records.plan import Plan, PlannedCase, PlannedSuite
-from traingate.records.series import MEASURED_BY_RUNNER, NO_STEP, CaseMetrics
-from traingate.records.series_file import Extracted, _with_arrays, read_series, write_series
+from traingate.records.series import MEASURED_BY_RUNNER, CaseMetrics
+from traingate.records.series_file import Extracted, read_series, write_series
 
 
 def extract_suite(plan: Plan, suite: PlannedSuite) -> None:
@@ -24,8 +23,6 @@ def extract_suite(plan: Plan, suite: PlannedSuite) -> None:
         metrics = current_metrics(earlier, case, record)
         if metrics is None or metrics["problems"]:
             metrics = extract_case(Path(job["folder"]), job, record, case["sources"])
-            for found in metrics["stages"].values():
-                found[:] = map(_with_arrays, found)  # type: ignore[arg-type]
             _add_own_measurements(metrics, record)
         extracted[case["id"]] = Extracted(key=_key(case, record), metrics=metrics)
     write_series(metrics_file(plan, suite["name"]), extracted)
@@ -33,17 +30,6 @@ def extract_suite(plan: Plan, suite: PlannedSuite) -> None:
 
 def read_metrics(plan: Plan, suite: PlannedSuite) -> dict[str, Extracted]:
     return read_series(metrics_file(plan, suite["name"]))
-
-
-def read_extracted(plan: Plan, suite: PlannedSuite) -> dict[str, Extracted]:
-    """With lists in place of arrays, until the checks take arrays."""
-    extracted: Any = read_metrics(plan, suite)
-    for case in extracted.values():
-        for found in case["metrics"]["stages"].values():
-            for series in found:
-                series["values"] = series["values"].tolist()
-                series["steps"] = [None if step == NO_STEP else step for step in series["steps"].tolist()]
-    return cast(dict[str, Extracted], extracted)
 
 
 def current_metrics(extracted: dict[str, Extracted], case: PlannedCase, record: Record) -> CaseMetrics | None:

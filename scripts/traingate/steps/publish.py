@@ -1,19 +1,18 @@
 """The report step: the files that people and CI read."""
 
-import csv
 import os
 from pathlib import Path
 
+from traingate.extract.listing import cell, series_text
 from traingate.records.build_folder import LATEST
 from traingate.records.files import replacing, write_json, write_text
 from traingate.records.plan import Plan
 from traingate.records.summary import Summary, as_text, without_drawings
-from traingate.records.table import safe_cell
 from traingate.report.index import write_index
 from traingate.report.junit import junit_xml
 from traingate.report.page import render_report
 from traingate.report.text import markdown_summary
-from traingate.steps.extract_suite import read_extracted
+from traingate.steps.extract_suite import read_metrics
 
 
 def publish(summary: Summary, folder: Path) -> None:
@@ -34,19 +33,14 @@ def write_metrics(plan: Plan) -> None:
     axes = list(dict.fromkeys(axis for suite in plan["suites"] for axis in suite["axes"]))
     fixed = ["suite", "case", "stage", "metric", "step", "rank", "instance", "value"]
     with replacing(Path(plan["folder"], "metrics.csv")) as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow([*fixed, *(f"matrix.{axis}" if axis in fixed else axis for axis in axes)])
+        file.write(
+            ",".join([*fixed, *(cell(f"matrix.{axis}" if axis in fixed else axis) for axis in axes)]) + "\n"
+        )
         for suite in plan["suites"]:
-            extracted = read_extracted(plan, suite)
+            extracted = read_metrics(plan, suite)
             for case in (case for case in suite["cases"] if case["id"] in extracted):
-                params = [_cell(case["params"].get(axis, "")) for axis in axes]
+                params = "".join(f",{cell(as_text(case['params'].get(axis, '')))}" for axis in axes)
                 for stage, found in extracted[case["id"]]["metrics"]["stages"].items():
+                    head = f"{cell(suite['name'])},{cell(case['id'])},{cell(stage)},"
                     for series in found:
-                        head = (_cell(suite["name"]), case["id"], stage, _cell(series["metric"]))
-                        who = (series["rank"], _cell(series["instance"] or ""))
-                        points = zip(series["steps"], series["values"], strict=True)
-                        writer.writerows((*head, step, *who, value, *params) for step, value in points)
-
-
-def _cell(value: object) -> str:
-    return safe_cell(value) if isinstance(value, str) else as_text(value)
+                        file.writelines(series_text(series, head, params))

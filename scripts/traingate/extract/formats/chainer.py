@@ -3,9 +3,8 @@
 import re
 from typing import Any
 
-from traingate.extract.format import Document, Format
+from traingate.extract.format import Format, Rows
 from traingate.extract.formats.json import records
-from traingate.extract.lines import Lines, Parser
 from traingate.extract.rows import Doubt, Row, Value, placed
 
 _MIN_WIDTH = 10
@@ -13,20 +12,30 @@ _HEADER = re.compile(r"(?:[A-Za-z_][\w/.@-]*+(?: {2,}+|\s*$)){2,}+")
 _ROW = re.compile(r"(?:(?:-?\d[\d.]*+(?:e[-+]\d+)?|-?nan|-?inf)(?: ++|$))++")
 
 
-def _parser() -> Parser:
-    columns: list[str] = []
+class Chainer(Format):
+    name = "chainer"
+    keywords = ("  ",)
+    _precedence = 9
 
-    def parse(line: str) -> list[Row]:
+    def __init__(self) -> None:
+        self._columns: list[str] = []
+
+    def read_line(self, line: str) -> list[Row]:
         line = line.strip()
-        row = _ROW.match(line) if columns else None
+        row = _ROW.match(line) if self._columns else None
         padded = line[_MIN_WIDTH:].startswith("  ")
-        if row and (row[0] == line or (padded and len(row[0].split()) == len(columns))):  # text may follow
-            return [placed(_cells(row[0], columns))]
+        if row and (
+            row[0] == line or (padded and len(row[0].split()) == len(self._columns))
+        ):  # text may follow
+            return [placed(_cells(row[0], self._columns))]
         if _HEADER.fullmatch(line) and {"epoch", "iteration", "main/loss"} & set(line.split()):
-            columns[:] = line.split()
+            self._columns[:] = line.split()
         return []
 
-    return parse
+    def read_json(self, document: Any) -> Rows | None:
+        first = document[0] if isinstance(document, list) and document else None
+        is_report = isinstance(first, dict) and {"epoch", "iteration"} <= first.keys()
+        return records(document) if is_report and "world_size" not in first else None
 
 
 def _cells(line: str, columns: list[str]) -> dict[str, Value]:
@@ -42,13 +51,5 @@ def _cells(line: str, columns: list[str]) -> dict[str, Value]:
             values[name] = word
         at += max(_MIN_WIDTH, len(name), len(word)) + 2
     if list(values.values()) != words:
-        return dict.fromkeys(columns[1:], Doubt("its row does not line up with the header"))
+        return dict.fromkeys(columns[1:], Doubt("its row does not line up with the header", lost=True))
     return values
-
-
-def _is_log_report(document: Any) -> bool:
-    first = document[0] if isinstance(document, list) and document else None
-    return isinstance(first, dict) and {"epoch", "iteration"} <= first.keys() and "world_size" not in first
-
-
-FORMAT = Format(lines=Lines((b"  ",), _parser), document=Document(_is_log_report, records))

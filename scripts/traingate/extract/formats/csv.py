@@ -1,5 +1,11 @@
 """Any CSV file with a header."""
 
-from traingate.extract.format import Format
+from traingate.extract.format import GENERIC, Format
 
-FORMAT = Format(columns=lambda names: True, generic=True)
+
+class Csv(Format):
+    name = "csv"
+    _precedence = GENERIC
+
+    def _knows_columns(self, names: tuple[str, ...]) -> bool:
+        return True

@@ -3,8 +3,9 @@
 from traingate.extract.format import Format
 
 
-def _recognises(names: tuple[str, ...]) -> bool:
-    return "iteration" in names and ("train_acc_avg" in names or {"val_acc", "val_size"} <= set(names))
+class Graphcore(Format):
+    name = "graphcore"
+    _precedence = 10
 
-
-FORMAT = Format(columns=_recognises)
+    def _knows_columns(self, names: tuple[str, ...]) -> bool:
+        return "iteration" in names and ("train_acc_avg" in names or {"val_acc", "val_size"} <= set(names))

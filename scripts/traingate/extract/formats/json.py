@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import zip_longest
 from typing import Any
 
-from traingate.extract.format import Document, Format
+from traingate.extract.format import GENERIC, Format, Rows
 from traingate.extract.rows import A_LIST, Row, flattened, placed
 
 
@@ -44,4 +44,9 @@ def _lists(record: dict[str, Any], prefix: str) -> Iterator[tuple[str, list[Any]
             yield prefix + key, value
 
 
-FORMAT = Format(document=Document(lambda document: isinstance(document, dict | list), _rows), generic=True)
+class Json(Format):
+    name = "json"
+    _precedence = GENERIC + 1
+
+    def read_json(self, document: Any) -> Rows | None:
+        return _rows(document) if isinstance(document, dict | list) else None

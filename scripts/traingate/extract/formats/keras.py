@@ -3,9 +3,8 @@
 import re
 
 from traingate.extract.format import Format
-from traingate.extract.lines import Lines
-from traingate.extract.numbers import NUMBER
 from traingate.extract.rows import Doubt, Row, Value
+from traingate.records.numbers import NUMBER
 
 _EPOCH = re.compile(r"Epoch (\d{1,9})/\d+")
 _DRAWING = re.compile(
@@ -18,13 +17,20 @@ _PAIR = re.compile(rf" - ([^\s:][^\s:]{{0,200}}+(?: [^\s:-]++){{0,5}}): +({NUMBE
 _UNFINISHED = Doubt("the last epoch or evaluation was not finished")
 
 
-class _Parser:
+class Keras(Format):
+    name = "keras"
+    keywords = ("s - ", "/step - ", "/sample - ", "Epoch ", "ETA: ")
+    _precedence = 12
+
+    def _knows_columns(self, names: tuple[str, ...]) -> bool:
+        return names[0] == "epoch" and "loss" in names and "world_size" not in names
+
     def __init__(self) -> None:
         self._epoch: int | None = None
         self._batches: str | None = None  # of this epoch; evaluate() draws the same bar with another count
         self._drawing: str | None = None  # the count of a bar that has not ended
 
-    def __call__(self, line: str) -> list[Row]:
+    def read_line(self, line: str) -> list[Row]:
         rows = []
         if " - " in line:
             # There are several where a log has lost its carriage returns.
@@ -58,9 +64,3 @@ class _Parser:
         draft = not validated and (not full or (self._drawing is not None and time == "0s"))
         self._drawing = None
         return [Row(step, values, draft=draft)]
-
-
-FORMAT = Format(
-    lines=Lines((b"s - ", b"/step - ", b"/sample - ", b"Epoch ", b"ETA: "), _Parser),
-    columns=lambda names: names[0] == "epoch" and "loss" in names and "world_size" not in names,
-)

@@ -4,9 +4,8 @@ import re
 from functools import lru_cache
 
 from traingate.extract.format import Format
-from traingate.extract.lines import Lines, Parser
-from traingate.extract.numbers import NUMBER
 from traingate.extract.rows import Row, Value
+from traingate.records.numbers import NUMBER
 
 _LINE = re.compile(
     r"(?:Model (?P<old>\d{1,9})|model(?P<bare>\d{1,9})|\(instance (?P<instance>\d{1,9})\)"
@@ -25,28 +24,32 @@ def _model_name(before: str) -> tuple[str, bool]:
     return before.removesuffix(" ").rpartition(" ")[2], False
 
 
-def _parser() -> Parser:
-    epochs: dict[str | None, int] = {}
-    first_model = ""
+class Lbann(Format):
+    name = "lbann"
+    keywords = (" training epoch ", " validation ", " test ", " tournament ")
+    _precedence = 3
 
-    def instance_of(match: re.Match[str]) -> str | None:
+    def __init__(self) -> None:
+        self._epochs: dict[str | None, int] = {}
+        self._first_model = ""
+
+    def _instance_of(self, match: re.Match[str]) -> str | None:
         """The first model's instances are plain numbers, so that models of different names compare."""
-        nonlocal first_model
         if number := match["old"] or match["bare"]:
             return number
         model, numbered = _model_name(match.string[max(0, match.start() - 100) : match.start()])
-        first_model = first_model or ("model0" if numbered else model)
-        if model in (first_model, ""):
+        self._first_model = self._first_model or ("model0" if numbered else model)
+        if model in (self._first_model, ""):
             return match["instance"] or None
         return f"{model}/{match['instance']}" if match["instance"] else model
 
-    def parse(line: str) -> list[Row]:
+    def read_line(self, line: str) -> list[Row]:
         rows = []
         matches = list(_LINE.finditer(line))
         for index, match in enumerate(matches, 1):
-            instance, phase, name = instance_of(match), match["phase"] or "training", match["name"]
+            instance, phase, name = self._instance_of(match), match["phase"] or "training", match["name"]
             if match["epoch"]:
-                epochs[instance] = int(match["epoch"])
+                self._epochs[instance] = int(match["epoch"])
             prefix = f"global_{match['statistic']}_{phase}" if match["statistic"] else phase
             values: dict[str, Value]
             if name == "mini-batch time statistics":
@@ -57,10 +60,5 @@ def _parser() -> Parser:
                 if name.lower().replace("_", " ") == "categorical accuracy":
                     name = "accuracy"
                 values = {f"{prefix}_{name}": match["value"]}
-            rows.append(Row(None if phase == "test" else epochs.get(instance), values, instance))
+            rows.append(Row(None if phase == "test" else self._epochs.get(instance), values, instance))
         return rows
-
-    return parse
-
-
-FORMAT = Format(lines=Lines((b" training epoch ", b" validation ", b" test ", b" tournament "), _parser))

@@ -2,4 +2,10 @@
 
 from traingate.extract.format import Format
 
-FORMAT = Format(columns=lambda names: {"step", "epoch"} <= set(names) and "world_size" not in names)
+
+class Lightning(Format):
+    name = "lightning"
+    _precedence = 11
+
+    def _knows_columns(self, names: tuple[str, ...]) -> bool:
+        return {"step", "epoch"} <= set(names) and "world_size" not in names

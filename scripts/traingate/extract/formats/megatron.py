@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from traingate.extract.format import Document, Format
-from traingate.extract.lines import Lines, Parser
-from traingate.extract.numbers import plain, whole
-from traingate.extract.rows import Doubt, Row, Value, json_value
+from traingate.extract.format import Format, Rows
+from traingate.extract.rows import Doubt, Row, Value, flattened
+from traingate.records.numbers import plain, whole
 
 _ITERATION = re.compile(r"iteration[ =] *(\d{1,18})/ *\d+ \|")
-_EVALUATION = re.compile(r"(?:valid(?:ation)?|test) (?:loss|results) at ([^|]{1,200})\|")
+_EVALUATION = re.compile(r"(?:valid(?:ation)?|test)(?:-(\w+))? (?:loss|results) at ([^|]{1,200})\|")
+_LEADING = re.compile(r"([A-Za-z][\w/]*): +(\S+) \|")
 _AT_ITERATION = re.compile(r"iteration (\d{1,18})")
 _NO_LOSS = Doubt("later iterations print no loss, as when they are skipped or NaN")
 
@@ -32,53 +32,59 @@ def _fields(text: str) -> dict[str, Value]:
     return fields
 
 
-def _parser() -> Parser:
-    names: tuple[str, ...] = ()
-    losses: set[str] = set()
+class Megatron(Format):
+    name = "megatron"
+    keywords = (" |",)
+    _precedence = 4
 
-    def parse(line: str) -> list[Row]:
-        nonlocal names
-        _, *parts = _ITERATION.split(line)
+    def __init__(self) -> None:
+        self._names: tuple[str, ...] = ()
+        self._losses: set[str] = set()
+
+    def read_line(self, line: str) -> list[Row]:
+        before, *parts = _ITERATION.split(line)
         if not parts:
             return _evaluation(line)
         rows = []
         for step, text in zip(parts[::2], parts[1::2], strict=True):
             values = _fields(text)
-            if tuple(values) != names:
-                losses.update(name for name in values if name.rstrip().endswith("loss"))
-                values.update((loss, _NO_LOSS) for loss in losses if loss not in values)
-                names = tuple(values)
+            if "|" in before:  # GPT-NeoX prints its throughput first
+                values = dict(_LEADING.findall(before)) | values
+            if tuple(values) != self._names:
+                self._losses.update(name for name in values if name.rstrip().endswith("loss"))
+                values.update((loss, _NO_LOSS) for loss in self._losses if loss not in values)
+                self._names = tuple(values)
             rows.append(Row(int(step), values))
         return rows
 
-    return parse
+    def read_json(self, document: Any) -> Rows | None:
+        entries = document.values() if isinstance(document, dict) else ()
+        is_golden = any(
+            isinstance(entry, dict) and {"values", "start_step"} <= entry.keys() for entry in entries
+        )
+        return _golden_rows(document) if is_golden else None
 
 
 def _evaluation(line: str) -> list[Row]:
     if not (match := _EVALUATION.search(line)):
         return []
     values = _fields(line[match.end() :])
+    if match[1] not in (None, "0"):  # one of several validation sets
+        values = {f"validation {match[1]} {name}": value for name, value in values.items()}
     if "test" in match[0]:
         values = {f"test {name}": value for name, value in values.items()}
-    step = _AT_ITERATION.search(match[1])
+    step = _AT_ITERATION.search(match[2])
     return [Row(int(step[1]) if step else None, values)]
-
-
-def _is_golden(document: Any) -> bool:
-    entries = document.values() if isinstance(document, dict) else ()
-    return any(isinstance(entry, dict) and {"values", "start_step"} <= entry.keys() for entry in entries)
 
 
 def _golden_rows(document: dict[str, Any]) -> Iterator[Row]:
     for name, entry in document.items():
-        if not isinstance(entry, dict):
-            yield Row(None, {name: json_value(entry)})
-        elif isinstance(values := entry.get("values"), dict):
-            yield from (Row(whole(step), {name: json_value(value)}) for step, value in values.items())
-        elif isinstance(values, list):
+        values = entry.get("values") if isinstance(entry, dict) else {None: entry}
+        if isinstance(values, list):
             start, interval = whole(entry.get("start_step")) or 0, whole(entry.get("step_interval")) or 1
-            for index, value in enumerate(values):
-                yield Row(start + index * interval, {name: json_value(value)})
-
-
-FORMAT = Format(lines=Lines((b" |",), _parser), document=Document(_is_golden, _golden_rows))
+            values = {start + index * interval: value for index, value in enumerate(values)}
+        if isinstance(values, dict):
+            # The text "nan" marks a step that was never logged. A NaN that was is JSON's bare NaN.
+            yield from (
+                Row(whole(step), flattened({name: value})) for step, value in values.items() if value != "nan"
+            )

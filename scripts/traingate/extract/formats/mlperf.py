@@ -5,9 +5,8 @@ from typing import Any
 
 from traingate.extract.documents import object_at
 from traingate.extract.format import Format
-from traingate.extract.lines import Lines, Parser
-from traingate.extract.numbers import plain, whole
 from traingate.extract.rows import Doubt, Row, flattened
+from traingate.records.numbers import plain, whole
 
 _EVENT = re.compile(
     r"(?:LOG +(?=\{)|(?:L|Pv[\d.]+ \S+) +(?P<time>\d+\.?\d*) +(?:\([^()]*\) +)?(?P<key>[^\s:]+):? *)"
@@ -18,12 +17,16 @@ _MAX_LISTED = 4  # Mask R-CNN gives two accuracies; longer lists are settings
 _STEP_KEYS = ("epoch_num", "epoch", "step_num", "step", "iteration", "samples_count")
 
 
-def _parser() -> Parser:
-    started: float | None = None
-    given: dict[str, tuple[str, ...]] = {}  # the metrics that each key gave last
+class MlPerf(Format):
+    name = "mlperf"
+    keywords = (":::ML",)
+    _precedence = 1  # its lines stand among another framework's
 
-    def parse(line: str) -> list[Row]:
-        nonlocal started
+    def __init__(self) -> None:
+        self._started: float | None = None
+        self._given: dict[str, tuple[str, ...]] = {}  # the metrics that each key gave last
+
+    def read_line(self, line: str) -> list[Row]:
         rows: list[Row] = []
         for match in filter(None, map(_EVENT.match, line.split(":::ML")[1:])):
             text = match.string[match.end() :]
@@ -31,32 +34,32 @@ def _parser() -> Parser:
             if event is None and match["key"]:  # some submitters print Python's quotes
                 event, _ = object_at(text.replace("'", '"'), 0)
             if event is None and not match["key"]:
-                rows += [Row(None, dict.fromkeys(given.get(key, [key]), _LOST)) for key in _KEY.findall(text)]
+                rows += [
+                    Row(None, dict.fromkeys(self._given.get(key, [key]), _LOST)) for key in _KEY.findall(text)
+                ]
                 continue
             if not isinstance(event, dict) or not (event.keys() & {"value", "key"}):
                 event = {"value": event}  # v0.5 gives bare values
             key = match["key"] or str(event.get("key"))
             metadata = event["metadata"] if isinstance(event.get("metadata"), dict) else event
             if key == "run_start":
-                started = _seconds(match, event)
-                if "run" in given:
+                self._started = _seconds(match, event)
+                if "run" in self._given:
                     rows.append(Row(None, {"time_to_train": Doubt("the log's last run did not succeed")}))
             elif key == "run_stop":
                 stopped = _seconds(match, event)
-                if started is not None and stopped is not None and _succeeded(metadata):
-                    rows.append(Row(None, {"time_to_train": round(stopped - started, 3)}))
-                    given["run"] = ("time_to_train",)
+                if self._started is not None and stopped is not None and _succeeded(metadata):
+                    rows.append(Row(None, {"time_to_train": round(stopped - self._started, 3)}))
+                    self._given["run"] = ("time_to_train",)
             elif (value := event.get("value")) is not None:
                 if isinstance(value, list) and len(value) <= _MAX_LISTED:
                     value = value[0] if len(value) == 1 else {str(n): v for n, v in enumerate(value, 1)}
                 step = next((whole(metadata[name]) for name in _STEP_KEYS if name in metadata), None)
                 rows.append(Row(step, flattened({key: value})))
-                given[key] = tuple(rows[-1].values)
-            elif key in given:
-                rows.append(Row(None, dict.fromkeys(given[key], _LOST)))
+                self._given[key] = tuple(rows[-1].values)
+            elif key in self._given:
+                rows.append(Row(None, dict.fromkeys(self._given[key], _LOST)))
         return rows
-
-    return parse
 
 
 def _succeeded(metadata: dict[str, Any]) -> bool:
@@ -69,6 +72,3 @@ def _seconds(match: re.Match[str], event: dict[str, Any]) -> float | None:
         return float(match["time"])
     milliseconds = plain(str(event.get("time_ms")))
     return float(milliseconds) / 1000 if milliseconds else None
-
-
-FORMAT = Format(lines=Lines((b":::ML",), _parser))

@@ -3,9 +3,8 @@
 import re
 
 from traingate.extract.format import Format
-from traingate.extract.lines import Lines, Parser
-from traingate.extract.numbers import NUMBER
 from traingate.extract.rows import Row, Value
+from traingate.records.numbers import NUMBER
 
 # In order of preference: a count over the whole run, then one within the epoch.
 _STEPS = [
@@ -26,6 +25,7 @@ _EVALUATION = re.compile(
 )
 _RUNNING = re.compile(r"\[Iter|(?:val|valid) step:")  # an evaluation's average follows
 _AVERAGE = re.compile(r"\[Avg\]|END epoch|Epoch \d+ finished|train_runtime: ")
+_EPOCH = re.compile(r"\b([Ee]poch)[:= ] *\[?(\d+)")
 _COUNT = re.compile(r"step +(\d+)/(\d+)")
 _DETECTION = [
     ("map", re.compile(rf"mAP\([\w., ]+\) = ({NUMBER})")),
@@ -38,20 +38,29 @@ def _detection_scores(line: str) -> dict[str, Value]:
     return {name: match[1] for name, pattern in _DETECTION if (match := pattern.search(line))}
 
 
-def _parser() -> Parser:
-    trained: set[str] = set()
-    step: int | None = None
-    evaluating = False  # Model.fit prints its evaluation just as its training
+class Paddle(Format):
+    name = "paddle"
+    keywords = ("loss", "_cost", "metric", "[EVAL]", "Eval", "[Avg]", "AP", "Best test")
+    signature = (
+        r"batch_cost[:=]|\bpp(?:ocr|cls|det)\b|\[TRAIN\] [Ee]poch[:= ].*(?:iter: |Step=|finished)|\[EVAL\] (?:#|Finished)"
+        r"|global step \d+, |iter: \d+, lr: \S+ '|global_step: \d+, .{0,400}interval_runtime"
+        r"|step +\d+/\d+ (?:\[[=>.]+\] )?- loss: "
+    )
+    _precedence = 7  # before Keras, whose bars it draws
 
-    def parse(line: str) -> list[Row]:
-        nonlocal step, evaluating
+    def __init__(self) -> None:
+        self._trained: set[str] = set()
+        self._step: int | None = None
+        self._evaluating = False  # Model.fit prints its evaluation just as its training
+
+    def read_line(self, line: str) -> list[Row]:
         if "Eval begin" in line or "Eval samples" in line:
-            evaluating = "Eval begin" in line
+            self._evaluating = "Eval begin" in line
             return []
         if ("AP" in line or " ap is " in line) and (scores := _detection_scores(line)):
-            return [Row(step, scores)]
+            return [Row(self._step, scores)]
         own = next(filter(None, (pattern.search(line) for pattern in _STEPS)), None)
-        is_evaluation = evaluating or (
+        is_evaluation = self._evaluating or (
             ("val" in line or "VAL" in line or "cur " in line) and _EVALUATION.search(line)
         )
         if not (own or is_evaluation or "best metric" in line or _AVERAGE.search(line)):
@@ -66,22 +75,15 @@ def _parser() -> Parser:
         if is_evaluation:
             if _RUNNING.search(line) or ((count := _COUNT.search(line)) and count[1] != count[2]):
                 return []
-            values = {f"eval_{name}" if name in trained else name: value for name, value in values.items()}
+            values = {
+                f"eval_{name}" if name in self._trained else name: value for name, value in values.items()
+            }
         elif own is None:
             prefix = "" if "train_runtime" in values else "avg_"
             values = {prefix + name: value for name, value in values.items() if name.lower() != "epoch"}
         elif values:
-            step = int(own[1])
-            trained.update(values)
-        return [Row(step, values)] if values else []
-
-    return parse
-
-
-_SIGNATURE = re.compile(
-    r"batch_cost[:=]|\bpp(?:ocr|cls|det)\b|\[(?:TRAIN|EVAL)\] |global step \d+, |iter: \d+, lr: \S+ '"
-    r"|global_step: \d+, .{0,400}interval_runtime|step +\d+/\d+ (?:\[[=>.]+\] )?- loss: "
-)
-_NEEDLES = (b"loss", b"_cost", b"metric", b"[EVAL]", b"Eval", b"[Avg]", b"AP", b"Best test")
-
-FORMAT = Format(lines=Lines(_NEEDLES, _parser, _SIGNATURE))
+            self._step = int(own[1])
+            self._trained.update(values)
+            if epoch := _EPOCH.search(line):
+                values.setdefault(epoch[1], epoch[2])
+        return [Row(self._step, values)] if values else []

@@ -4,7 +4,7 @@ import struct
 from collections.abc import Iterator
 from io import BufferedIOBase
 
-from traingate.extract.format import Binary, Format
+from traingate.extract.format import Format
 from traingate.extract.protobuf import fields, is_record_header, records, signed
 from traingate.extract.rows import Row
 
@@ -26,24 +26,31 @@ _DTYPES = {  # the struct code of each, and the field that holds it where there 
 }
 
 
-def _rows(file: BufferedIOBase) -> Iterator[Row]:
-    plugins: dict[bytes, bytes] = {}  # a tag's first value may be the only one to name its plugin
-    for record in records(file):
-        event = dict(fields(record))
-        for _, entry in fields(event.get(_EVENT_SUMMARY, b"")):
-            value = dict(fields(entry))
-            tag = value.get(_TAG, b"")
-            if _METADATA in value:
-                plugin = dict(fields(value[_METADATA])).get(1, b"")
-                plugins[tag] = dict(fields(plugin)).get(1, b"")
-            if _SIMPLE_VALUE in value:
-                number = _unpacked("<f", value[_SIMPLE_VALUE])
-            elif _TENSOR in value and plugins.get(tag, b"") in (b"", b"scalars"):
-                number = _scalar(dict(fields(value[_TENSOR])))
-            else:
-                continue
-            if number is not None:
-                yield Row(signed(event.get(_EVENT_STEP, b"")), {tag.decode("utf-8", "replace"): number})
+class TensorBoard(Format):
+    name = "tensorboard"
+    _precedence = 1
+
+    def _knows_start(self, start: bytes) -> bool:
+        return is_record_header(start[:12])
+
+    def read_file(self, file: BufferedIOBase) -> Iterator[Row]:
+        plugins: dict[bytes, bytes] = {}  # a tag's first value may be the only one to name its plugin
+        for record in records(file):
+            event = dict(fields(record))
+            for _, entry in fields(event.get(_EVENT_SUMMARY, b"")):
+                value = dict(fields(entry))
+                tag = value.get(_TAG, b"")
+                if _METADATA in value:
+                    plugin = dict(fields(value[_METADATA])).get(1, b"")
+                    plugins[tag] = dict(fields(plugin)).get(1, b"")
+                if _SIMPLE_VALUE in value:
+                    number = _unpacked("<f", value[_SIMPLE_VALUE])
+                elif _TENSOR in value and plugins.get(tag, b"") in (b"", b"scalars"):
+                    number = _scalar(dict(fields(value[_TENSOR])))
+                else:
+                    continue
+                if number is not None:
+                    yield Row(signed(event.get(_EVENT_STEP, b"")), {tag.decode("utf-8", "replace"): number})
 
 
 def _scalar(tensor: dict[int, bytes]) -> float | None:
@@ -64,6 +71,3 @@ def _scalar(tensor: dict[int, bytes]) -> float | None:
 
 def _unpacked(code: str, content: bytes) -> float | None:
     return float(struct.unpack(code, content)[0]) if len(content) == struct.calcsize(code) else None
-
-
-FORMAT = Format(binary=Binary(lambda start: is_record_header(start[:12]), _rows))

@@ -3,9 +3,8 @@
 import re
 
 from traingate.extract.format import Format
-from traingate.extract.lines import Lines, Parser
-from traingate.extract.numbers import NUMBER
 from traingate.extract.rows import Row, Value
+from traingate.records.numbers import NUMBER
 
 _HEADER = re.compile(r"Step\s+Img/sec((?:\s+\w+)+)")
 _STEP = re.compile(
@@ -17,29 +16,28 @@ _EVALUATION_STEP = re.compile(rf"(?<![\d.])(\d{{1,18}})\s+({NUMBER}) examples/se
 _ACCURACY = re.compile(rf"((?:Accuracy|Precision|[Rr]ecall) @ \d+) = ({NUMBER})")
 
 
-def _parser() -> Parser:
-    columns = ["total_loss", "top_1_accuracy", "top_5_accuracy"]
+class TfCnnBenchmarks(Format):
+    name = "tf_cnn_benchmarks"
+    keywords = ("/sec", " @ ")
+    signature = r"\d\s+images/sec: \S+ \+/- |total images/sec: |(?:Accuracy|Precision) @ 1 = "
+    _precedence = 6
 
-    def parse(line: str) -> list[Row]:
+    def __init__(self) -> None:
+        self._columns = ["total_loss", "top_1_accuracy", "top_5_accuracy"]
+
+    def read_line(self, line: str) -> list[Row]:
         rows = []
         for step, speed, jitter, cells in _STEP.findall(line):
             values: dict[str, Value] = {"images/sec": speed}
             if jitter:
                 values["jitter"] = jitter
-            values.update(zip(columns, cells.split(), strict=False))
+            values.update(zip(self._columns, cells.split(), strict=False))
             rows.append(Row(int(step), values))
         if "total" in line:
             rows += [Row(None, {"total images/sec": speed}) for speed in _TOTAL.findall(line)]
         if rows:
             return rows
         if header := _HEADER.search(line):
-            columns[:] = header[1].split()
+            self._columns[:] = header[1].split()
         rows += [Row(None, {"examples/sec": speed}) for _, speed in _EVALUATION_STEP.findall(line)]
         return rows + [Row(None, {name: value}) for name, value in _ACCURACY.findall(line)]
-
-    return parse
-
-
-_SIGNATURE = re.compile(r"\d\s+images/sec: \S+ \+/- |total images/sec: |(?:Accuracy|Precision) @ 1 = ")
-
-FORMAT = Format(lines=Lines((b"/sec", b" @ "), _parser, _SIGNATURE))

@@ -3,9 +3,8 @@
 import re
 
 from traingate.extract.format import Format
-from traingate.extract.lines import Lines
-from traingate.extract.numbers import NUMBER
 from traingate.extract.rows import Row, Value
+from traingate.records.numbers import NUMBER
 
 _STEP = re.compile(r"step: *(\d{1,18}) +(?=[\w/]+: )")
 _PAIR = re.compile(rf" ([A-Za-z][\w/()%]{{0,60}}+): +({NUMBER}(?![\d:.,])|\S+)")
@@ -13,20 +12,21 @@ _THOUSANDS = re.compile(r",(?<=\d,)(?=\d{3}\b)")  # plain numbers are converted 
 _PLACEHOLDER = re.compile(r"-\d")
 
 
-def _parse(line: str) -> list[Row]:
-    rows = []
-    parts = _STEP.split(line)
-    for before, step, text in zip(parts[::2], parts[1::2], parts[2::2], strict=False):
-        values: dict[str, Value] = dict(_PAIR.findall(f" {_THOUSANDS.sub('', text)}"))
-        # Pipeline stages that do not compute the loss print a negative number, which would pass any ceiling.
-        if _PLACEHOLDER.match(str(values.get("loss"))):
-            del values["loss"]
-        if before.rstrip().endswith("validate"):
-            values = {f"validate_{name}": value for name, value in values.items()}
-        rows.append(Row(int(step), values))
-    return rows
+class TorchTitan(Format):
+    name = "torchtitan"
+    keywords = ("step:",)
+    signature = r"step: *\d+ +loss: +\S+ (?: *iter|.{0,200}\b(?:grad_norm|memory|[tw]ps|mfu)): "
+    _precedence = 5
 
-
-_SIGNATURE = re.compile(r"step: *\d+ +loss: +\S+ (?: *iter|.{0,200}\b(?:grad_norm|memory|[tw]ps|mfu)): ")
-
-FORMAT = Format(lines=Lines((b"step:",), lambda: _parse, _SIGNATURE))
+    def read_line(self, line: str) -> list[Row]:
+        rows = []
+        parts = _STEP.split(line)
+        for before, step, text in zip(parts[::2], parts[1::2], parts[2::2], strict=False):
+            values: dict[str, Value] = dict(_PAIR.findall(f" {_THOUSANDS.sub('', text)}"))
+            # Pipeline stages that do not compute the loss print a negative number, which would pass any ceiling.
+            if _PLACEHOLDER.match(str(values.get("loss"))):
+                del values["loss"]
+            if before.rstrip().endswith("validate"):
+                values = {f"validate_{name}": value for name, value in values.items()}
+            rows.append(Row(int(step), values))
+        return rows

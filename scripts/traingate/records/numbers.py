@@ -1,4 +1,4 @@
-"""Numbers as logs print them."""
+"""The one parser of numbers, as logs print them and as tables hold them."""
 
 import re
 import unicodedata
@@ -22,7 +22,7 @@ _SPELLED = re.compile(
     (?: [.,;:!|)\]}'"*]* | [)\]'"]*[,;|]\s*[^\d\s].* )""",
     re.VERBOSE,
 )
-_DIGITS = re.compile(r"[-+]?\d*(?:\.(\d*))?(?:[eE]([-+]?\d{1,3}))?")
+_DIGITS = re.compile(r"[-+]?(\d*)(?:\.(\d*))?(?:[eE]([-+]?\d{1,3}))?")
 
 
 def plain(text: str) -> str | None:
@@ -60,13 +60,14 @@ def whole(value: object) -> int | None:
     return None
 
 
-def resolution(text: str) -> float:
-    """One unit of the last printed digit, or 0 for a whole number.
+def precision(text: str) -> tuple[float, int]:
+    """One unit of the last printed digit, and the count of significant digits. Whole numbers are exact.
 
-    >>> resolution("0.250"), resolution("1.25E+01"), resolution("97"), resolution("nan")
-    (0.001, 0.1, 0.0, 0.0)
+    >>> precision("0.0250"), precision("1.25E+01"), precision("97"), precision("nan")
+    ((0.0001, 3), (0.1, 3), (0.0, 0), (0.0, 0))
     """
     match = _DIGITS.fullmatch(text) or _DIGITS.fullmatch(plain(text) or "")
-    if not match or not match[1]:
-        return 0.0
-    return float(f"1e{min(int(match[2] or 0) - len(match[1]), 300)}")
+    if not match or not match[2]:
+        return 0.0, 0
+    unit = float(f"1e{min(int(match[3] or 0) - len(match[2]), 300)}")
+    return unit, len((match[1] + match[2]).lstrip("0"))

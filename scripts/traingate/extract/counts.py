@@ -1,0 +1,66 @@
+"""Finds where a line counts steps and epochs: `step=3`, `Epoch [1/9]`, `[0][ 10/500]`, a progress bar."""
+
+import re
+
+from traingate.extract.rows import PER_EPOCH, metric_names
+from traingate.extract.slots import FIRST_SLOT, N
+from traingate.extract.words import EPOCHS, STEPS
+
+BAR = re.compile(
+    rf"(?:{N}%\|[^|]*\| *(?={N}/)|(?={N}it \[))({N})(?:/({N})|it) \[(?:{N}|[:<?])+(?:, *[^,\]]*/[^,\]]*)?"
+)
+_SPELLINGS = "|".join(name.replace("_", "[_ /]") for name in (*STEPS, *EPOCHS, "batch", "it", "update"))
+_NAMED = re.compile(
+    rf"(?:(?<![\w/.@-])|(?<={N}/))(?P<lead>(?i:per|max|total|every|each|best|last|num|of|warmup|start) )?"
+    rf"(?P<name>(?i:{_SPELLINGS}))(?:\((?P<phase>\w+)\))?['\"]?(?P<sign> *[:=#]?\s*['\"\[(]? *)"
+    rf"(?P<count>{N})(?: ?(?:/|of) *(?P<total>{N}))?(?![:%]{N}|%)"
+)
+_AFTER = re.compile(rf"(?i:after) ({N}) (?i:steps|iterations|updates|batches)\b")
+_FRACTION = re.compile(rf"(?:^|[\[(|])\s*({N}) ?/ *({N})(?!/)")
+_PHASE_EPOCH = re.compile(rf"\b(Train|Test|Eval|Val\w*):? +({N})(?= \[ *{N}/)")  # Train: 3 [ 50/1251
+_LEADING = re.compile(rf"^\s*\[({N}), *({N})\] |^({N}):?\s+(?=[A-Za-z])")  # [1,  2000] loss: 2.2
+
+
+def named_counts(line: str) -> tuple[str, dict[str, int], bool]:
+    """The masked line less its counts, their numbers by name, and whether it could be a heading."""
+    counts: dict[str, int] = {}
+    totals: dict[str, int] = {}
+    heading = False
+
+    def add(name: str, count: str, total: str | None = None) -> str:
+        counts[name] = ord(count) - FIRST_SLOT
+        if total and metric_names((name,))[0] not in EPOCHS:
+            totals[name] = ord(total) - FIRST_SLOT
+        return " | "
+
+    def named(match: re.Match[str]) -> str:
+        nonlocal heading
+        if match["lead"] or match["name"] in counts:
+            return match[0]
+        heading = heading or bool(match["total"]) or not match["sign"].strip()
+        return f" | {match['phase'] or ''}" + add(match["name"], match["count"], match["total"])
+
+    def has(*names: str) -> bool:
+        return not set(names).isdisjoint(metric_names(tuple(counts)))
+
+    bar = BAR.search(line)
+    line = _NAMED.sub(named, BAR.sub(" | ", line))
+    if not has(*EPOCHS) and (match := _PHASE_EPOCH.search(line)):
+        line = line.replace(match[0], match[1] + add("epoch", match[2]))
+    if not has(*STEPS, "batch", "it"):
+        fractions = list(_FRACTION.finditer(line))[:2]
+        if len(fractions) == 2 and not has(*EPOCHS):
+            line = line.replace(fractions[0][0], add("epoch", fractions.pop(0)[1]))
+        if fractions:
+            line = line.replace(fractions[0][0], add("step", *fractions[0].groups()))
+        elif bar:
+            add("step", *bar.groups())
+        elif match := _AFTER.search(line):
+            line = line.replace(match[0], add("step", match[1]))
+        elif not counts and (match := _LEADING.match(line)):
+            line = (
+                add("i", match[3]) if match[3] else add("epoch", match[1]) + add("step", match[2])
+            ) + line[match.end() :]
+    if len(totals) == 1 and has(*EPOCHS):
+        counts[PER_EPOCH] = totals.popitem()[1]
+    return line, counts, heading

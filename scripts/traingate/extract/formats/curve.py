@@ -1,0 +1,18 @@
+"""Lines of a step and a value with no header, as torchtitan stores the losses of its tests."""
+
+import re
+
+from traingate.extract.format import GENERIC, Format, Rows
+from traingate.records.numbers import NUMBER
+
+_POINT = rf"[ \t]*(\d+)(?:[ \t]+|,[ \t]*)({NUMBER})[ \t\r]*"
+
+
+class Curve(Format):
+    name = "curve"
+    signature = rf"\A(?:(?:{_POINT}|#.*|[ \t\r]*)\n)++\Z"  # nothing else is in the file
+    _precedence = GENERIC + 3
+
+    def read_line(self, line: str) -> Rows:
+        if point := re.fullmatch(_POINT, line):
+            yield {"step": point[1], "value": point[2]}

@@ -1,0 +1,54 @@
+"""Names and numbers in any common spelling: `loss: 0.5`, `loss 0.5`, `loss=0.5`."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+from traingate.extract.format import GENERIC, Format
+from traingate.extract.layout import layout
+from traingate.extract.rows import Row, Shape, Value, placed
+from traingate.extract.slots import FINITE, split
+
+_NEXT_RECORD = re.compile(r"(?<=[\dnf])(?=step=)")  # two processes wrote on one line
+
+
+class Pairs(Format):
+    name = "pairs"
+    _precedence = GENERIC + 9
+    _only_equals = False
+
+    def read_line(self, line: str) -> Iterator[Row]:
+        for text in _NEXT_RECORD.split(line) if line.count("step=") > 1 else (line,):
+            parts = split(text)
+            found, numbers = layout(tuple(parts[::2]), self._only_equals), parts[1::2]
+            for places, wording in found.rows:
+                values: dict[str, Value] = {
+                    name: numbers[at] if isinstance(at, int) else at.template.format(*numbers)
+                    for name, at in places.items()
+                }
+                row = placed(values, wording)
+                row.draft = found.is_bar
+                yield row
+
+    def _shape(self, prefix: str, line: str) -> Shape | None:
+        rows = list(self.read_line(line))
+        if len(rows) != 1 or rows[0].draft or not rows[0].values:
+            return None
+        row, parts = rows[0], split(line)
+        places = layout(tuple(parts[::2]), self._only_equals).rows[0][0]
+        slots = {at: name for name, at in places.items() if isinstance(at, int)}
+        if not row.values.keys() <= set(slots.values()):
+            return None
+        # The rank's and the instance's numbers must stay as they are.
+        fixed = tuple((at, None if name in row.values else parts[2 * at + 1]) for at, name in slots.items())
+        row.values = {slots[at]: "" for at in sorted(slots) if slots[at] in row.values}
+        return Shape(_regex(prefix, tuple(parts[::2]), fixed), row)
+
+
+@lru_cache(maxsize=1024)
+def _regex(prefix: str, texts: tuple[str, ...], named: tuple[tuple[int, str | None], ...]) -> re.Pattern[str]:
+    source = re.escape(prefix)
+    numbers = {at: f"(-?{FINITE})" if fixed is None else re.escape(fixed) for at, fixed in named}
+    for at, text in enumerate(texts[:-1]):
+        source += re.escape(text.rstrip(" ")) + " ++" * text.endswith(" ") + numbers.get(at, FINITE)
+    return re.compile(rf"{source}{re.escape(texts[-1])}\n|(.*\n)")
