@@ -5,6 +5,7 @@ from typing import Self
 
 from pydantic import Field, field_validator, model_validator
 
+from traingate import plugins
 from traingate.config.fields import (
     Closed,
     Count,
@@ -13,7 +14,7 @@ from traingate.config.fields import (
     Text,
     is_template,
 )
-from traingate.records.formats import FormatName
+from traingate.errors import did_you_mean
 
 
 class Expect(Closed):
@@ -30,7 +31,7 @@ class Metric(Closed):
     """A pattern's metric, or the only one to keep of a format's."""
     pattern: Text | None = None
     """A regular expression with the group `value`, and optionally `step`, `instance` and `rank`."""
-    format: Templated[FormatName] | None = None
+    format: Text | None = None
     """One of the [formats](formats.md). With neither `format` nor `pattern`, each file's is detected."""
     file: Text | None = None
     """A glob to read in place of the ranks' output, relative to where the command runs. It may hold
@@ -43,6 +44,13 @@ class Metric(Closed):
     """A factor for all metrics, or one for each name. It is applied in decimal: 0.57 times 100 is 57."""
     expect: Expect = Field(default_factory=Expect)
     """How many there must be at least. Without it, two runs cut equally short would agree."""
+
+    @field_validator("format")
+    @classmethod
+    def _exists(cls, name: str | None) -> str | None:
+        if name is not None and not is_template(name) and name not in (known := plugins.names("format")):
+            raise ValueError(f"there is no format {name!r}{did_you_mean(name, known)}")
+        return name
 
     @field_validator("pattern")
     @classmethod

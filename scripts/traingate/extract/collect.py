@@ -55,7 +55,7 @@ class Column:
         sample = {*cells[:_DIGITS_FROM], *cells[-_DIGITS_FROM:]}
         if len(cells) > 2 * _DIGITS_FROM:  # with fixed decimals, the largest value has the most digits
             sizes = np.abs(self.values[before:])
-            sample.add(cells[np.where(sizes < math.inf, sizes, 0).argmax()])
+            sample.add(cells[int(np.where(sizes < math.inf, sizes, 0).argmax())])
         for unit, digits in (precision(cell) for cell in sample if isinstance(cell, str)):
             self.resolution = min(self.resolution or unit, unit or self.resolution)
             self.digits = max(self.digits, digits)
@@ -140,6 +140,6 @@ def collect(rows: Iterable[Row | Run], own_names: bool) -> list[Table]:
     for table in tables.values():
         table.flush()
     return [
-        Table(stream, wording, t.columns, *(np.frombuffer(a, np.int64) for a in (t.order, t.steps, t.drafts)))
+        Table(stream, wording, t.columns, np.asarray(t.order), np.asarray(t.steps), np.asarray(t.drafts))
         for (stream, wording, _), t in tables.items()
     ]

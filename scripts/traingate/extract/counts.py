@@ -9,11 +9,14 @@ from traingate.extract.words import EPOCHS, STEPS
 BAR = re.compile(
     rf"(?:{N}%\|[^|]*\| *(?={N}/)|(?={N}it \[))({N})(?:/({N})|it) \[(?:{N}|[:<?])+(?:, *[^,\]]*/[^,\]]*)?"
 )
-_SPELLINGS = "|".join(name.replace("_", "[_ /]") for name in (*STEPS, *EPOCHS, "batch", "it", "update"))
+_SPELLINGS = "|".join(
+    name.replace("_", "[_/]" if "train" in name else "[_ /]")
+    for name in (*STEPS, *EPOCHS, "batch", "it", "update")
+)
 _NAMED = re.compile(
     rf"(?:(?<![\w/.@-])|(?<={N}/))(?P<lead>(?i:per|max|total|every|each|best|last|num|of|warmup|start) )?"
     rf"(?P<name>(?i:{_SPELLINGS}))(?:\((?P<phase>\w+)\))?['\"]?(?P<sign> *[:=#]?\s*['\"\[(]? *)"
-    rf"(?P<count>{N})(?: ?(?:/|of) *(?P<total>{N}))?(?![:%]{N}|%)"
+    rf"(?P<count>{N})(?: ?(?:/|of) *(?P<total>{N}))?(?![:%]{N}|%)(?:/(?=[A-Za-z]))?"
 )
 _AFTER = re.compile(rf"(?i:after) ({N}) (?i:steps|iterations|updates|batches)\b")
 _FRACTION = re.compile(rf"(?:^|[\[(|])\s*({N}) ?/ *({N})(?!/)")

@@ -55,7 +55,7 @@ def detect(part: Part) -> type[Format] | None:
 
 
 def samples(part: Part) -> Iterator[bytes]:
-    """A few lines of each kind, in order: of a few MB at a time. The first also has those of the file's end."""
+    """A few lines of each kind, from a few MB at a time. The first has those of the file's end too."""
     blocks, tail = part.blocks(), b""
     first = list(islice(blocks, SAMPLE_BLOCKS))
     if (

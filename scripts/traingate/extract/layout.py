@@ -16,8 +16,10 @@ from traingate.records.numbers import plain
 # What loggers put around a message: levels, dates, places in the source, process numbers, addresses.
 _LOGGER = re.compile(
     r"\b(?:INFO|DEBUG|WARN(?:ING)?|ERROR|CRITICAL|SUCCESS)\b(?::[\w.]+:(?=[^\W\d]|\[))?"
-    rf"|(?<![\w=]){N}[-/]{N}[-/]{N}|(?<![\w.-])[\w.-]++(?<=\.py|\.cc|\.go|pp)\s*:\s*{N}|\b[\w.]++:[\w<>]+:{N} +- "
-    rf"|\([^()]*\bpid={N}[^()]*\)|\b\w+://\S*|\b(?:cuda|cpu|line):? ?{N}|\b(?i:eta)\b:? *(?:{N}(?::|\w*,? ?))+"
+    rf"|(?<![\w=]){N}[-/]{N}[-/]{N}|(?<![\w-])[\w-]++\.(?:py|cc|cpp|hpp|cu|go)\s*:\s*{N}"
+    rf"|(?<![\w.])[\w.]++:[\w<>]+:{N} +- "
+    rf"|\([^()]*\bpid={N}[^()]*\)|\b\w++://\S*|\b(?:cuda|cpu|line):? ?{N}"
+    rf"|\b(?i:eta)\b:? *(?:{N} days?, )?{N}(?::{N})+"
 )
 _WORD = r"[^\W\d][\w/.@-]{0,200}+"
 _NEXT_NAME = r"/?[A-Za-z_]\w*[=:]"

@@ -1,4 +1,4 @@
-"""Keeps apart what one log calls by one name: the loss of training and of validation, of a step and an epoch."""
+"""Keeps apart what a log calls by one name, such as the loss of training and that of validation."""
 
 from collections import defaultdict
 

@@ -49,11 +49,10 @@ class Pattern(Format):
                 yield self._row(match, text)
             if matched:
                 return
-        if self._last and (near := any_value.search(line, timeout=ALLOWED_SECONDS)):
-            if _around(near) == _around(self._last):
-                yield self._row(near, line)
-                return
-        if steps and (step := steps.search(line, timeout=ALLOWED_SECONDS)):
+        near = any_value.search(line, timeout=ALLOWED_SECONDS) if self._last else None
+        if near and self._last and _around(near) == _around(self._last):
+            yield self._row(near, line)
+        elif steps and (step := steps.search(line, timeout=ALLOWED_SECONDS)):
             yield Row(whole(step["step"]), {})
 
     def _variants(self, line: str) -> Iterator[tuple[str, str]]:

@@ -16,22 +16,33 @@ def without_settings(tables: list[Table]) -> list[Table]:
     """Only rows of a log with the trainer's own names are in question."""
     candidates = [table for table in tables if table.wording and table.wording.in_log]
     progress = [table for table in candidates if _is_progress(table)]
-    first_results = (table for table in candidates if _results(table) > _settings(table) / 2)
-    start = min((table.order[0] for table in progress or first_results), default=math.inf)
+    others = [table for table in candidates if not _is_progress(table)]
+    dumps = {
+        table
+        for neighbours in _stretches([table for table in others if table.numeric()])
+        if len(neighbours) > 2 and sum(map(_settings, neighbours)) >= _A_DUMP
+        for table in neighbours
+    }
+    # Where no line has a step, training starts with the first line of results.
+    results = (
+        table
+        for table in others
+        if 2 * _results(table) >= max(_settings(table), 1)
+        and (table not in dumps or _is_plain(table) or _varies(table))
+    )
+    start = min((table.order[0] for table in progress or results), default=math.inf)
     logged = {name for table in progress for name in table.numeric()}
     dropped: set[Table] = set()
-    for neighbours in _stretches([table for table in candidates if table not in progress]):
-        in_dump = len(neighbours) > 2 and sum(map(_settings, neighbours)) >= _A_DUMP
-        for table in neighbours:
-            early = table.order[-1] < start
-            if _is_echo(table, early, in_dump, training_follows=bool(progress)):
-                # What the trainer says of its ranks is worth having, unless it is only a default.
-                if "world_size" in table.columns and _is_plain(table) and not in_dump:
-                    table.columns = {"world_size": table.columns["world_size"]}
-                else:
-                    dropped.add(table)
-            elif early:
+    for table in others:
+        early, in_dump = table.order[-1] < start, table in dumps
+        if not _is_echo(table, early, in_dump, training_follows=bool(progress)):
+            if early:
                 table.columns = {n: c for n, c in table.columns.items() if n not in logged or is_result(n)}
+        elif "world_size" in table.columns and _is_plain(table) and not in_dump:
+            # What the trainer says of its ranks is worth having, unless it is only a default.
+            table.columns = {"world_size": table.columns["world_size"]}
+        else:
+            dropped.add(table)
     for table in candidates:
         _drop_non_metrics(table)
     return [table for table in tables if table not in dropped]
@@ -77,7 +88,7 @@ def _is_echo(table: Table, early: bool, in_dump: bool, training_follows: bool) -
         return results <= settings or (early and in_dump)
     if not early:
         return not (results or _is_plain(table) or _varies(table)) and (in_dump or settings > 0)
-    if _is_plain(table) and not (table.wording.spaced and training_follows):
+    if _is_plain(table) and not (table.wording.spaced and (training_follows or table.wording.label)):
         if results:
             return training_follows and (in_dump or settings > 2 * results)
         return not _varies(table) and (in_dump or settings >= _A_DUMP)
@@ -106,5 +117,6 @@ def _drop_non_metrics(table: Table) -> None:
     numeric = table.numeric()
     for name, column in list(table.columns.items()):
         loose = column.own_name in table.wording.loose
-        if (name == "world_size" and (loose or table.wording.spaced or not (column.values > 0).all())) or (loose and name not in numeric and not (table.has_steps and numeric)):
+        is_default = name == "world_size" and (loose or table.wording.spaced or (column.values < 1).any())
+        if is_default or (loose and name not in numeric and not (table.has_steps and numeric)):
             del table.columns[name]

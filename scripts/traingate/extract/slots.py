@@ -6,11 +6,11 @@ import re
 FINITE = r"(?:\d{1,3}(?:,\d{3})++(?![\d,]\d|\d)|\d++)(?:\.\d++)?+(?:[eE][-+]?\d++)?+"
 _NUMBER = re.compile(
     r"(?=[-+.\dnNiI])(?<![\w@])(?<!\w\.)(?<![A-Za-z][-/])(?<![Tt]op )"
-    rf"([-+]?(?:{FINITE}|\.\d++(?:[eE][-+]?\d++)?|(?i:nan|inf(?:inity)?)(?![\w/-]| ?[:=])))"
+    rf"([-+]?(?:{FINITE}|\.\d++(?:[eE][-+]?\d++)?|(?i:nan|inf(?:inity)?)(?=(?:m?s)?(?![\w/-]| ?[:=]))))"
 )
 # In a masked line each number is one character of Unicode's private area, which says which number it is.
-FIRST_SLOT, MOST_SLOTS = 0xE000, 6400
-N = r"[\ue000-\uf8ff]"
+FIRST_SLOT, MOST_SLOTS = 0xE000, 1024
+N = r"[\ue000-\ue3ff]"
 
 split = _NUMBER.split  # gives text, number, text, ..., text
 

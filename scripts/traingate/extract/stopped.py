@@ -69,7 +69,7 @@ class _Clock:
         )
 
     def _left_blank(self, track: Track, ticks: Ints) -> bool:
-        """Whether its only gaps come last, and not in a summary. Many writers turn NaN into null or nothing."""
+        """Whether its only gaps come last, and not in a summary. Many writers turn NaN into null."""
         if track.first_blank is None or track.first_blank < self._starts[ticks[-1] + 1]:
             return False
         return not any(other[0] > ticks[-1] for other in self._tracks.values())

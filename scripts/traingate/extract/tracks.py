@@ -54,7 +54,7 @@ class _Joined:
         return arrays[0] if self._sorting is None else np.concatenate(arrays)[self._sorting]
 
     def track(self, name: str) -> Track:
-        """Text before the first number is passed over. After it, it is NaN; N/A at a numbered step is a gap."""
+        """Text is passed over before the first number, and NaN after. N/A at a numbered step is a gap."""
         columns = [table.columns[name] for table in self._tables]
         odd = self._join([np.frombuffer(column.odd, np.uint8) for column in columns])
         values, steps, epochs, order = (
@@ -110,5 +110,6 @@ class _Joined:
         if counts[last] and odd[last]:
             table = next(table for table in self._tables if self._order[last] in table.order)
             cause = table.columns[name].last_odd[Odd(odd[last])]
-            return f"has no usable last value: {(cause if isinstance(cause, Doubt) else not_a_number(cause)).reason}"
+            doubt = cause if isinstance(cause, Doubt) else not_a_number(cause)
+            return f"has no usable last value: {doubt.reason}"
         return next((f"lacks a value: {column.lost.reason}" for column in columns if column.lost), "")

@@ -26,8 +26,8 @@ _PHASE = re.compile(
 # A name of several words starts after the last of these.
 FILLERS = frozenset(
     """a an the to from of at in on for with by and or is was are were be been has had have as than then after
-    before since until into over about not no this that it its we all got took done finished completed complete
-    saved saving loaded loading found using reached epoch step iteration iter""".split()  # noqa: SIM905
+    before since until into over about not no this that it its we all got took done finished completed
+    complete saved saving loaded loading found using reached epoch step iteration iter""".split()  # noqa: SIM905
 )
 UNIT = re.compile(r"(?i)[mµun]?s|secs?|seconds?|min|minutes?|h|hours?|[kmgt]i?b|tflops?|%|\S+/\S+|batches")
 

@@ -33,7 +33,7 @@ def running_steps(series: Series) -> NDArray[np.int64]:
         return steps
     known = (steps != NO_STEP) & (epochs != NO_STEP)
     before = np.where(known, epochs - (0 not in epochs), 0)  # epochs count from 0 or from 1
-    return steps + before * series["per_epoch"]
+    return np.asarray(steps + before * series["per_epoch"])
 
 
 def rounding(values: ArrayLike, resolution: float, digits: int) -> NDArray[np.float64]:

@@ -34,8 +34,8 @@ class Chainer(Format):
 
     def read_json(self, document: Any) -> Rows | None:
         first = document[0] if isinstance(document, list) and document else None
-        is_report = isinstance(first, dict) and {"epoch", "iteration"} <= first.keys()
-        return records(document) if is_report and "world_size" not in first else None
+        keys = set(first) if isinstance(first, dict) else set()
+        return records(document) if {"epoch", "iteration"} <= keys and "world_size" not in keys else None
 
 
 def _cells(line: str, columns: list[str]) -> dict[str, Value]:

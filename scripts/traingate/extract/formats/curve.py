@@ -10,7 +10,7 @@ _POINT = rf"[ \t]*(\d+)(?:[ \t]+|,[ \t]*)({NUMBER})[ \t\r]*"
 
 class Curve(Format):
     name = "curve"
-    signature = rf"\A(?:(?:{_POINT}|#.*|[ \t\r]*)\n)++\Z"  # nothing else is in the file
+    signature = rf"\A(?![\s\S]*^(?!{_POINT}$|#|\s*$))"  # no other line is in the file
     _precedence = GENERIC + 3
 
     def read_line(self, line: str) -> Rows:

@@ -42,8 +42,9 @@ class Paddle(Format):
     name = "paddle"
     keywords = ("loss", "_cost", "metric", "[EVAL]", "Eval", "[Avg]", "AP", "Best test")
     signature = (
-        r"batch_cost[:=]|\bpp(?:ocr|cls|det)\b|\[TRAIN\] [Ee]poch[:= ].*(?:iter: |Step=|finished)|\[EVAL\] (?:#|Finished)"
-        r"|global step \d+, |iter: \d+, lr: \S+ '|global_step: \d+, .{0,400}interval_runtime"
+        r"batch_cost[:=]|\bpp(?:ocr|cls|det)\b|\[TRAIN\] [Ee]poch[:= ].*(?:iter: |Step=|finished)"
+        r"|\[EVAL\] (?:#|Finished)|global step \d+, |iter: \d+, lr: \S+ '"
+        r"|global_step: \d+, .{0,400}interval_runtime"
         r"|step +\d+/\d+ (?:\[[=>.]+\] )?- loss: "
     )
     _precedence = 7  # before Keras, whose bars it draws

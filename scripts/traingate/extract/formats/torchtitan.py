@@ -23,7 +23,7 @@ class TorchTitan(Format):
         parts = _STEP.split(line)
         for before, step, text in zip(parts[::2], parts[1::2], parts[2::2], strict=False):
             values: dict[str, Value] = dict(_PAIR.findall(f" {_THOUSANDS.sub('', text)}"))
-            # Pipeline stages that do not compute the loss print a negative number, which would pass any ceiling.
+            # Pipeline stages without the loss print a negative number, which would pass any ceiling.
             if _PLACEHOLDER.match(str(values.get("loss"))):
                 del values["loss"]
             if before.rstrip().endswith("validate"):
