@@ -1,7 +1,7 @@
 import math
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from checking import case, check, series
@@ -240,3 +240,33 @@ def test_the_worst_step_gives_the_value_and_the_share_used():
 
 def test_history_keeps_its_value_for_later_builds():
     assert check("history", case(series([1])), case(series([2])), better="lower").value == 1.5
+
+
+def test_significant_digits_are_coarsest_where_values_are_largest():
+    def printed(last, **options):
+        sides = (case(series({1: value, 2: 0.7123}, resolution=1e-4, digits=4)) for value in (last, 11.26))
+        return check("parity", *sides, abs_tol=1e-3, **options)
+
+    assert printed(11.26).warnings == ["the tolerance is finer than the digits printed: x is rounded to 0.01"]
+    assert printed(11.27).verdict == "fail"
+    verdicts = [printed(value, to_printed_digits=True).verdict for value in (11.27, 11.28, math.nan)]
+    assert verdicts == ["pass", "fail", "fail"]
+
+
+@given(
+    st.lists(st.lists(st.integers(-6, 6), min_size=2, max_size=2), min_size=2, max_size=6),
+    st.sampled_from([0, 1, 5]),
+    st.sampled_from([0, 0.5, 2, 3, 7]),
+)
+@settings(max_examples=200)
+@example([[-2, 0], [1, 0], [2, 0]], 0, 2)
+@example([[-2, 0], [-1, 0], [2, 0]], 0, 2)
+def test_agree_decides_as_if_it_compared_every_pair(rows, abs_tol, rel_tol):
+    bad = [
+        step
+        for step, column in enumerate(zip(*rows, strict=True))
+        if any(abs(a - b) > max(abs_tol, rel_tol * min(abs(a), abs(b))) for a in column for b in column)
+    ]
+    cases = (case(series(dict(enumerate(row)))) for row in rows)
+    outcome = check("agree", *cases, reduce="each", abs_tol=abs_tol, rel_tol=rel_tol)
+    assert (outcome.verdict, outcome.first_step) == (("fail", bad[0]) if bad else ("pass", None))

@@ -113,3 +113,58 @@ def test_keys_are_taken_at_their_word(against):
     assert against("procs,x\nmany,1\n", series([1]), params={"procs": 2}).verdict == "error"
     for compiler, verdict in {"gcc": "pass", "icc": "error"}.items():
         assert against("compiler,x\ngcc,1\n", series([1]), params={"compiler": compiler}).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("procs,x\n,1\n2,\n", ":3: no expected x for procs=2; its cell is empty"),
+        ("prcs,x\n4,1\n", "did you mean 'procs'"),
+        ("site,nprocs,x\ncatalyst,4,1\n,2,5\n", "did you mean 'procs'"),
+        ("clustre,x\nray,1\n", "did you mean 'cluster'"),
+    ],
+)
+def test_no_mistake_falls_back_to_a_looser_row(against, text, words):
+    outcome = against(text, series([1]), params={"procs": 2})
+    assert outcome.verdict == "error"
+    assert words in outcome.message
+
+
+def test_other_columns_are_not_taken_for_keys(against):
+    text = "time,size,batch_time,x,reason\n0.5,3,0.25,1,new site\n"
+    assert against(text, series([1]), params={"batch_size": 2, "region": "a"}).verdict == "pass"
+
+
+def test_a_curve_may_hold_only_some_steps(against):
+    def verdict(values, **options):
+        return against("step,x\n1,9\n3,7\n", series(values), **options).verdict
+
+    assert verdict({1: 9, 2: 0, 3: 7, 4: 0}, steps="stored") == "pass"
+    assert verdict({1: 9, 2: 0, 3: 7, 4: 0}, steps="stored", reduce="mean") == "pass"
+    assert verdict({1: 9, 2: 0, 3: 7}) == "error"
+    assert verdict({1: 9, 2: 0, 3: 8}, steps="stored") == "fail"
+    assert verdict({1: 9, 2: 0}, steps="stored") == verdict({2: 0}, steps="stored") == "error"
+
+
+GOLDEN = '{"x": {"start_step": 1, "end_step": 3, "step_interval": 1, "values": {"1": 9, "2": "nan", "3": 7}}}'
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "verdicts"),
+    [
+        ("golden.json", GOLDEN, "pass fail"),
+        ("good.log", "step=1 x=9\nstep=3 x=7\n", "pass fail"),
+        ("good.txt", "step=1 x=9\nstep=3 x=7\n", "pass fail"),
+        ("table.txt", "site,step,x\ncatalyst,1,9\ncatalyst,3,7\nray,1,0\n", "pass fail"),
+        ("losses.txt", "1 9.0\n3 7.0\n", "pass fail"),
+        ("nan.log", "step=1 x=9\nstep=3 x=nan\n", "error error"),
+        ("other.log", "step=1 y=9\nstep=3 y=7\n", "error error"),
+        ("empty.log", "", "error error"),
+    ],
+)
+def test_any_file_that_extract_reads_can_be_expected(tmp_path, name, text, verdicts):
+    (tmp_path / name).write_text(text)
+    runs = (case(series({1: 9, 3: last})) for last in (7, 8))
+    assert [
+        check("expected", run, suite_dir=tmp_path, table=name).verdict for run in runs
+    ] == verdicts.split()

@@ -102,3 +102,12 @@ def test_a_resume_on_other_ranks_compares_means():
 def test_the_straight_run_says_which_step_follows():
     assert resume({25: 2.5, **AFTER}, straight=STRAIGHT | {25: 2.5}).verdict == "pass"
     assert resume({1: 1}, {0: 2}, {0: 2, 1: 1}).verdict == "pass"
+
+
+def test_the_first_step_of_a_process_may_be_logged_off_the_cadence():
+    assert resume({21: 2.9, **AFTER}).verdict == resume({21: 2.9, **AFTER}, straight=None).verdict == "pass"
+    assert resume({21: 2.9, 30: 2.5, 40: 1}).verdict == "fail"
+    assert resume({22: 2.9, **AFTER}).verdict == "fail"
+    assert resume({21: 2.9, 40: 1}).verdict == "fail"
+    assert resume({21: math.nan, **AFTER}).verdict == "fail"
+    assert resume({3: 9, 4: 1, 5: 1}, {1: 1, 2: 1}, {1: 1, 2: 1, 4: 1, 5: 1}).verdict == "fail"

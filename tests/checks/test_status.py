@@ -87,3 +87,8 @@ def test_known_failures(name, values, day, before, after):
     assert check["verdict"] == after
     assert ("known" in check) == (after in ("skip", "pass"))
     assert ("now passes" in str(check.get("warnings"))) == (after == "pass")
+
+
+def test_a_placeholder_is_no_world_size():
+    evidence = case(series([-1, 2], metric="world_size"), ranks=2)
+    assert case_status(evidence.job, OK, evidence.metrics)[0] == "ok"

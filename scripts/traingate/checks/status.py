@@ -9,6 +9,8 @@ from traingate.records.job import Job, Record, Status
 from traingate.records.series import CaseMetrics
 from traingate.records.summary import CaseResult, CheckResult, SuiteResult, Verdict, worst
 
+_NOTHING_COMPARED = "nothing was checked: every comparison was skipped, as when --only selects one side of it"
+
 
 def case_status(job: Job, record: Record | None, metrics: CaseMetrics | None) -> tuple[Status, str]:
     if record is None:
@@ -66,8 +68,5 @@ def build_verdict(suites: list[SuiteResult], stopped: str) -> tuple[Verdict, str
         return worst([verdict, "error"]), stopped
     if verdict == "skip":
         ran = any(case["status"] == "ok" for suite in suites for case in suite["cases"])
-        return (
-            "error",
-            "nothing was checked: every check was skipped" if ran else "nothing ran: all was skipped",
-        )
+        return "error", _NOTHING_COMPARED if ran else "nothing ran: all was skipped"
     return verdict, ""

@@ -29,7 +29,7 @@ def case_result(
         for stage in (job["stages"] if job else [])
         for command in [role["command"] for role in stage["roles"].values()] or [stage["command"]]
     ]
-    return CaseResult(
+    result = CaseResult(
         id=case["id"],
         params=case["params"],
         derived=case["derived"],
@@ -48,6 +48,9 @@ def case_result(
         programs=record["programs"] if record else {},
         values={},
     )
+    if record and record["failed_log"]:
+        result["failed_log"] = f"{folder}/{record['failed_log']}"
+    return result
 
 
 def latest_series(metrics: CaseMetrics) -> dict[str, list[Series]]:

@@ -74,6 +74,8 @@ class _Judging:
         if evidence.status != "ok":
             result["rerun"] = rerun_command(self.plan, self.suite, [case["id"]])
             return result
+        if evidence.warnings:
+            result["warnings"] = evidence.warnings
         latest = case_results.latest_series(self.evidence.metrics[case["id"]])
         result["values"] = case_results.last_values(latest, self.evidence.named)
         if export := self.suite["export"]:
@@ -81,7 +83,7 @@ class _Judging:
         return result
 
     def _unjudged_evidence(self) -> list[tuple[PlannedCheck, Check]]:
-        """Flaws and warnings show in a case's checks. One that has no check gets a result for them."""
+        """Flaws show in a case's checks. One that has no check gets a result for them."""
         judged = {case for check in self.suite["checks"] if not check["skip"] for case in check["cases"]}
         name, kind = "evidence", PLANNED_ONLY
         return [
@@ -90,7 +92,7 @@ class _Judging:
                 planned_check(kind, name, {}),
             )
             for own, case in self.evidence.cases.items()
-            if case.status == "ok" and own not in judged and (case.flaws or case.warnings)
+            if case.status == "ok" and own not in judged and case.flaws
         ]
 
     def _check(self, planned: PlannedCheck, check: Check | None) -> list[CheckResult]:
@@ -98,8 +100,6 @@ class _Judging:
             return [self._result(planned, check, Outcome("skip", planned["skip"]))]
         cases = [self.evidence.cases[case_id] for case_id in planned["cases"]]
         outcomes = judge(check, cases)
-        warnings = [warning for case in cases for warning in case.warnings][:3]
-        outcomes[0].warnings = list(dict.fromkeys(outcomes[0].warnings + warnings))
         results = [self._result(planned, check, outcome) for outcome in outcomes]
         values, today = cases[0].context.keys | planned["params"], datetime.now(UTC).date()
         for result, outcome in zip(results, outcomes, strict=True):

@@ -82,18 +82,17 @@ class Agree(Measuring, OnStage, OnSeries, Tolerances):
 
 
 def _extremes(rows: Floats, tolerance: Tolerance) -> list[tuple[int, int]]:
-    """The rows that lie furthest apart, in the first column that fails and in the worst."""
-    if len(rows) < 2:
-        return []
-    columns, lowest, highest = np.arange(rows.shape[1]), rows.argmin(axis=0), rows.argmax(axis=0)
-    # Where signs differ, a value near zero has the least allowance.
-    least_positive = np.where(rows >= 0, rows, np.inf).argmin(axis=0)
-    least_negative = np.where(rows < 0, rows, -np.inf).argmax(axis=0)
+    """The worst pair of rows in the first column that fails, and the worst of all.
+
+    Whichever value of a pair sets the allowance, it is furthest from the column's lowest or highest.
+    """
     found = set()
-    for ones, others in ((lowest, highest), (lowest, least_positive), (least_negative, highest)):
-        shares = tolerance.shares(rows[ones, columns], rows[others, columns])
-        for at in (shares.argmax(), (shares > 1).argmax()):
-            one, other = int(ones[at]), int(others[at])
-            other = other if other != one else int(one == 0)
-            found.add((min(one, other), max(one, other)))
+    for ends in (rows.argmin(axis=0), rows.argmax(axis=0)) if len(rows) > 1 else ():
+        extremes = rows[ends, np.arange(len(ends))]
+        shares = np.stack([tolerance.shares(row, extremes) for row in rows])
+        shares[ends, np.arange(len(ends))] = -1  # No row is compared with itself.
+        worst = shares.max(axis=0)
+        for column in (worst.argmax(), (worst > 1).argmax()):
+            one, other = sorted([int(ends[column]), int(shares[:, column].argmax())])
+            found.add((one, other))
     return sorted(found)

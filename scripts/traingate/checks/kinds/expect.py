@@ -16,8 +16,6 @@ class Expect(Check):
 
     def judge(self, case: Evidence) -> Outcome:
         case.folder()
-        if self.source is None:
-            return self.result(True, "the run is whole")
         return self.result(
             True, f"{self.metric or 'the run'} has all the steps, instances and ranks expected"
         )

@@ -1,0 +1,7 @@
+from damage import Builds
+
+
+def test_no_damaged_build_passes(tmp_path):
+    counts, passed = Builds(tmp_path).run(200)
+    assert passed == []
+    assert set(counts) == {"cut", "drop", "repeat", "reorder", "nan", "stale", "unreadable", "killed"}

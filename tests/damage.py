@@ -1,0 +1,346 @@
+"""Damages a passing build in one way at a time, and judges it again from its files.
+
+One real run of three stages writes every kind of file. Each suite here judges that same run.
+"""
+
+import itertools
+import json
+import os
+import random
+import shutil
+from collections import Counter
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from building import FALLS, judged, planned, trained
+from traingate.checks import expected_table
+from traingate.steps.summarize import archive
+
+STEPS = {"straight": range(1, 13), "before": range(1, 9), "after": range(9, 13)}
+RANKS = {1: [0], 2: [0, 1]}  # by the axis p
+RUN = """
+matrix: {p: [1, 2]}
+run:
+  pack: 2
+  ranks: "{{ p }}"
+  stages:
+""" + "".join(
+    f"""    {stage}: {{command: [sh, "{{{{ suite_dir }}}}/train.sh", "{{{{ suite_dir }}}}", {stage}]}}\n"""
+    for stage in STEPS
+)
+TRAIN = """
+cat "$1/data/$2.log"
+for type in csv jsonl epochs npz json; do cp "$1/data/$2.$type" "$2.$RANK.$type"; done
+cp "$1/data/$2.log" "$1/results/outside/$WORLD_SIZE.$2.$RANK.log"
+"""
+# Each with the type of file that it reads.
+SOURCES = {
+    "format: key_value": "stdout",
+    r"name: loss, pattern: 'step=(?P<step>\d+) loss=(?P<value>\S+)'": "stdout",
+    "file: '{stage}.{rank}.csv'": "csv",
+    "file: '{stage}.{rank}.jsonl'": "jsonl",
+    "file: '{stage}.{rank}.epochs'": "epochs",
+    "file: '{{ suite_dir }}/results/outside/{{ p }}.{stage}.{rank}.log'": "outside",
+}
+LOSS, WEIGHTS = "metric: loss, stage: straight", "file: '{stage}.{rank}.npz'"
+CHECKS = {
+    "bounds": f"kind: bounds, {LOSS}, max: 1",
+    "agree": f"kind: agree, {LOSS}, across: p, reduce: each",
+    "parity": f"kind: parity, {LOSS}, reference: {{p: 1}}",
+    "identical": f"kind: identical, {LOSS}",
+    "resume": "kind: resume, metric: loss, straight: straight, before: before, after: after",
+    "expected": f"kind: expected, {LOSS}, table: results/curve.csv",
+    "history": f"kind: history, {LOSS}, better: lower, min_builds: 3",
+    "plugin": f"kind: falls, metric: loss",
+    "output": "kind: output, stage: straight, contains: done, lacks: nan",
+    "files": "kind: files, stage: straight, glob: 'straight.*.json', count: '{{ p }}', json: {steps: 12}",
+    "parity of weights": f"kind: parity, {WEIGHTS}, stage: straight, reference: {{p: 1}}",
+    "identical weights": f"kind: identical, {WEIGHTS}, stage: straight",
+    "resumed weights": f"kind: resume, {WEIGHTS}, straight: straight, after: after",
+}
+ON_METRIC = [name for name, check in CHECKS.items() if "metric:" in check]
+STEPWISE = ("agree", "parity", "identical", "resume", "expected")
+EXPECT = "expect: {steps: 12, ranks: '{{ p }}'}"
+
+
+def loss(step):
+    return round(5 / step, 4)
+
+
+def write_data(folder):
+    for name in ("data", "results/outside"):
+        (folder / name).mkdir(parents=True)
+    (folder / "train.sh").write_text(TRAIN)
+    (folder / "results/curve.csv").write_text(
+        "step,loss\n" + "".join(f"{step},{loss(step)}\n" for step in STEPS["straight"])
+    )
+    for stage, steps in STEPS.items():
+        texts = {
+            "log": [*(f"step={s} loss={loss(s)} lr=0.1" for s in steps), "done"],
+            "csv": ["step,loss,lr", *(f"{s},{loss(s)},0.1" for s in steps)],
+            "jsonl": [json.dumps({"step": s, "loss": loss(s), "lr": 0.1}) for s in steps],
+            "epochs": [f"epoch={(s - 1) // 4} step={(s - 1) % 4 + 1} loss={loss(s)} lr=0.1" for s in steps],
+            "json": [json.dumps({"steps": steps[-1]})],
+        }
+        for suffix, lines in texts.items():
+            (folder / f"data/{stage}.{suffix}").write_text("\n".join(lines) + "\n")
+        np.savez(folder / f"data/{stage}.npz", kernel=np.arange(4.0) * steps[-1], bias=np.ones(4))
+
+
+@dataclass
+class Trial:
+    """One damage, and whether the suite depends on what it hits."""
+
+    kind: str
+    words: str
+    path: Path
+    change: object  # new bytes, or a function of the path
+    matters: bool = True
+
+
+class Builds:
+    def __init__(self, folder):
+        self.folder, self.plans = folder, {}
+        write_data(folder)
+        earlier = RUN + f"checks: [{{{CHECKS['history']}}}]"
+        for build in ("a1", "a2", "a3"):
+            plan = trained(planned(folder, earlier, build=build))
+            archive(plan, [judged(plan)])
+        # The run must record what lies in the outside files' place before it starts.
+        sources = ", ".join(f"{{{source}}}" for source in SOURCES)
+        shutil.rmtree(folder / "results/outside")
+        (folder / "results/outside").mkdir()
+        trained(planned(folder, RUN + f"metrics: [{sources}]", build="b"))
+
+    def plan(self, check, source, expect):
+        if (check, source, expect) not in self.plans:
+            metrics = f"{source}, {EXPECT}" if expect else source
+            text = RUN + f"metrics: [{{{metrics}}}]\nchecks: [{{{CHECKS[check]}}}]"
+            plan = self.plans[check, source, expect] = planned(self.folder, text, build="b", plugins=[FALLS])
+            suite = self.judge(plan)
+            assert suite["verdict"] == "pass", (check, source, expect, suite["cases"], suite["checks"])
+        return self.plans[check, source, expect]
+
+    def judge(self, plan):
+        shutil.rmtree(Path(plan["folder"], "suites"), ignore_errors=True)
+        expected_table._table.cache_clear()
+        return judged(plan)
+
+    def run(self, count, seed=0):
+        """How many damages of each kind mattered, and those after which the build still passed."""
+        dice, counts, passed = random.Random(seed), Counter(), []
+        suites = list(itertools.product(CHECKS, SOURCES, (True, False)))
+        while counts.total() < count:
+            check, source, expect = dice.choice(suites)
+            plan = self.plan(check, source, expect)
+            trial = Target(dice, self.folder, plan, check, source, expect).trial()
+            if not trial.matters:
+                continue
+            counts[trial.kind] += 1
+            with damaged(trial.path, trial.change):
+                if self.judge(plan)["verdict"] in ("pass", "skip"):
+                    passed.append(
+                        f"{check}; {source}; expect={expect}: {trial.kind}, {trial.words}, {trial.path}"
+                    )
+        return counts, passed
+
+
+@contextmanager
+def damaged(path, change):
+    """The file keeps its time, unless the damage is to that."""
+    content, status = path.read_bytes(), path.stat()
+    times = status.st_atime_ns, status.st_mtime_ns
+    if isinstance(change, bytes):
+        path.write_bytes(change)
+        os.utime(path, ns=times)
+    else:
+        change(path)
+    try:
+        yield
+    finally:
+        path.rmdir() if path.is_dir() else path.unlink(missing_ok=True)
+        path.write_bytes(content)
+        os.utime(path, ns=times)
+
+
+def as_folder(path):
+    path.unlink()
+    path.mkdir()
+
+
+def as_broken_link(path):
+    path.unlink()
+    path.symlink_to("gone")
+
+
+class Target:
+    """Picks a case, stage, rank and file, and knows without asking the gate what the suite depends on."""
+
+    def __init__(self, dice, folder, plan, check, source, expect):
+        self.dice, self.folder, self.check, self.expect = dice, folder, check, expect
+        self.type, self.is_named = SOURCES[source], check in ON_METRIC or "name:" in source
+        self.p = dice.choice(list(RANKS))
+        self.rank, self.stage = dice.choice(RANKS[self.p]), dice.choice(list(STEPS))
+        self.case = Path(plan["suites"][0]["cases"][self.p - 1]["job"]["folder"])
+        stages = {"resume": STEPS, "resumed weights": ["straight", "after"], "plugin": ["after"]}
+        self.is_judged = self.stage in stages.get(check, ["straight"])
+        self.is_judged &= self.p > 1 or not check.startswith("identical")
+
+    def trial(self):
+        own = {"expected": self.table, "history": self.archive, "output": self.output, "files": self.json}
+        special = self.weights if "weights" in self.check else own.get(self.check, self.metrics)
+        return self.dice.choices([self.metrics, special, self.record], [6, 3, 1])[0]()
+
+    def file(self, type):
+        if type == "outside":
+            return self.folder / f"results/outside/{self.p}.{self.stage}.{self.rank}.log"
+        if type != "stdout":
+            return self.case / f"work/{self.stage}.{self.rank}.{type}"
+        stages = json.loads((self.case / "record.json").read_text())["stages"]
+        logs = next(stage["logs"] for stage in stages if stage["name"] == self.stage)
+        return self.case / next(log["path"] for log in logs if log["rank"] == self.rank)
+
+    def unreadable(self, path, matters=True):
+        change = self.dice.choice([Path.unlink, as_folder, as_broken_link])
+        return Trial("unreadable", change.__name__, path, change, matters)
+
+    def record(self):
+        path = self.case / "record.json"
+        record = json.loads(text := path.read_bytes())
+        changes = [("killed", {"status": status}) for status in ("running", "crashed", "timeout", "lost")]
+        kind, change = self.dice.choice([*changes, ("stale", {"fingerprint": "older"})])
+        return self.dice.choice(
+            [Trial(kind, str(change), path, json.dumps(record | change).encode())] * 4
+            + [Trial("cut", "", path, text[: self.dice.randrange(len(text) - 2)]), self.unreadable(path)]
+        )
+
+    def metrics(self):
+        dice, path, steps = self.dice, self.file(self.type), list(STEPS[self.stage])
+        lines = path.read_text().splitlines(keepends=True)
+        head = int(self.type == "csv")
+        at, other = dice.sample(range(len(steps)), 2)
+
+        def with_values(values):
+            return [
+                line.replace(str(loss(steps[i - head])), values[i - head]) if i - head in values else line
+                for i, line in enumerate(lines)
+            ]
+
+        def trial(kind, new, matters):
+            return Trial(kind, repr("".join(new)), path, "".join(new).encode(), matters)
+
+        def is_compared(index):
+            if self.check == "resume":
+                return self.stage == "after" or (self.stage == "straight" and steps[index] in STEPS["after"])
+            return self.is_judged and self.check in STEPWISE
+
+        def is_counted(index):
+            """Only `expect` can miss a step that nothing is compared with. Two ranks must give the same."""
+            stops = self.check == "resume" and self.stage == "before" and index == len(steps) - 1
+            return self.expect or is_compared(index) or stops
+
+        # A stage in which no rank prints a value looks like one that does not train.
+        silence_shows = (self.expect and (self.p > 1 or self.stage != "straight")) or is_compared(-1)
+        word = dice.choice(["nan", "NaN", "inf", "-inf", "-nan", "    nan"])
+        if self.type == "jsonl":
+            word = dice.choice(["NaN", "Infinity", "-Infinity"])
+        line = head + at
+        match dice.choice(["cut", "drop", "repeat", "reorder", "nan", "stale", "unreadable"]):
+            case "cut":
+                part = lines[line][: dice.randrange(len(lines[line]))] if at < len(steps) - 1 else ""
+                kept = [*lines[:line], dice.choice([part, ""])]
+                return trial("cut", kept, is_counted(len(steps) - 1) if at else silence_shows)
+            case "drop":
+                return trial("drop", lines[:line] + lines[line + 1 :], is_counted(at))
+            case "repeat" if dice.random() < 0.5:
+                return trial(
+                    "repeat", [*lines[:line], lines[head + other], *lines[line + 1 :]], is_counted(at)
+                )
+            case "repeat":
+                again = with_values({at: "0.777"})[line]
+                return trial("repeat", [*lines[:line], again, *lines[line:]], is_compared(at))
+            case "reorder":
+                swapped = with_values({at: str(loss(steps[other])), other: str(loss(steps[at]))})
+                return trial("reorder", swapped, is_compared(at) or is_compared(other))
+            case "nan":
+                return trial("nan", with_values({at: word}), self.is_named)
+            case "stale":
+                return self.stale(path, self.type != "stdout")
+        return self.unreadable(path, self.type == "stdout" or silence_shows)
+
+    def stale(self, path, matters):
+        """Left by an earlier run where that is possible, or else rewritten by a later stage."""
+        if self.type == "outside" and path.suffix == ".log":
+            return Trial("stale", "an hour old", path, shifted(-3600), matters)
+        return Trial("stale", "written later", path, shifted(1), matters and self.stage != "after")
+
+    def weights(self):
+        path = self.file("npz")
+        content, tensors = path.read_bytes(), dict(np.load(path))
+        kernel = tensors["kernel"]
+        changed = {
+            "nan": tensors | {"kernel": np.where(kernel == self.dice.choice(kernel), np.nan, kernel)},
+            "drop": {"kernel": kernel},
+            "reorder": tensors | {"kernel": kernel[::-1]},
+            "repeat": tensors | {"bias": kernel},
+        }
+        trials = [Trial(kind, "", path, saving(own)) for kind, own in changed.items()]
+        trials += [Trial("cut", "", path, content[: self.dice.randrange(len(content) - 30)])]
+        trial = self.dice.choice([*trials, self.unreadable(path), self.stale(path, True)])
+        trial.matters &= self.is_judged
+        return trial
+
+    def json(self):
+        path = self.file("json")
+        cut = Trial("cut", "", path, path.read_bytes()[: self.dice.randrange(12)])
+        nan = Trial("nan", "", path, b'{"steps": NaN}')
+        trial = self.dice.choice([cut, nan, self.unreadable(path), self.stale(path, True)])
+        trial.matters &= self.is_judged
+        return trial
+
+    def output(self):
+        path = self.file("stdout")
+        text = path.read_bytes()
+        cut = Trial("cut", "", path, text[: self.dice.randrange(len(text) - 2)], self.p == 1)
+        trial = self.dice.choice([cut, Trial("nan", "", path, text + b"nan\n"), self.unreadable(path)])
+        trial.matters &= self.is_judged
+        return trial
+
+    def table(self):
+        path = self.folder / "results/curve.csv"
+        lines, at = path.read_text().splitlines(keepends=True), self.dice.randrange(1, 13)
+        changed = [
+            ("cut", lines[:at]),
+            ("drop", lines[:at] + lines[at + 1 :]),
+            ("drop", [*lines[:at], f"{at},\n", *lines[at + 1 :]]),
+            ("nan", [*lines[:at], f"{at},nan\n", *lines[at + 1 :]]),
+            ("repeat", [*lines, f"{at},0.777\n"]),
+        ]
+        trials = [Trial(kind, repr("".join(new)), path, "".join(new).encode()) for kind, new in changed]
+        return self.dice.choice([*trials, self.unreadable(path)])
+
+    def archive(self):
+        path = self.dice.choice(sorted(self.folder.glob("archive/builds/*/*/*.json")))
+        content = path.read_bytes()
+        cut = Trial("cut", "", path, content[: self.dice.randrange(len(content) - 2)])
+        return self.dice.choice([cut, Trial("unreadable", "a folder", path, as_folder)])
+
+
+def shifted(seconds):
+    def shift(path):
+        moved = path.stat().st_mtime + seconds
+        os.utime(path, (moved, moved))
+
+    return shift
+
+
+def saving(tensors):
+    def save(path):
+        status = path.stat()
+        np.savez(path, **tensors)
+        os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+    return save
