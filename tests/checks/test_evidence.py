@@ -86,6 +86,7 @@ def test_steps_within_epochs_are_all_counted_and_a_log_printed_twice_is_not():
     assert verdict(series([(1, 4), (2, 3), (1, 2), (2, 1)]), steps=4) == "pass"
     assert verdict(series([(1, 4), (2, 3), (1, 4), (2, 3)]), steps=4) == "error"
     assert verdict(series([(1, 4), (2, 3), (1, 2), (2, 1), (3, 1)]), steps=4) == "error"
+    assert verdict(series([(1, 4), (2, 3), (3, 2), (2, 1), (3, 1)]), steps=4) == "error"
 
 
 @pytest.mark.parametrize("epochs", [1, 2])

@@ -142,6 +142,8 @@ def test_a_curve_may_hold_only_some_steps(against):
     assert verdict({1: 9, 2: 0, 3: 7, 4: 0}, steps="stored") == "pass"
     assert verdict({1: 9, 2: 0, 3: 7, 4: 0}, steps="stored", reduce="mean") == "pass"
     assert verdict({1: 9, 2: 0, 3: 7}) == "error"
+    assert verdict({1: 0, 3: 7}, warmup=1) == "pass"
+    assert verdict({3: 7}) == verdict({3: 7, 4: 7}, warmup=1) == "error"
     assert verdict({1: 9, 2: 0, 3: 8}, steps="stored") == "fail"
     assert verdict({1: 9, 2: 0}, steps="stored") == verdict({2: 0}, steps="stored") == "error"
 

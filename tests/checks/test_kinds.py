@@ -23,6 +23,10 @@ class Careless(Check):
             return 1 / 0
         if self.how == "exit":
             raise SystemExit(0)
+        if self.how == "swap":
+            return self.result(str(case.series("x")), False)
+        if self.how == "write":
+            case.series("x")[0].values[0] = 0
         if self.how == "files":
             case.files("absent*")
         elif self.how != "blind":
@@ -79,10 +83,10 @@ def test_the_example_is_short_and_judges(run, plugins):
 
 
 def test_no_kind_passes_on_nothing(run, plugins):
-    ways = ["raise", "exit", "files", "absent", "wild", "blind", "none", "empty", "true", "well"]
+    ways = ["raise", "exit", "swap", "write", "files", "absent", "wild", "blind", "none", "empty", "true", "well"]
     checks = ", ".join(f"{{kind: careless, how: '{how}'}}" for how in ways)
     suite = run(RUN + f"matrix: {{x: [1]}}\nchecks: [{checks}]", plugins=plugins)
-    assert verdicts(suite) == "error " * 9 + "pass"
+    assert verdicts(suite) == "error " * 11 + "pass"
     assert suite["checks"][0]["message"] == f"{plugins[1]}:13: ZeroDivisionError: division by zero"
 
 

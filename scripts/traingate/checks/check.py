@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Protocol
 
+import numpy as np
 from pydantic import (
     ValidationError,
     ValidationInfo,
@@ -89,6 +90,8 @@ class Check(Closed):
         self, passed: bool, message: str, *, step: int | None = None, value: float | None = None
     ) -> Outcome:
         """`step` is where it first went wrong, and `value` the number that decided."""
+        if not isinstance(passed, bool | np.bool_):
+            raise TypeError(f"`passed` should be True or False, not {passed!r:.60}")
         first = None if passed or step is None or step == NO_STEP else int(step)
         measured = None if value is None else float(value)
         return Outcome("pass" if passed else "fail", str(message), first, measured)
@@ -98,6 +101,9 @@ class Check(Closed):
     def explain(self, *cases: Any, **_: Any) -> Outcomes:
         """Called in place of `judge` where evidence is flawed. It can say what failed, and never pass."""
         return ()
+
+    def metric_named(self) -> str | None:
+        return metric if isinstance(metric := getattr(self, "metric", None), str) else None
 
     def stages_named(self) -> dict[str, str | None]:
         """By key."""

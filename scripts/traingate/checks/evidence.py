@@ -64,7 +64,10 @@ class Evidence:
             if not self.flaws and (flaw := first_not_finite(series, warmup)):
                 raise CannotJudge(flaw.message)
         self.was_read = True
-        return [track_of(series).part(slice(warmup, None)) for series in found]
+        tracks = [track_of(series).part(slice(warmup, None)) for series in found]
+        for track in tracks:  # Other checks read the same numbers.
+            track.values.flags.writeable = track.steps.flags.writeable = False
+        return tracks
 
     def files(self, pattern: str, stage: str | None = None) -> list[Path]:
         """At least one, each written by this run."""

@@ -130,6 +130,7 @@ def _length(tracks: list[Track]) -> int:
 
 def _count(track: Track) -> int:
     """A step that comes again counts once, unless the count begins anew in each epoch, with new values."""
-    if goes_round(track.steps):
-        return len(np.unique(np.stack([track.steps, track.values.view(np.int64)], axis=1), axis=0))
+    steps = track.steps
+    if goes_round(steps) and (steps[1:][steps[1:] < steps[:-1]] <= steps[0]).all():
+        return len(np.unique(np.stack([steps, track.values.view(np.int64)], axis=1), axis=0))
     return len(distinct(track.steps)) or len(track.values)

@@ -45,7 +45,7 @@ def _worded(flaw: Flaw, which: str) -> str:
 
 
 def _explained(check: Check, cases: list[Evidence]) -> list[Outcome]:
-    metric = getattr(check, "metric", None) or ("" if check.traits.counts else None)
+    metric = check.metric_named() or ("" if check.traits.counts else None)
     causes = [flawed(case, metric, which=len(cases) > 1) for case in cases if case.flaws]
     flaws = frozenset(kind for cause in causes for kind in cause.flaws)
     cause = replace(causes[0], flaws=flaws)

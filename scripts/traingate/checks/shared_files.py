@@ -29,5 +29,6 @@ def _patterns(suite: PlannedSuite, cases: dict[str, PlannedCase]) -> Iterator[tu
             (case["id"], source["file"], source["stage"]) for source in case["sources"] if source["file"]
         )
     for check in suite["checks"]:
-        if not check["skip"] and (pattern := check["options"].get("file") or check["options"].get("glob")):
+        pattern = check["options"].get("file") or check["options"].get("glob")
+        if not check["skip"] and isinstance(pattern, str):
             yield from ((case_id, pattern, check["options"].get("stage")) for case_id in check["cases"])

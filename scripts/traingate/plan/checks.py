@@ -88,7 +88,7 @@ def _names(suite: LoadedSuite) -> list[str]:
     for index, check in enumerate(suite.model.checks):
         if check.name and check.name in names:
             raise suite.document.error(("checks", index, "name"), f"another check is named {check.name!r}")
-        stem = "_".join(filter(None, [check.kind, getattr(check, "metric", None)]))
+        stem = "_".join(filter(None, [check.kind, check.metric_named()]))
         name, number = check.name or stem, 1
         while not check.name and (name in names or name in given):
             number += 1
@@ -113,7 +113,7 @@ def _validate_references(suite: LoadedSuite, axes: Axes, names: list[str]) -> No
             require(("checks", index, key), "stage", stage, stages)
         if all_named:
             known = [*metrics, *MEASURED_BY_RUNNER]
-            require(("checks", index, "metric"), "metric", getattr(check, "metric", None), known)
+            require(("checks", index, "metric"), "metric", check.metric_named(), known)
     for index, metric in enumerate(model.metrics):
         require(("metrics", index, "stage"), "stage", metric.stage, stages)
     for index, known_failure in enumerate(model.known_failures):
@@ -130,7 +130,7 @@ def _unread_expectations(suite: LoadedSuite, cases: list[Case]) -> Iterator[Plan
     read = {
         (metric, getattr(check, "straight", None) or getattr(check, "stage", None) or last)
         for check in model.checks
-        if not check.where and (metric := getattr(check, "metric", None)) and metric not in MEASURED_BY_RUNNER
+        if not check.where and (metric := check.metric_named()) and metric not in MEASURED_BY_RUNNER
     }
     names: Counter[str] = Counter()
     for index, source in enumerate(model.metrics):

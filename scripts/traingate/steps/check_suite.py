@@ -111,7 +111,7 @@ class _Judging:
         result = CheckResult(
             name=outcome.name or planned["name"],
             kind=planned["kind"],
-            metric=metric if isinstance(metric := planned["options"].get("metric"), str) else None,
+            metric=check.metric_named() if check else None,
             params=planned["params"],
             verdict=outcome.verdict,
             message=outcome.message,

@@ -45,8 +45,8 @@ class SuiteEvidence:
         for planned, check in zip(self.suite["checks"], self.checks, strict=True):
             if check and (part := check.partial_stages()) and part not in self._parts:
                 self._parts.append(part)
-            if check and check.traits.counts and isinstance(metric := getattr(check, "metric", None), str):
-                warmup = getattr(check, "warmup", 0)
+            if check and check.traits.counts and (metric := check.metric_named()):
+                warmup = int(getattr(check, "warmup", None) or 0)
                 for warmups in (self.named, *(self._own_warmups.setdefault(c, {}) for c in planned["cases"])):
                     warmups[metric] = min(warmups.get(metric, warmup), warmup)
         if export := self.suite["export"]:

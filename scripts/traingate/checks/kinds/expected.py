@@ -55,7 +55,7 @@ class Expected(Measuring, OnStage, OnSeries, Tolerances):
         stored: Stored | None = None
         tracks = case.series(self.metric, self.stage, self.warmup)
         try:
-            stored = self._stored(case)
+            stored = self._after_warmup(self._stored(case), tracks[0])
         except UserError as error:
             outcome = CannotJudge(str(error)).outcome()
         else:
@@ -73,11 +73,12 @@ class Expected(Measuring, OnStage, OnSeries, Tolerances):
         return outcome
 
     def pairs(self, case: Evidence) -> Iterator[Pair]:
+        tracks = case.series(self.metric, self.stage, self.warmup)
         try:
-            stored = self._stored(case)
+            stored = self._after_warmup(self._stored(case), tracks[0])
         except UserError:  # `accept` will then store one run like these.
             stored = None
-        for whole in case.series(self.metric, self.stage, self.warmup):
+        for whole in tracks:
             track = self._judged_part(whole, stored)
             how = self._how(stored)
             reference = None if stored is None else reduce(_reference(stored, track, how), how)
@@ -96,6 +97,14 @@ class Expected(Measuring, OnStage, OnSeries, Tolerances):
         if not isinstance(found, dict):
             return found
         return Track(np.array(list(found.values())), np.array(list(found)))
+
+    def _after_warmup(self, stored: Stored, track: Track) -> Stored:
+        """A golden file holds its own warm-up, which a table that `accept` wrote does not."""
+        if not isinstance(stored, Track):
+            return stored
+        early = (stored.steps < track.steps[0]) | (stored.steps == NO_STEP)
+        early[self.warmup :] = False
+        return stored if early.all() else stored.part(~early)
 
     def _how(self, stored: Stored | None) -> str:
         return self.reduce or ("each" if isinstance(stored, Track) else "last")
