@@ -1,27 +1,31 @@
 #!/usr/bin/env bash
 # Mutates the code that decides verdicts, and prints each mutant that the tests let live. Needs mutmut 3.
+# FILES names other modules of traingate.checks, as in FILES='compare kinds/resume'.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 work=${1:-$(mktemp -d)}
 mkdir -p "$work/src" "$work/tests"
 cd "$work"
 cp -r "$root/scripts/traingate" src/
-mkdir -p src/traingate/workflow_files tests/core
+mkdir -p src/traingate/workflow_files
 cp -r "$root"/{reports,config} src/traingate/workflow_files/
-cp -r "$root"/tests/{checks,checking.py,conftest.py,slurm_fixture.py} tests/
-cp "$root"/tests/core/{conftest,test_steps}.py tests/core/
+cp -r "$root"/tests/{checks,checking.py,building.py} tests/
+rm tests/checks/test_{damage,diagnosis}.py
+cp -r "$root/examples" .
+# mutmut leaves out functions that have a decorator.
+sed -i '/@np.errstate/d' src/traingate/checks/*.py
+cat >tests/conftest.py <<PYTHON
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=30)
+settings.load_profile("seeded")
+PYTHON
 cat >setup.cfg <<CONFIG
 [mutmut]
 source_paths=src
 only_mutate=
-$(for name in agree against_history bounds compare evidence expect expected expected_table files identical \
-  known_failures outcome parity registry resume shared_files status tolerance track weights; do echo "    */checks/$name.py"; done)
-    */records/summary.py
-    */steps/check_suite.py
-    */records/build_folder.py
-    */records/case_files.py
-    */steps/extract_suite.py
-    */steps/__main__.py
+$(for name in ${FILES:-evidence expectations judging known_failures soundness steps tolerance}; do echo "    */checks/$name.py"; done)
+also_copy=examples
 disable_mutation_types=
     string.upper
     string.lower
@@ -30,7 +34,7 @@ pytest_add_cli_args_test_selection=tests
 pythonpath=src tests
 addopts=--import-mode=importlib
 CONFIG
-mutmut run --max-children 2 >run.log
+mutmut run --max-children 1 >run.log
 python - <<'PYTHON'
 import ast, collections, difflib, json
 from pathlib import Path

@@ -27,9 +27,10 @@ def case(
     job = {
         "folder": str(folder),
         "conda": None,
+        "nodes": 1,
         "stages": [{"name": s, "ranks": counts[s], "roles": {}, "cwd": str(cwd or folder)} for s in stages],
     }
-    sources = [{"name": name, "expect": expect or {}}]
+    sources = [{"name": name, "file": None, "expect": expect or {}}]
     metrics = {"stages": stages, "problems": list(problems)}
     return SimpleNamespace(params=params or {}, job=job, sources=sources, metrics=metrics, logs=[])
 

@@ -54,7 +54,7 @@ CHECKS = {
     "resume": "kind: resume, metric: loss, straight: straight, before: before, after: after",
     "expected": f"kind: expected, {LOSS}, table: results/curve.csv",
     "history": f"kind: history, {LOSS}, better: lower, min_builds: 3",
-    "plugin": f"kind: falls, metric: loss",
+    "plugin": "kind: falls, metric: loss",
     "output": "kind: output, stage: straight, contains: done, lacks: nan",
     "files": "kind: files, stage: straight, glob: 'straight.*.json', count: '{{ p }}', json: {steps: 12}",
     "parity of weights": f"kind: parity, {WEIGHTS}, stage: straight, reference: {{p: 1}}",
@@ -203,9 +203,9 @@ class Target:
         logs = next(stage["logs"] for stage in stages if stage["name"] == self.stage)
         return self.case / next(log["path"] for log in logs if log["rank"] == self.rank)
 
-    def unreadable(self, path, matters=True):
+    def unreadable(self, path):
         change = self.dice.choice([Path.unlink, as_folder, as_broken_link])
-        return Trial("unreadable", change.__name__, path, change, matters)
+        return Trial("unreadable", change.__name__, path, change)
 
     def record(self):
         path = self.case / "record.json"
@@ -243,14 +243,17 @@ class Target:
             return self.expect or is_compared(index) or stops
 
         # A stage in which no rank prints a value looks like one that does not train.
-        silence_shows = (self.expect and (self.p > 1 or self.stage != "straight")) or is_compared(-1)
+        # Any rank may be silent, unless its values are compared with another's.
+        silence_shows = self.expect and (self.p > 1 or self.stage != "straight")
+        silence_shows |= is_compared(-1) and (self.check in ("identical", "resume") or self.p == 1)
+        silence_shows |= self.type != "stdout"
         word = dice.choice(["nan", "NaN", "inf", "-inf", "-nan", "    nan"])
         if self.type == "jsonl":
             word = dice.choice(["NaN", "Infinity", "-Infinity"])
         line = head + at
         match dice.choice(["cut", "drop", "repeat", "reorder", "nan", "stale", "unreadable"]):
             case "cut":
-                part = lines[line][: dice.randrange(len(lines[line]))] if at < len(steps) - 1 else ""
+                part = lines[line][: dice.randrange(len(lines[line]))] if 0 < at < len(steps) - 1 else ""
                 kept = [*lines[:line], dice.choice([part, ""])]
                 return trial("cut", kept, is_counted(len(steps) - 1) if at else silence_shows)
             case "drop":
@@ -269,7 +272,7 @@ class Target:
                 return trial("nan", with_values({at: word}), self.is_named)
             case "stale":
                 return self.stale(path, self.type != "stdout")
-        return self.unreadable(path, self.type == "stdout" or silence_shows)
+        return self.unreadable(path)
 
     def stale(self, path, matters):
         """Left by an earlier run where that is possible, or else rewritten by a later stage."""

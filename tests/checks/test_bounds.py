@@ -99,5 +99,5 @@ def test_the_last_stage_is_read_unless_one_is_named():
 
 def test_each_source_of_a_metric_keeps_its_expectation():
     evidence = case(series([1]), series([1], rank=1, source=1), expect={"steps": 2})
-    evidence.sources.append({"name": "x", "expect": {"ranks": 2}})
+    evidence.sources.append({"name": "x", "file": None, "expect": {"ranks": 2}})
     assert check("bounds", evidence, min=0).verdict == "error"

@@ -73,8 +73,24 @@ def test_a_stage_of_fewer_ranks_needs_only_its_own():
 
 def test_a_source_that_gives_nothing_falls_short():
     evidence = case(series([1]))
-    evidence.sources.append({"name": None, "expect": {"steps": 1}})
+    evidence.sources.append({"name": None, "file": None, "expect": {"steps": 1}})
     assert check("bounds", evidence, min=0).verdict == "error"
+
+
+@pytest.mark.parametrize(
+    ("given", "nodes", "expect", "wanted"),
+    [
+        (4, 1, {}, "pass"),
+        (3, 2, {}, "error"),
+        (1, 1, {}, "error"),
+        (2, 2, {}, "pass"),
+        (1, 1, {"ranks": 1}, "pass"),
+    ],
+)
+def test_a_file_is_expected_of_each_rank_or_node(given, nodes, expect, wanted):
+    evidence = case(*(series([1], rank=rank) for rank in range(given)), ranks=4, expect=expect)
+    evidence.sources[0]["file"], evidence.job["nodes"] = "{rank}.log", nodes
+    assert check("bounds", evidence, min=0).verdict == wanted
 
 
 def test_nan_does_not_meet_an_expectation():

@@ -83,7 +83,20 @@ def test_the_example_is_short_and_judges(run, plugins):
 
 
 def test_no_kind_passes_on_nothing(run, plugins):
-    ways = ["raise", "exit", "swap", "write", "files", "absent", "wild", "blind", "none", "empty", "true", "well"]
+    ways = [
+        "raise",
+        "exit",
+        "swap",
+        "write",
+        "files",
+        "absent",
+        "wild",
+        "blind",
+        "none",
+        "empty",
+        "true",
+        "well",
+    ]
     checks = ", ".join(f"{{kind: careless, how: '{how}'}}" for how in ways)
     suite = run(RUN + f"matrix: {{x: [1]}}\nchecks: [{checks}]", plugins=plugins)
     assert verdicts(suite) == "error " * 11 + "pass"

@@ -160,6 +160,7 @@ class Evidence:
         present = self._metrics["stages"].get(name, [])
         if not (found := [series for series in present if series["metric"] == metric]):
             hint = did_you_mean(metric, (series["metric"] for series in present if "source" in series))
+            hint += f"; {pattern}" if (pattern := self._metrics.get("hint")) else ""
             raise Missing(f"no value of {metric} was found{in_stage(self.job, name)}{hint}")
         for series in found:
             if series["problem"]:

@@ -21,6 +21,8 @@ def shortfalls(
 ) -> Iterator[tuple[str | None, str]]:
     """Each with the metric that is short, or None if the whole run is."""
     for index, source in enumerate(sources):
+        if "{rank}" in (source["file"] or "") and "ranks" not in source["expect"]:
+            yield from _ranks_without_a_file(job, source, index, metrics)
         if not source["expect"]:
             continue
         given: dict[str, ByStage] = {}
@@ -35,6 +37,17 @@ def shortfalls(
                 None,
                 f"no value of {source['name'] or 'any metric'} was found for `expect`",
             )
+
+
+def _ranks_without_a_file(
+    job: Job, source: Source, index: int, metrics: CaseMetrics
+) -> Iterator[tuple[None, str]]:
+    """A name with {rank} expects a file from each rank, or else from each node."""
+    for stage in job["stages"]:
+        ranks = {s["rank"] for s in metrics["stages"].get(stage["name"], []) if s.get("source") == index}
+        if 0 < len(ranks) < workers_of(stage) and not len(ranks) == job["nodes"] > 1:
+            found = f"{source['file']} has values for {len(ranks)} of {workers_of(stage)} ranks"
+            yield None, f"{found}; if that is meant, declare `expect: {{ranks: {len(ranks)}}}`"
 
 
 class _Expectation:

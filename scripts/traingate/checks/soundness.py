@@ -45,7 +45,10 @@ def examine(
             warnings[name] = f"{flaw.message}; {why}"
     for metric, message in shortfalls(job, sources, metrics, named.keys(), needs.parts):
         flaws.append(Flaw("missing", message, metric))
-    return flaws + sorted(not_finite, key=lambda flaw: flaw.step or 0), list(warnings.values())[:3]
+    return flaws + sorted(not_finite, key=lambda flaw: flaw.step or 0), [
+        *metrics.get("warnings", []),
+        *warnings.values(),
+    ][:4]
 
 
 def first_not_finite(series: Series, warmup: int, where: str = "") -> Flaw | None:

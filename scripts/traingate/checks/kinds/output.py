@@ -1,15 +1,17 @@
 """`output`: a case prints some lines, and does not print others."""
 
-import re
 from collections.abc import Iterator
 from typing import Self
 
+import regex
 from pydantic import Field, field_validator, model_validator
 
 from traingate.checks.evidence import Evidence
 from traingate.checks.keys import OnStage
-from traingate.checks.outcome import Outcome
+from traingate.checks.outcome import CannotJudge, Outcome
 from traingate.config.fields import Texts, is_template
+
+SECONDS_FOR_A_LINE = 2
 
 
 class Output(OnStage):
@@ -26,9 +28,9 @@ class Output(OnStage):
     def _compile(cls, patterns: list[str]) -> list[str]:
         for pattern in patterns:
             try:
-                if not is_template(pattern) and re.search(pattern, ""):
+                if not is_template(pattern) and regex.search(pattern, ""):
                     raise ValueError(f"{pattern!r} is found even in an empty line")
-            except (re.error, OverflowError, RecursionError) as error:
+            except (regex.error, OverflowError, RecursionError) as error:
                 raise ValueError(f"{pattern!r} is not a regular expression: {error}") from None
         return patterns
 
@@ -53,10 +55,13 @@ class Output(OnStage):
         yield self.result(True, f"it {' and '.join(parts)}")
 
     def _first_matches(self, case: Evidence) -> dict[str, str]:
-        searches = [(pattern, re.compile(pattern).search) for pattern in self.contains + self.lacks]
+        searches = [(pattern, regex.compile(pattern).search) for pattern in self.contains + self.lacks]
         found: dict[str, str] = {}
         for log, line in case.lines(self.stage):
             for pattern, search in searches:
-                if pattern not in found and search(line):
-                    found[pattern] = f"{log} has: {line.strip():.200}"
+                try:
+                    if pattern not in found and search(line, timeout=SECONDS_FOR_A_LINE):
+                        found[pattern] = f"{log} has: {line.strip():.200}"
+                except TimeoutError:
+                    raise CannotJudge(f"{log}: '{pattern}' takes too long; it backtracks") from None
         return found
