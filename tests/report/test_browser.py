@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from itertools import product
 
 import pytest
 
@@ -24,18 +25,21 @@ from traingate.report.index import write_index
 from traingate.report.page import render_report
 
 pytestmark = [pytest.mark.browser, pytest.mark.xdist_group("browser")]
+DESKTOP = {"width": 1280, "height": 720}
 PHONE = {"width": 360, "height": 700}
 with_and_without_scripts = pytest.mark.parametrize("scripts", [True, False])
 
 
 @pytest.fixture(scope="module")
-def browser():
+def tabs():
+    """One with scripts and one without, shared: opening a tab takes longer than most tests."""
     api = pytest.importorskip("playwright.sync_api")
     program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     if not program:
         pytest.skip("needs Chromium")
     with api.sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
+        browser = playwright.chromium.launch(executable_path=program)
+        yield {scripts: browser.new_page(java_script_enabled=scripts) for scripts in (True, False)}
 
 
 def examples():
@@ -82,23 +86,25 @@ def results(tmp_path_factory):
 
 
 @pytest.fixture
-def visit(browser, results):
+def visit(tabs, results):
     """Opens a page, and afterwards demands that nothing was fetched, logged or run."""
-    events, pages = [], []
+    events = []
+    listeners = dict.fromkeys(("console", "pageerror", "dialog"), lambda what: events.append(what))
+    listeners["request"] = lambda request: request.is_navigation_request() or events.append(request)
+    for tab, (event, listener) in product(tabs.values(), listeners.items()):
+        tab.on(event, listener)
 
-    def open_page(path, scripts=True, **options):
-        page = browser.new_page(java_script_enabled=scripts, **options)
-        pages.append(page)
-        page.set_default_timeout(60_000)
-        for event in ("console", "pageerror", "dialog"):
-            page.on(event, lambda what: events.append(what))
-        page.on("request", lambda request: request.is_navigation_request() or events.append(request))
+    def open_page(path, scripts=True, viewport=DESKTOP):
+        page = tabs[scripts]
+        page.goto("about:blank")
+        page.set_viewport_size(viewport)
+        page.emulate_media(media="screen", color_scheme="light")
         page.goto((results / path).as_uri())
         return page
 
     yield open_page
-    for page in pages:
-        page.close()
+    for tab, (event, listener) in product(tabs.values(), listeners.items()):
+        tab.remove_listener(event, listener)
     assert events == []
 
 
@@ -257,7 +263,7 @@ def test_on_a_phone_nothing_spills_over_the_edge_and_no_name_breaks(visit, path)
             while (texts.nextNode()) for (const word of texts.currentNode.data.matchAll(names)) {
                 range.setStart(texts.currentNode, word.index);
                 range.setEnd(texts.currentNode, word.index + word[0].length);
-                if (range.getClientRects().length > 1) found.push(word[0]);
+                if (new Set([...range.getClientRects()].map(box => box.top)).size > 1) found.push(word[0]);
             }
             return found;
         }"""
