@@ -130,6 +130,7 @@ def test_a_hang_keeps_the_lines_of_its_stacks(output, teller):
     build = summary(suite([hung], [told]))
     assert re.search(r"rank 1:\n +train.py:7 in save\n *ranks 0, 2:", output(build))
     assert len(find_incidents(build)) == 1
+    assert "rank 1 waits alone" in output(build)
 
 
 def test_notes_tell_recoveries_and_only_sure_shifts():

@@ -58,7 +58,10 @@ def _is_consistent(suite: SuiteResult) -> bool:
     return all(
         ids.issuperset(check["cases"])
         and (check["cases"] or not check.get("measured"))
-        and {"file", "column"} <= set(check.get("table", ("file", "column")))
+        and (
+            "table" not in check
+            or all(isinstance(check["table"].get(key), str) for key in ("file", "column"))
+        )
         for check in suite["checks"]
     )
 

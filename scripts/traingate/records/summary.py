@@ -95,7 +95,7 @@ class CheckResult(TypedDict):
     known: NotRequired[str]  # a known failure's reason and expiry; the verdict is skip while it fails
     rerun: NotRequired[str]  # on failures and errors
     measured: NotRequired[dict[str, Finite | None]]  # against "stored": by step, or under "" for one value
-    table: NotRequired[dict[str, str]]  # against "stored": its "file", "column" and any "row"
+    table: NotRequired[dict[str, Any]]  # against "stored": its "file", "column" and any "row"
     shift: NotRequired[Shift]  # against "history": the one that it failed or warned for
     baseline: NotRequired[dict[str, Any]]  # against "baseline": this build's, archived in a file of its own
     news: NotRequired[News]
@@ -146,7 +146,7 @@ class SuiteResult(TypedDict):
     not_covered: list[str]  # what a battery could not test on this trainer
     cases: list[CaseResult]
     checks: list[CheckResult]
-    overrides: NotRequired[dict[str, str]]  # what --set changed
+    overrides: NotRequired[dict[str, str]]  # what --set changed; under "--", the trainer's extra arguments
     lines: NotRequired[dict[str, list[Line]]]  # for the report alone: curves by metric, of a few cases
 
 

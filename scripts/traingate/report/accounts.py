@@ -53,7 +53,7 @@ def account_of(summary: Summary, incident: Incident, is_detailed: bool = True) -
 
 def title_of(incident: Incident) -> str:
     first, count = incident.first, len(incident.findings)
-    if "phase" in first.result and first.state != "known":
+    if _speaks_for_itself(first) and first.state != "known":
         return first.message
     if first.check:
         planned = sum(check["name"] == first.name for check in first.suite["checks"])
@@ -88,8 +88,13 @@ def date_of(incident: Incident) -> Phrase:
 def place_of(finding: Finding, incident: Incident) -> str:
     """Its case, and its suite too where the title does not say which."""
     several = finding.suite is not incident.first.suite or finding.suite is not incident.findings[-1].suite
-    suite = finding.suite["name"] if several or "phase" in finding.result else ""
+    suite = finding.suite["name"] if several or _speaks_for_itself(finding) else ""
     return " ".join(filter(None, (suite, finding.where)))
+
+
+def _speaks_for_itself(finding: Finding) -> bool:
+    """A located fault, or the account of a hang."""
+    return finding.check is not None and ("phase" in finding.check or bool(finding.details))
 
 
 def _left_to_say(finding: Finding, title: str, incident: Incident) -> str:
@@ -113,7 +118,10 @@ def _facts(summary: Summary, incident: Incident) -> Iterator[tuple[str, str]]:
         yield rest[0][0], f"and {len(rest):,} more in summary.json"
     if check:
         yield "What to look at", check.get("advice", "")
-        yield "Hint (a guess)", check.get("hint", "")
+        yield (
+            "Hint (a guess)",
+            next((f.check["hint"] for f in (first, *incident.effects) if f.check and "hint" in f.check), ""),
+        )
     if first.state != "known":
         yield "Pattern", _pattern(incident)
         yield "Code or cluster", likely_cause(summary, incident)

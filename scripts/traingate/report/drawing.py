@@ -79,7 +79,7 @@ def history(trend: Trend) -> Markup:
         _plot(panel, edges[place : place + 2], np.array([level, level]), "reference", dots=0)
     for edge, change in zip(edges[1:], trend["changes"], strict=False):
         panel.axvline(edge, gid=_CLASS + ("mark suspect" if change["suspect"] else "mark"))
-    names = [name if len(name) <= 18 else f"{name[:8]}…{name[-9:]}" for name in trend["builds"]]
+    names = [name if len(name) <= 22 else f"{name[:10]}…{name[-11:]}" for name in trend["builds"]]
     room = (_WIDTH - _LEFT - _RIGHT) // (7 * max(map(len, names)) + 12)
     stride = -(-len(names) // room)
     first = trend["changes"][-1]["index"] % stride  # so that the latest change has its build's name

@@ -1,5 +1,6 @@
 """The archive step: the suites' results become the build's summary, with its history."""
 
+import shlex
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -58,10 +59,12 @@ def summary_of(plan: Plan, suites: list[SuiteResult], stopped: str = "") -> Summ
 
 def archive(plan: Plan, suites: list[SuiteResult], stopped: str = "") -> Summary:
     add_hints(suites)
+    given = plan["settings"]["set"] | {"--": shlex.join(plan["settings"]["trainer_args"])}
     unused = {suite["name"]: suite["unused_overrides"] for suite in plan["suites"]}
     for suite in suites:
-        given = plan["settings"]["set"]
-        suite["overrides"] = {key: str(given[key]) for key in given if key not in unused[suite["name"]]}
+        suite["overrides"] = {
+            k: str(v) for k, v in given.items() if v != "" and k not in unused[suite["name"]]
+        }
     summary = summary_of(plan, suites, stopped)
     summary["packages"] = _packages(plan)
     add_history(summary, Path(plan["settings"]["archive_dir"]))
