@@ -32,7 +32,7 @@ disable_mutation_types=
 pytest_add_cli_args_test_selection=tests
 [tool:pytest]
 pythonpath=src tests
-addopts=--import-mode=importlib
+addopts=--import-mode=importlib --basetemp=$PWD/tmp -W ignore
 CONFIG
 mutmut run --max-children 1 >run.log
 python - <<'PYTHON'

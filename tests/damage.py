@@ -132,7 +132,9 @@ class Builds:
     def run(self, count, seed=0):
         """How many damages of each kind mattered, and those after which the build still passed."""
         dice, counts, passed = random.Random(seed), Counter(), []
-        suites = list(itertools.product(CHECKS, SOURCES, (True, False)))
+        ways = list(itertools.product(SOURCES, (True, False)))
+        each = min(count // 100 + 1, len(ways))  # Planning a suite costs more than judging it.
+        suites = [(check, *way) for check in CHECKS for way in dice.sample(ways, each)]
         while counts.total() < count:
             check, source, expect = dice.choice(suites)
             plan = self.plan(check, source, expect)

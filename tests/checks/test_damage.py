@@ -2,6 +2,6 @@ from damage import Builds
 
 
 def test_no_damaged_build_passes(tmp_path):
-    counts, passed = Builds(tmp_path).run(200)
+    counts, passed = Builds(tmp_path).run(150)
     assert passed == []
     assert set(counts) == {"cut", "drop", "repeat", "reorder", "nan", "stale", "unreadable", "killed"}

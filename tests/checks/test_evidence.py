@@ -178,7 +178,9 @@ def test_nan_fails_under_expect_alone_and_outside_a_checks_cases(run):
 def test_a_healthy_fp16_start_passes_with_a_warning(run, checks):
     suite = run(f"""
         run:
-          command: [printf, 'Namespace(world_size=-1)\\nstep=1 loss=1 grad_norm=inf\\nstep=2 loss=1 grad_norm=2\\n']
+          command:
+            - printf
+            - 'Namespace(world_size=-1)\\nstep=1 loss=1 grad_norm=inf\\nstep=2 loss=1 grad_norm=2\\n'
         checks: {checks}
     """)
     assert suite["verdict"] == "pass"
