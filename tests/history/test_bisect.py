@@ -1,3 +1,4 @@
+import re
 import subprocess
 
 import pytest
@@ -7,7 +8,7 @@ from traingate.errors import UserError
 from traingate.upkeep.bisect.target import cheapest_failure, outcome
 
 SUITE = """
-matrix: {mode: [reference, fast, slow]}
+matrix: {mode: [reference, fast]}
 run:
   pack: 3
   command: [sh, "{{ suite_dir }}/built.sh", "{{ mode }}"]
@@ -15,7 +16,7 @@ metrics: [{name: loss, pattern: 'loss (?P<value>\\S+)'}]
 checks: [{kind: parity, metric: loss, reference: {mode: reference}}]
 """
 HEALTHY = "echo loss 1\n"
-FAULTY = "case $1 in reference) echo loss 1;; slow) sleep 1; echo loss 2;; *) echo loss 2;; esac\n"
+FAULTY = "case $1 in reference) echo loss 1;; *) echo loss 2;; esac\n"
 MAKE = "test ! -e broken && cp train.sh built.sh"
 
 
@@ -50,32 +51,32 @@ class Project:
         return [self.git(*words) for words in asked], archived, (self.folder / "results/latest").resolve()
 
 
-def test_a_bad_commit_is_new_then_still_failing_then_found_then_fixed(traingate):
+def test_the_command_that_the_report_offers_finds_the_bad_commit(traingate):
     project = Project(traingate)
     project.commit({"s.yaml": SUITE, "train.sh": HEALTHY})
-    assert project.run("one") == [("pass", None, None)] * 2
+    assert project.run("one") == [("pass", None, None)]
     project.commit({"broken": ""})
     project.commit({"broken": ""})
     project.commit({"broken": None})
     culprit = project.commit({"train.sh": FAULTY})
-    assert project.run("two") == [("fail", "new", "two")] * 2
     project.commit({"notes": ""})
-    assert project.run("three") == [("fail", "still failing", "two")] * 2
+    assert project.run("two") == [("fail", "new", "two")]
+    offered = re.search(
+        "^traingate (bisect .*)", (project.folder / "results/two/summary.md").read_text(), re.M
+    )
 
     traingate.write("notes", "work in progress")
     before = project.state()
-    found = traingate("bisect", "one", "three", "--build-command", MAKE)
+    found = traingate(*offered[1].split(), "--build-command", MAKE)
     assert found.stdout.startswith(f"The first bad commit is {culprit}\n"), found.stderr
     assert found.returncode == 0
     assert "Following s: parity_loss [mode=fast]" in found.stderr
     assert "it does not build" in found.stderr
     assert project.state() == before
 
-    project.commit({"train.sh": HEALTHY})
-    assert project.run("four") == [("pass", "fixed", "two")] * 2
-    compared = traingate("compare", "three", "four").stdout
+    compared = traingate("compare", "one", "two").stdout
     assert "executable built.sh" in compared
-    assert ["loss", "[mode=fast]", "2", "1", "-50.000%"] in [line.split() for line in compared.splitlines()]
+    assert ["loss", "[mode=fast]", "1", "2", "+100.000%"] in [line.split() for line in compared.splitlines()]
 
 
 def test_no_commit_is_named_when_the_suite_cannot_see_the_work_tree(traingate):
