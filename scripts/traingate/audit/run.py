@@ -1,12 +1,13 @@
 """One probed run, as the rules see it."""
 
+import math
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 
-from traingate.audit.fingerprints import FLOOR, Fingerprint, Table
+from traingate.audit.fingerprints import FLOOR, Fingerprint, Table, is_finite
 
 Quantity = Literal["reduced", "applied", "weights", "state", "restored"]
 
@@ -102,7 +103,7 @@ class RankStep:
         return [row for call in self.calls for row in call.rows]
 
 
-@dataclass
+@dataclass(eq=False)
 class Step:
     """Of one optimizer. Several may make one update."""
 
@@ -154,6 +155,17 @@ class Run:
     @property
     def ended(self) -> bool:
         return all(rank.ending in ("done", "ended") for rank in self.ranks)
+
+    @cached_property
+    def sound_steps(self) -> list[Step]:
+        """Those before the first NaN, after which nothing can be measured; less those that were skipped."""
+        steps = []
+        for step in self.steps:
+            if not math.isfinite(step.loss or 0) or not (step.skipped or is_finite(step.whole("applied"))):
+                break
+            if not step.skipped:
+                steps.append(step)
+        return steps
 
     @cached_property
     def tensors(self) -> dict[str, Tensor]:

@@ -9,6 +9,7 @@ from traingate.errors import UserError
 
 # Each has a module NAME_command here, with add_arguments(parser) and main(arguments) -> exit status.
 COMMANDS = {
+    "audit": "find the update, phase and tensor of a PyTorch trainer's first fault",
     "init": "make a ready workflow folder",
     "run": "run suites, judge them and write the report",
     "plan": "show the cases and commands that a run would start",

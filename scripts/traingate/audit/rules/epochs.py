@@ -1,0 +1,71 @@
+"""A loader that shuffles gives each epoch a new order, and no loader gives a batch twice in a row."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
+
+from traingate.audit.findings import Finding
+from traingate.audit.run import Run
+from traingate.audit.subject import Subject
+
+PASSED = "no epoch repeats an order that should be shuffled"
+_FEWEST_ROWS = 6  # fewer can come in the same order by chance
+Batches = list[dict[str, Any]]
+
+
+def reason_to_skip(subject: Subject) -> str | None:
+    if not _epochs(subject.main, 0):
+        return "the trainer uses no DataLoader"
+    return None
+
+
+def findings(subject: Subject) -> Iterator[Finding]:
+    alone = _epochs(subject.alone, 0) if subject.alone else {}
+    shuffles_alone = any(
+        not _repeats(before, after) for epochs in alone.values() for before, after in pairwise(epochs)
+    )
+    for rank in range(subject.ranks):
+        for epochs in _epochs(subject.main, rank).values():
+            yield from _batches_twice(epochs[0], rank)
+            for number, (before, after) in enumerate(pairwise(epochs), 2):
+                rows = min(sum(batch["count"] for batch in epoch) for epoch in (before, after))
+                if rows < _FEWEST_ROWS or not _repeats(before, after):
+                    continue
+                if after[0]["shuffles"] or shuffles_alone:
+                    why = "its sampler should shuffle" if after[0]["shuffles"] else "one process shuffles"
+                    message = f"epoch {number} has the rows of epoch {number - 1} in the same order, though {why}"
+                    advice = "Call sampler.set_epoch(epoch) before each epoch, or seed the shuffle by the epoch."
+                    yield Finding(after[0]["update"], "data", message, advice, [], "fixed_order", True)
+    if all(len(epochs) < 2 for epochs in _epochs(subject.main, 0).values()):
+        subject.not_covered.append("shuffling anew for each epoch: the audit ends within the first epoch")
+
+
+def _epochs(run: Run, rank: int) -> dict[int, list[Batches]]:
+    """By loader."""
+    found: dict[int, dict[int, Batches]] = {}
+    for step in run.steps:
+        for batch in step.ranks[rank].batches:
+            epochs = found.setdefault(batch["loader"], {})
+            epochs.setdefault(batch["epoch"], []).append(batch | {"update": step.update})
+    return {loader: list(epochs.values()) for loader, epochs in found.items()}
+
+
+def _repeats(before: Batches, after: Batches) -> bool:
+    """By content; or, since augmentation changes that, by the indices and one column, such as the labels."""
+    return all(
+        (one["rows"] and one["rows"] == other["rows"])
+        or (one["indices"] and one["indices"] == other["indices"] and _share_a_column(one, other))
+        for one, other in zip(before, after, strict=False)
+    )
+
+
+def _share_a_column(one: dict[str, Any], other: dict[str, Any]) -> bool:
+    return len(one["columns"]) < 2 or bool(set(one["columns"]) & set(other["columns"]))
+
+
+def _batches_twice(batches: Batches, rank: int) -> Iterator[Finding]:
+    again = [after for before, after in pairwise(batches) if after["rows"] and before["rows"] == after["rows"]]
+    if len(again) >= max(2, len(batches) // 3) and len(again) < len(batches) - 1:
+        message = f"on rank {rank}, {len(again)} of {len(batches)} batches repeat the batch before them"
+        advice = "Each worker of a DataLoader must take its own part of an iterable data set, or its own seed."
+        yield Finding(again[0]["update"], "data", message, advice, [], "same_rows", True)

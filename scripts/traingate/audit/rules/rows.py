@@ -1,0 +1,118 @@
+"""Replicas read different rows, and ranks that compute one replica together read the same."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import combinations
+
+from traingate.audit.findings import Finding
+from traingate.audit.run import RankStep, Step
+from traingate.audit.subject import Subject
+
+PASSED = "the replicas read different rows"
+_IN_A_ROW = 3  # steps; fewer could be chance
+_SHARD = "Give each rank its own shard, as DistributedSampler does, or its own seed where rows are drawn."
+
+
+def reason_to_skip(subject: Subject) -> str | None:
+    if subject.ranks == 1:
+        return ""
+    if subject.is_pipeline:
+        return "the stages of a pipeline are fed by one another"
+    return None if any(any(step.rows) for step in subject.steps) else "no model was given rows as tensors"
+
+
+def findings(subject: Subject) -> Iterator[Finding]:
+    leaders = [team[0] for team in subject.teams]
+    for optimizer in {step.optimizer for step in subject.steps}:
+        steps = [step for step in subject.steps if step.optimizer == optimizer]
+        for one, other in list(combinations(leaders, 2))[:200]:
+            yield from _same_rows(subject, steps, one, other)
+        for first, *rest in subject.teams:
+            for other in rest:
+                yield from _partners_differ(steps, first, other)
+    if len(leaders) > 1:
+        yield from _shards_overlap(subject, leaders)
+
+
+def _same_rows(subject: Subject, steps: list[Step], one: int, other: int) -> Iterator[Finding]:
+    # An input that never changes, such as positions, is no data; unless there is no other.
+    seen = Counter(key for step in steps for key in set(_marks(step.ranks[one])))
+    constant = {mark for mark, count in seen.items() if count == len(steps) > 1}
+    shared = []
+    for step in steps:
+        own, theirs = (set(_marks(step.ranks[r])) for r in (one, other))
+        shared.append(bool(own & theirs - constant) or bool(own and own == theirs))
+    for index, step in enumerate(steps):
+        if all(shared[index : index + _IN_A_ROW]) and index <= max(0, len(steps) - _IN_A_ROW):
+            partly = [call for call in step.ranks[one].calls if call.rows and call.rows in _inputs(step, other)]
+            what, advice = "train on the same rows", _SHARD
+            if partly and step.rows[one] != step.rows[other]:
+                what = f"give {partly[0].model} the same inputs"
+                advice = "If they are noise, seed each rank's generator differently."
+            if not subject.main.ranks[one].joined:
+                advice += " This trainer joined no process group; if it is a single process, use --ranks 1."
+            yield Finding(step.update, "data", f"ranks {one} and {other} {what}", advice, [], "same_rows", True)
+            return
+
+
+def _inputs(step: Step, rank: int) -> list[list[str]]:
+    return [call.rows for call in step.ranks[rank].calls]
+
+
+def _marks(own: RankStep) -> Iterator[tuple[str, ...]]:
+    """Things that two ranks share only if they share rows."""
+    yield from (tuple(sorted(call.rows)) for call in own.calls if call.rows)
+    # Augmentation makes the same rows look different; their indices and their labels still agree.
+    if _takes_whole_batches(own):
+        for batch in own.batches:
+            yield from ((batch["indices"], column) for column in batch["columns"] if batch["indices"])
+
+
+def _takes_whole_batches(own: RankStep) -> bool:
+    """Some trainers load the global batch on every rank, and take their part of it."""
+    counts = {call.count for call in own.calls}
+    fetched = Counter(batch["loader"] for batch in own.batches)
+    return max(fetched.values(), default=0) <= len(own.passes) and all(b["count"] in counts for b in own.batches)
+
+
+def _partners_differ(steps: list[Step], first: int, other: int) -> Iterator[Finding]:
+    for step in steps:
+        one, two = step.ranks[first], step.ranks[other]
+        # With sequence parallelism the loaders agree, and the model gets a part of each row.
+        loaded = [[batch["rows"] for batch in own.batches] for own in (one, two)]
+        if one.rows != two.rows and not (loaded[0] and loaded[0] == loaded[1]):
+            message = f"ranks {first} and {other} compute the same layers together, but on different rows"
+            advice = "Shard the data by the replica's number, not by the rank."
+            yield Finding(step.update, "data", message, advice)
+            return
+
+
+def _shards_overlap(subject: Subject, leaders: list[int]) -> Iterator[Finding]:
+    """Within an epoch, rows recur across ranks far more often than within one rank."""
+    has_loader = all(any(step.ranks[rank].batches for step in subject.steps) for rank in leaders)
+    readers: dict[tuple[object, str], set[int]] = {}
+    across, within = Counter[object](), Counter[object]()
+    first: dict[tuple[object, bool], int] = {}
+    for step in subject.steps:
+        for rank in leaders:
+            for epoch, row in _rows_by_epoch(step.ranks[rank], has_loader):
+                before = readers.setdefault((epoch, row), set())
+                if before:
+                    (within if rank in before else across)[epoch] += 1
+                    first.setdefault((epoch, rank in before), step.update)
+                before.add(rank)
+    for epoch, count in across.items():
+        # A sampler pads the last round with a few rows again, and a data set may hold some twice.
+        if count >= len(leaders) * (1 + 4 * within[epoch]) + 8:
+            message = f"the ranks' shards overlap: in one epoch, {count} rows are read by a second rank"
+            advice = "Give every rank's sampler the same seed and the right count of replicas."
+            yield Finding(first[epoch, False], "data", message, advice, [], "same_rows", True)
+
+
+def _rows_by_epoch(own: RankStep, has_loader: bool) -> Iterator[tuple[object, str]]:
+    if not has_loader:
+        yield from ((None, row) for one in own.passes for call in one.calls[:1] for row in call.rows)
+    elif _takes_whole_batches(own):
+        # Ranks that each draw from the whole data set, with seeds of their own, overlap by design.
+        drawn = [batch for batch in own.batches if "Random" not in batch["sampler"]]
+        yield from (((b["loader"], b["epoch"]), row) for b in drawn for row in b["rows"])

@@ -1,0 +1,101 @@
+"""Trainable tensors get a gradient, are stepped once with it, and move."""
+
+import math
+from collections.abc import Iterator
+from itertools import pairwise
+
+from traingate.audit.findings import Finding, listed
+from traingate.audit.fingerprints import size
+from traingate.audit.run import Rank, RankStep
+from traingate.audit.subject import Subject
+
+PASSED = "the optimizers move every tensor that gets a gradient"
+_VISIBLE = {"float32": 1e-5, "float64": 1e-5}  # a relative change that rounding cannot swallow
+_VISIBLE_IN_HALF = 0.05
+
+
+def findings(subject: Subject) -> Iterator[Finding]:
+    held = {key for rank in subject.main.ranks for step in rank.steps for key in step.settings}
+    for rank in subject.main.ranks:
+        steps = [step for step in rank.steps[: len(subject.main.steps)] if not step.record["skipped"]]
+        keys = [k for k, t in rank.tensors.items() if t.trainable and k in subject.keys and all(t.shape)]
+        if not steps:
+            continue
+        reached = {key for step in steps for one in step.passes for key in one.own.table}
+        reached |= {key for step in steps for key in step.tables["applied"].table}
+        yield from _forgotten(rank, steps, [key for key in keys if key in reached and key not in held])
+        yield from _cut_off(subject, rank, [key for key in keys if key in held and key not in reached])
+        yield from _stuck(rank, steps, [key for key in keys if key in held])
+        yield from _stepped_wrongly(steps)
+    for step in subject.main.steps:
+        scaled = step.ranks[0].record.get("clipped_scaled")
+        if scaled and scaled["limit"] < scaled["scale"] > 1:
+            message = f"the gradient is clipped while the GradScaler's factor of {scaled['scale']:g} is still in it"
+            yield Finding(step.update, "clipping", message, "Call scaler.unscale_(optimizer) before clipping.")
+
+
+def _last_move(rank: Rank, steps: list[RankStep], key: str) -> int:
+    """How many steps there were up to its last change."""
+    states = [rank.initial.table.get(key), *(step.tables["weights"].table.get(key) for step in steps)]
+    changes = [i for i, (a, b) in enumerate(pairwise(states), 1) if a is None or b is None or (a != b).any()]
+    return max(changes, default=0)
+
+
+def _forgotten(rank: Rank, steps: list[RankStep], keys: list[str]) -> Iterator[Finding]:
+    steps = [step for step in steps if step.tables["weights"].table]
+    # A model in evaluation mode, such as a teacher, is not meant to learn.
+    keys = [key for key in keys if rank.tensors[key].training and not _last_move(rank, steps, key)]
+    if keys and steps:
+        verb = "gets a gradient, but is" if len(keys) == 1 else "get gradients, but are"
+        message = f"{listed(keys)} {verb} in no optimizer that steps"
+        advice = "Build the optimizer from all parameters, after the model is final; or set requires_grad=False."
+        yield Finding(1, "update", message, advice, keys, "frozen", True)
+
+
+def _cut_off(subject: Subject, rank: Rank, unreached: list[str]) -> Iterator[Finding]:
+    elsewhere = {key for step in subject.main.steps for key in step.whole("applied")}
+    behind = {key for step in rank.steps for key in step.cut_off}
+    unreached = [key for key in unreached if key not in elsewhere]
+    if keys := [key for key in unreached if key in behind]:
+        message = f"no gradient ever reaches {listed(keys)}, behind a detach or no_grad"
+        advice = "Remove the detach or no_grad after this layer, or set requires_grad=False."
+        yield Finding(1, "gradient", message, advice, keys, "frozen", True)
+    if unused := [key for key in unreached if key not in behind and not subject.allows("frozen", key)]:
+        subject.not_covered.append(f"{listed(unused)}: trainable, but the loss never depended on them")
+
+
+def _stuck(rank: Rank, steps: list[RankStep], keys: list[str]) -> Iterator[Finding]:
+    steps = [step for step in steps if step.tables["weights"].table]
+    since: dict[str, int] = {}
+    for key in keys:
+        still = [s for s in steps[_last_move(rank, steps, key) :] if key in s.tables["applied"].table]
+        if len(still) < 3 or not any(size(step.tables["applied"].table[key]) for step in still):
+            continue
+        rates = [step.settings[key].get("lr", math.nan) for step in still]
+        # Adam moves each number by about the rate, and SGD by the rate times the gradient.
+        pulls = [min(size(s.tables["applied"].table[key]), math.sqrt(math.prod(rank.tensors[key].shape))) for s in still]
+        expected = max(rate * pull for rate, pull in zip(rates, pulls, strict=True))
+        visible = _VISIBLE.get(rank.tensors[key].dtype, _VISIBLE_IN_HALF)
+        never_had_a_rate = not any(step.settings[key].get("lr", 1) for step in steps if key in step.settings)
+        if never_had_a_rate or expected > visible * size(still[0].tables["weights"].table[key]):
+            since[key] = still[0].record["update"]
+    if since:
+        keys = [key for key in since if since[key] == min(since.values())]
+        message = f"{listed(keys)} {'does' if len(keys) == 1 else 'do'} not move, in spite of a gradient"
+        advice = "Look for a rate of zero, or for code that puts the old weights back."
+        yield Finding(since[keys[0]], "update", message, advice, keys, "frozen")
+
+
+def _stepped_wrongly(steps: list[RankStep]) -> Iterator[Finding]:
+    counts: dict[int, float] = {}
+    for step in steps:
+        update, optimizer = step.record["update"], step.record["optimizer"]
+        if step.again:
+            message = f"the same gradient is applied twice to {listed(step.again)}"
+            advice = "Look for a second call of step, or for a parameter that is in two optimizers."
+            yield Finding(update, "update", message, advice, step.again, "kept_gradients")
+        if step.fresh and counts.get(optimizer):
+            message = "the optimizer has lost its state, such as its moments"
+            advice = "Make the optimizer once, outside the loop."
+            yield Finding(update, "update", message, advice, list(step.settings), "restarts")
+        counts[optimizer] = len(step.tables["state"].table)
