@@ -11,6 +11,7 @@ import torch
 
 from traingate_probe import calm
 from traingate_probe.entry import leave
+from traingate_probe.journal import has_steps
 from traingate_probe.options import Options
 from traingate_probe.patching import guarded, replace
 from traingate_probe.probe import Probe
@@ -26,6 +27,8 @@ from traingate_probe.watch_steps import StepWatch
 @guarded
 def attach(options: Options) -> None:
     stages = {"recorded": Recorder, "reference": Replayer, "twin": Replayer}
+    if options.role == "twin" and not has_steps(options.folder_of("reference")):
+        del stages["twin"]  # The replay fails. One process on its own rows still shows what is meant.
     probe = Probe(options, stages.get(options.role, Perturbed if options.perturb else Stage)(options))
     if not options.dropout:
         calm.switch_dropout_off()

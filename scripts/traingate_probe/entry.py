@@ -12,7 +12,7 @@ import traceback
 from contextlib import suppress
 from typing import Any, NoReturn
 
-from traingate_probe.journal import leave_note, read_journals
+from traingate_probe.journal import has_steps, leave_note
 from traingate_probe.options import Options
 
 _INSIDE = "TRAINGATE_PROBE_INSIDE"  # set for the Python processes that the trainer starts
@@ -68,9 +68,8 @@ class _WaitForTorch:
 
 def _forgive_failure(options: Options) -> None:
     """A stage that the probe alters always ends well. The gate sees how far it got, and why."""
-    before = {"recorded": "main", "reference": "recorded", "twin": "reference"}[options.role]
-    journals = read_journals(options.folder_of(before))
-    if not journals or not all(any(r["record"] == "step" for r in records) for records in journals):
+    before = {"recorded": "main", "reference": "recorded", "twin": "recorded"}[options.role]
+    if not has_steps(options.folder_of(before)):
         leave()
     process = os.getpid()
 

@@ -42,6 +42,11 @@ def read_journals(folder: str) -> list[list[dict[str, Any]]]:
     return sorted(filter(None, journals), key=lambda records: records[0]["rank"])
 
 
+def has_steps(folder: str) -> bool:
+    journals = read_journals(folder)
+    return bool(journals) and all(any(r["record"] == "step" for r in records) for records in journals)
+
+
 def leave_note(folder: str, name: str, text: str = "") -> None:
     os.makedirs(folder, exist_ok=True)
     draft = os.path.join(folder, f".{name}.{os.urandom(4).hex()}")

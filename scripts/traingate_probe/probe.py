@@ -75,6 +75,9 @@ class Probe:
             self.journal  # noqa: B018
             self.stage.begin_step(self)
             self.notes["generator"] = generator_states()
+            if not self.update:
+                layers = (layer for own in self.models.trained for layer in own.modules() if layer.training)
+                self.notes["batch_statistics"] = any(isinstance(layer, private.BatchNorm) for layer in layers)
         self._tell_tensors()
 
     def _tell_tensors(self) -> None:

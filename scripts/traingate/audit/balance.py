@@ -29,7 +29,7 @@ class Balance:
 
     @property
     def weight(self) -> float | None:
-        """Where each loss is a mean times a constant: the sum of those constants, as the optimizer gets it."""
+        """Where each loss is a mean times a constant: the constants' sum, as the optimizer gets it."""
         weights = [one.weight for own in self.passes for one in own]
         return None if None in weights else self.factor * sum(filter(None, weights)) / len(self.passes)
 

@@ -33,12 +33,13 @@ class Finding:
     tensors: list[str] = field(default_factory=list)  # keys, the likeliest first
     choice: Choice | None = None  # declaring it excuses this finding
     alone: bool = False  # it is no effect of another finding, and has none
-    indirect: bool = False  # seen only against the reference, which a fault of reduction also upsets
+    indirect: bool = False  # seen only against the reference, which any other fault of the gradient upsets
 
     @property
     def order(self) -> tuple[int, float]:
-        late = self.indirect and self.phase == "gradient"
-        return self.update, PHASES.index("reduction") + 0.5 if late else PHASES.index(self.phase)
+        place = PHASES.index(self.phase)
+        late = self.indirect and self.phase in ("gradient", "reduction", "clipping")
+        return self.update, PHASES.index("clipping") + place / 10 if late else place
 
 
 def worst_first(errors: Mapping[str, float], limit: float = 1.0) -> list[str]:

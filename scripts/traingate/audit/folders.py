@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+FORMAT = 1  # of every file
+
 # The stages of an audit: the trainer as it is; with dropout off; as one process; and that with noise added.
 MAIN, RECORDED, REFERENCE, TWIN = "main", "recorded", "reference", "twin"
 

@@ -2,16 +2,20 @@
 
 import json
 import os
-from pathlib import Path
 from typing import Any
 
-from traingate.audit.reading import FORMAT
+from traingate.audit.folders import FORMAT, probe_folder
+from traingate.records.job import Job, Record
 
 _FRAMES, _GROUPS = 6, 4
 
 
-def describe_hang(folder: Path, ranks: int) -> str:
+def describe_hang(job: Job, record: Record) -> str:
     """Lines to follow a timeout's reason; none if the probe was off. The odd rank comes first."""
+    if not record["stages"]:
+        return ""
+    stage = job["stages"][len(record["stages"]) - 1]
+    folder, ranks = probe_folder(job["folder"], stage["name"]), stage["ranks"]
     groups: dict[str, list[dict[str, Any]]] = {}
     for path in folder.glob("rank*.stack.json"):
         try:
@@ -39,7 +43,9 @@ def _oddness(notes: list[dict[str, Any]]) -> tuple[int, int, bool, int]:
 def _place(note: dict[str, Any]) -> str:
     words = f"after {note['updates']} updates"
     if note["collectives"] is not None:
-        words += f" and {note['collectives']} collectives" + (f", the last {note['last']}" if note["last"] else "")
+        words += f" and {note['collectives']} collectives" + (
+            f", the last {note['last']}" if note["last"] else ""
+        )
     stack = note["stack"]
     own = [frame for frame in stack if "-packages/" not in frame[0]][-_FRAMES // 2 :]
     shown = [frame for index, frame in enumerate(stack) if frame in own or index >= len(stack) - _FRAMES // 2]

@@ -19,7 +19,9 @@ class Noise:
         self.grows: dict[int, bool] = {}
         first: dict[int, dict[str, float]] = {}
         sound = {*reference.sound_steps, *(twin.sound_steps if twin else ())}
-        for index, (plain, shaken) in enumerate(zip(reference.steps, twin.steps if twin else [], strict=False)):
+        for index, (plain, shaken) in enumerate(
+            zip(reference.steps, twin.steps if twin else [], strict=False)
+        ):
             if not {plain, shaken} <= sound:
                 continue
             ours, theirs = plain.whole("reduced"), shaken.whole("reduced")

@@ -24,7 +24,9 @@ class Pair:
     def tables(self, after_clipping: bool = False) -> tuple[Table, Table]:
         steps = self.ours, self.theirs
         ours, theirs = (step.whole("applied" if after_clipping else "reduced") for step in steps)
-        return {k: v for k, v in ours.items() if k in self.keys}, {k: v for k, v in theirs.items() if k in self.keys}
+        return {k: v for k, v in ours.items() if k in self.keys}, {
+            k: v for k, v in theirs.items() if k in self.keys
+        }
 
     def used(self, ours: Table, theirs: Table) -> dict[str, float]:
         """Each tensor's error as a share of its tolerance."""
@@ -76,7 +78,9 @@ class Pair:
         return ""
 
 
-def pairs_of(recorded: Run, reference: Run, noise: Noise, judged: set[str], teams: list[list[int]]) -> Iterator[Pair]:
+def pairs_of(
+    recorded: Run, reference: Run, noise: Noise, judged: set[str], teams: list[list[int]]
+) -> Iterator[Pair]:
     sound = {*recorded.sound_steps, *reference.sound_steps}
     sums = balances(recorded, judged, noise.floor)
     for index, (ours, theirs) in enumerate(zip(recorded.steps, reference.steps, strict=False)):

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from traingate.audit.fingerprints import WIDTH
+from traingate.audit.folders import FORMAT
 from traingate.audit.folders import probe_folder as probe_folder
 from traingate.audit.run import Call, Local, Pass, Rank, RankStep, Run, Step, Tensor
 from traingate.errors import UserError
 
-FORMAT = 1
 Record = dict[str, Any]
 
 

@@ -3,7 +3,7 @@
 from statistics import median
 
 from traingate.audit.balance import mean_gradient
-from traingate.audit.findings import Finding
+from traingate.audit.findings import Finding, percent
 from traingate.audit.fingerprints import added, best_weights, common_ratio, errors, scaled
 from traingate.audit.pairs import Pair
 
@@ -27,10 +27,10 @@ def finding(pair: Pair) -> Finding | None:
     if median(pair.used(ours, theirs).values()) <= 1:
         return None
     given = [pair.balance.factor / len(pair.teams) / weight for weight in weights]
-    count = len(passes[0])
+    count, off = len(passes[0]), median(errors(ours, theirs).values())
     what = "the ranks' batches" if count == 1 else "the accumulated micro-batches"
     message = (
-        f"the gradient is {median(errors(ours, theirs).values()):.1%} off that of one process on the same rows: "
+        f"the gradient is {percent(off)} off that of one process on the same rows: "
         f"{what} count {min(given):.2f} to {max(given):.2f} times as much as they should"
     )
     advice = (

@@ -22,6 +22,7 @@ class Subject:
     alone: Run | None = None  # one process on whatever rows
     no_reference: str = "the suite asks for no reference"  # why, if there is none
     cut_short: str = ""  # why a later stage made fewer updates
+    gap: str = ""  # which updates were not compared with the reference, and why
     resumed: str = ""  # that a later stage did, in words
     allowed: list[str] = field(default_factory=list)  # each a choice, or CHOICE:GLOB
     not_covered: list[str] = field(default_factory=list)
@@ -62,14 +63,17 @@ class Subject:
         if not (self.recorded and self.reference):
             return []
         noise = Noise(self.reference, self.twin, self.floor)
-        return list(pairs_of(self.recorded, self.reference, noise, self.keys, self.teams))
+        pairs = pairs_of(self.recorded, self.reference, noise, self.keys, self.teams)
+        # Replicas that go their own ways have no one set of weights to give to the reference.
+        return [pair for pair in pairs if pair.index == 0 or not self.allows("local_steps")]
 
     @cached_property
     def is_pipeline(self) -> bool:
         """The ranks hold different layers, or some of them start their backward from a peer's gradient."""
         names = {frozenset(k for k, t in rank.tensors.items() if t.model) for rank in self.main.ranks}
         has_loss = {
-            any(one.loss is not None for step in rank.steps for one in step.passes) for rank in self.main.ranks
+            any(one.loss is not None for step in rank.steps for one in step.passes)
+            for rank in self.main.ranks
         }
         return len(names) > 1 or len(has_loss) > 1
 
@@ -78,7 +82,9 @@ class Subject:
         """Tensors that are sharded by hand, or by a framework that the probe does not know."""
         tensors = self.main.tensors
         keys = {key for key, tensor in tensors.items() if tensor.cut_up}
-        keys |= {k for rank in self.main.ranks for k, t in rank.tensors.items() if t.shape != tensors[k].shape}
+        keys |= {
+            k for rank in self.main.ranks for k, t in rank.tensors.items() if t.shape != tensors[k].shape
+        }
         if self.alone:
             whole = self.alone.tensors
             return keys | {key for key in tensors if key in whole and whole[key].shape != tensors[key].shape}

@@ -60,9 +60,13 @@ def apply_rules(subject: Subject) -> list[Ruling]:
             if reason:
                 subject.not_covered.append(f"{topic}: {reason}")
     if subject.split:
-        subject.not_covered.append(f"{listed(sorted(subject.split))}: sharded by hand or by another framework")
+        subject.not_covered.append(
+            f"{listed(sorted(subject.split))}: sharded by hand or by another framework"
+        )
     failed = sorted((ruling for ruling in rulings if ruling.findings), key=lambda one: one.findings[0].order)
     chain = [ruling for ruling in failed if not ruling.findings[0].alone]
+    if subject.gap and not chain:  # After a fault, it is the fault that makes the replay unfair.
+        subject.not_covered.append(subject.gap)
     for ruling in chain[1:]:
         ruling.effect_of = chain[0].rule
     return failed + [ruling for ruling in rulings if not ruling.findings]
@@ -84,7 +88,9 @@ def _ruling(rule: ModuleType, subject: Subject) -> Ruling:
 
 def grid_of(subject: Subject) -> Grid | None:
     """Layers by update. In a deep model, a row stands for a whole block."""
-    keys = [key for key in subject.main.tensors if any((key, s.update) in subject.used for s in subject.steps)]
+    keys = [
+        key for key in subject.main.tensors if any((key, s.update) in subject.used for s in subject.steps)
+    ]
     if not keys:
         return None
     for depth in range(max(key.count(".") for key in keys) or 1, 0, -1):

@@ -31,10 +31,16 @@ _NOTICE = (
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "traingate audit [--ranks N] [--steps N] [--allow CHOICE] [--yaml] [flags of run] -- COMMAND…"
+    parser.usage = (
+        "traingate audit [--ranks N] [--steps N] [--allow CHOICE] [--yaml] [flags of run] -- COMMAND…"
+    )
     parser.add_argument("--ranks", type=_count, metavar="N", help="how many ranks (default: 2)")
     parser.add_argument(
-        "--steps", type=_count, default=AUDIT_STEPS, metavar="N", help="how many updates (default: %(default)s)"
+        "--steps",
+        type=_count,
+        default=AUDIT_STEPS,
+        metavar="N",
+        help="how many updates (default: %(default)s)",
     )
     parser.add_argument(
         "--allow",

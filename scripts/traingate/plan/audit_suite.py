@@ -16,7 +16,7 @@ _PLACING = (
     "nnodes node-rank master-addr master-port rdzv-backend rdzv-endpoint rdzv-id rdzv-conf max-restarts "
     "monitor-interval start-method role tee redirects log-dir local-addr local-ranks-filter num-machines "
     "machine-rank main-process-ip main-process-port num-cpu-threads-per-process gpu-ids"
-).split()
+)
 _ACCELERATE_VARIABLES = ("mixed-precision", "gradient-accumulation-steps", "dynamo-backend")
 
 
@@ -49,8 +49,8 @@ def as_text(word: str) -> str:
 
 def one_rank(words: list[str]) -> OneRank:
     """
-    >>> one_rank(["OMP_NUM_THREADS=2", "py", "-m", "torch.distributed.run", "--nproc_per_node=3", "t.py", "-x"])
-    OneRank(command=['py', 't.py', '-x'], ranks=3, env={'OMP_NUM_THREADS': '2', 'LOCAL_WORLD_SIZE': '{{ ranks }}'})
+    >>> one_rank("A=2 py -m torch.distributed.run --nproc_per_node=3 t.py -x".split())
+    OneRank(command=['py', 't.py', '-x'], ranks=3, env={'A': '2', 'LOCAL_WORLD_SIZE': '{{ ranks }}'})
     """
     env = {}
     while words and (assignment := re.fullmatch(r"([A-Za-z_]\w*)=(.*)", words[0], re.DOTALL)):
@@ -65,7 +65,9 @@ def one_rank(words: list[str]) -> OneRank:
     elif program == "accelerate" and words[1:2] == ["launch"]:
         rank = _without_launcher("accelerate launch", _python_of(words[0]), words[2:])
     elif program in ("mpirun", "mpiexec", "srun", "deepspeed", "horovodrun"):
-        raise UserError(f"give the command of one rank, without {program}; --set run.launcher=… chooses a launcher")
+        raise UserError(
+            f"give the command of one rank, without {program}; --set run.launcher=… chooses a launcher"
+        )
     else:
         rank = OneRank([_python_of("python"), *words] if _is_bare_script(words[0]) else words)
     rank.env = env | rank.env
@@ -84,7 +86,9 @@ def _python_of(program: str) -> str:
 
 class _LauncherFlags(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        raise UserError(f"{self.prog}: {message}; give the command of one rank instead, as in: python train.py")
+        raise UserError(
+            f"{self.prog}: {message}; give the command of one rank instead, as in: python train.py"
+        )
 
     def flag(self, name: str, *more: str, **options: Any) -> None:
         self.add_argument(*dict.fromkeys([f"--{name}", f"--{name.replace('-', '_')}", *more]), **options)
@@ -92,7 +96,7 @@ class _LauncherFlags(argparse.ArgumentParser):
 
 def _without_launcher(name: str, python: str, words: list[str]) -> OneRank:
     parser = _LauncherFlags(prog=name, add_help=False)
-    for flag in (*_PLACING, *_ACCELERATE_VARIABLES):
+    for flag in (*_PLACING.split(), *_ACCELERATE_VARIABLES):
         parser.flag(flag)
     for flag in ("standalone", "no-python", "use-env", "multi-gpu", "cpu"):
         parser.flag(flag, action="store_true")

@@ -27,7 +27,9 @@ def findings(subject: Subject) -> Iterator[Finding]:
     for step in subject.steps:
         for rank, done in enumerate(step.ranks):
             for modules in (one.recomputed for one in done.passes if one.recomputed):
-                message = f"activation checkpointing recomputes {listed(modules[:1])} differently, on rank {rank}"
+                message = (
+                    f"activation checkpointing recomputes {listed(modules[:1])} differently, on rank {rank}"
+                )
                 advice = "Keep preserve_rng_state on, and change no state in a checkpointed forward."
                 yield Finding(step.update, "gradient", message, advice)
 
@@ -48,7 +50,9 @@ def _lost_or_foreign(subject: Subject, own: list[Balance]) -> Iterator[Finding]:
     lost = [balance for balance in own if balance.dropped and _micro_batches(balance) > 1]
     if len(lost) > len(own) / 2:
         kept = len(lost[0].passes[0])
-        message = f"only the last {kept} of {kept + lost[0].dropped} accumulated micro-batches reach the optimizer"
+        message = (
+            f"only the last {kept} of {kept + lost[0].dropped} accumulated micro-batches reach the optimizer"
+        )
         advice = "Call zero_grad once for each update, not for each micro-batch."
         yield Finding(lost[0].step.update, "gradient", message, advice, list(lost[0].got), "kept_gradients")
     steps = Counter(step.optimizer for step in subject.steps)
@@ -57,7 +61,9 @@ def _lost_or_foreign(subject: Subject, own: list[Balance]) -> Iterator[Finding]:
     if len(foreign) > len(own) / 2 and (len(own) >= max(steps.values()) - 1 or _mixes_losses(foreign[-1])):
         message = f"the gradient of {listed(foreign[0].got)} also holds that of another optimizer's loss"
         advice = "Call zero_grad just before this optimizer's own backward, or detach the other loss's input."
-        yield Finding(foreign[0].step.update, "gradient", message, advice, list(foreign[0].got), "kept_gradients")
+        yield Finding(
+            foreign[0].step.update, "gradient", message, advice, list(foreign[0].got), "kept_gradients"
+        )
 
 
 def _mixes_losses(balance: Balance) -> bool:
@@ -70,7 +76,7 @@ def _weights(own: list[Balance]) -> Iterator[Finding]:
     if not full or not (weight := full[0].weight):
         return
     if usual > 1 and abs(weight / usual - 1) < 0.01 and _micro_batches(full[-1]) == usual:
-        message = f"the gradient is {times(usual)} a batch's: the means of {usual} accumulated micro-batches are summed"
+        message = f"the gradient is {times(usual)} a batch's: the accumulated micro-batches' means are summed"
         advice = "Divide each loss by the number of micro-batches."
         yield Finding(full[0].step.update, "gradient", message, advice, list(full[0].got), "summed")
         return
@@ -82,7 +88,9 @@ def _weights(own: list[Balance]) -> Iterator[Finding]:
                 f"of the usual {usual} micro-batches, and still divides by {usual}"
             )
             advice = "Divide by the number of micro-batches that the update really has."
-            yield Finding(balance.step.update, "gradient", message, advice, list(balance.got), "mean_of_means")
+            yield Finding(
+                balance.step.update, "gradient", message, advice, list(balance.got), "mean_of_means"
+            )
 
 
 def _scale_of_the_exchange(subject: Subject, balance: Balance) -> Iterator[Finding]:

@@ -51,7 +51,9 @@ def _fits(balance: Balance, parts: list[Table], tolerance: float) -> list[float]
     return weights if all(error <= tolerance for error in balance.errors(expected).values()) else None
 
 
-def _explained(subject: Subject, balance: Balance, previous: Table | None, tolerance: float) -> Finding | None:
+def _explained(
+    subject: Subject, balance: Balance, previous: Table | None, tolerance: float
+) -> Finding | None:
     step, update = balance.step, balance.step.update
     if previous and (weights := _fits(balance, [balance.made, previous], tolerance)):
         message = "the gradient still holds that of the update before"
@@ -106,7 +108,9 @@ def _factor(balance: Balance, key: str) -> float:
 def _kept_from_before(subject: Subject, balance: Balance, keys: list[str]) -> Finding | None:
     step = balance.step
     earlier = [one for one in subject.steps if one.update < step.update and one.optimizer == step.optimizer]
-    previous = {key: one for key, one in earlier[-1].whole("applied").items() if key in keys} if earlier else {}
+    previous = (
+        {key: one for key, one in earlier[-1].whole("applied").items() if key in keys} if earlier else {}
+    )
     errors = balance.errors(added([scaled(balance.made, balance.factor), previous]))
     if max(errors.values()) > _tolerance(subject, balance):
         return None

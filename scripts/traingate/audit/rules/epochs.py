@@ -33,8 +33,12 @@ def findings(subject: Subject) -> Iterator[Finding]:
                     continue
                 if after[0]["shuffles"] or shuffles_alone:
                     why = "its sampler should shuffle" if after[0]["shuffles"] else "one process shuffles"
-                    message = f"epoch {number} has the rows of epoch {number - 1} in the same order, though {why}"
-                    advice = "Call sampler.set_epoch(epoch) before each epoch, or seed the shuffle by the epoch."
+                    message = (
+                        f"epoch {number} has the rows of epoch {number - 1} in the same order, though {why}"
+                    )
+                    advice = (
+                        "Call sampler.set_epoch(epoch) before each epoch, or seed the shuffle by the epoch."
+                    )
                     yield Finding(after[0]["update"], "data", message, advice, [], "fixed_order", True)
     if all(len(epochs) < 2 for epochs in _epochs(subject.main, 0).values()):
         subject.not_covered.append("shuffling anew for each epoch: the audit ends within the first epoch")
@@ -64,8 +68,12 @@ def _share_a_column(one: dict[str, Any], other: dict[str, Any]) -> bool:
 
 
 def _batches_twice(batches: Batches, rank: int) -> Iterator[Finding]:
-    again = [after for before, after in pairwise(batches) if after["rows"] and before["rows"] == after["rows"]]
+    again = [
+        after for before, after in pairwise(batches) if after["rows"] and before["rows"] == after["rows"]
+    ]
     if len(again) >= max(2, len(batches) // 3) and len(again) < len(batches) - 1:
         message = f"on rank {rank}, {len(again)} of {len(batches)} batches repeat the batch before them"
-        advice = "Each worker of a DataLoader must take its own part of an iterable data set, or its own seed."
+        advice = (
+            "Each worker of a DataLoader must take its own part of an iterable data set, or its own seed."
+        )
         yield Finding(again[0]["update"], "data", message, advice, [], "same_rows", True)

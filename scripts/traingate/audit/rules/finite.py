@@ -57,7 +57,9 @@ def _in_forward(update: int, rank: int, one: Pass, harmless: set[tuple[str, ...]
 def _after_forward(step: Step, passes: list[tuple[int, Pass]]) -> Finding | None:
     for rank, one in passes if not is_finite(step.whole("applied")) else ():
         if keys := _not_finite(one.own.table):  # in the order in which backward reached them
-            message = f"the loss is finite, but on rank {rank} backward makes NaN or infinity in {listed(keys)}"
+            message = (
+                f"the loss is finite, but on rank {rank} backward makes NaN or infinity in {listed(keys)}"
+            )
             advice = f"Look just after {listed(keys[:1])} for a root, power or division at zero."
             return Finding(step.update, "gradient", message, advice, keys)
     for quantity, phase, words in _LATER:

@@ -47,15 +47,19 @@ def _moves(subject: Subject) -> Iterator[Finding]:
         if index >= len(subject.twin.steps):
             return
         before = subject.recorded.steps[index - 1].whole("weights") if index else subject.recorded.initial
-        ours, theirs, shaken = (s.whole("weights") for s in (pair.ours, pair.theirs, subject.twin.steps[index]))
+        ours, theirs, shaken = (
+            s.whole("weights") for s in (pair.ours, pair.theirs, subject.twin.steps[index])
+        )
         used = {}
         for key in pair.keys & before.keys() & ours.keys() & theirs.keys() & shaken.keys():
             move, noise = distance(theirs[key], before[key]), distance(shaken[key], theirs[key])
-            tolerance = max(_OF_THE_MOVE * move, 2 * MARGIN * noise, _OF_THE_WEIGHT * size(before[key]), 1e-30)
+            tolerance = max(
+                _OF_THE_MOVE * move, 2 * MARGIN * noise, _OF_THE_WEIGHT * size(before[key]), 1e-30
+            )
             used[key] = distance(ours[key], theirs[key]) / tolerance
         if keys := worst_first(used):
             factor = ratio(ours[keys[0]] - before[keys[0]], theirs[keys[0]] - before[keys[0]])
-            message = f"from the same gradient and rate, {listed(keys)} moved {times(factor)} as far as in one process"
+            message = f"{listed(keys)} moved {times(factor)} as far as in one process, on the same gradient"
             advice = "Look at how the optimizer is sharded, and at code that changes weights after its step."
             yield Finding(pair.ours.update, "update", message, advice, keys, "local_steps")
 

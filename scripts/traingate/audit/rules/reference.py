@@ -33,7 +33,9 @@ def reason_to_skip(subject: Subject) -> str | None:
 
 def findings(subject: Subject) -> Iterator[Finding]:
     assert subject.recorded and subject.reference
-    lost = [k for k in subject.recorded.tensors if any(k in t.tied for t in subject.reference.tensors.values())]
+    lost = [
+        k for k in subject.recorded.tensors if any(k in t.tied for t in subject.reference.tensors.values())
+    ]
     if lost:
         message = f"{listed(lost)} is tied to another tensor in one process, but not on {subject.ranks} ranks"
         yield Finding(1, "init", message, "Tie the weights again after wrapping or moving the model.", lost)
@@ -49,7 +51,7 @@ def findings(subject: Subject) -> Iterator[Finding]:
         return
     if missed := subject.main.updates - len({pair.ours.update for pair in subject.compared}):
         why = next(iter(unfair.values()), subject.cut_short or "they were skipped, or ended an epoch early")
-        subject.not_covered.append(f"comparing {missed} of {subject.main.updates} updates with one process: {why}")
+        subject.gap = f"comparing {missed} of {subject.main.updates} updates with one process: {why}"
     if names := subject.pairs[0].ours.ranks[0].record["normalisers"]:
         why = "which rightly depends on the split; running statistics were used for the comparison"
         subject.not_covered.append(f"batch normalisation ({listed(names)}), {why}")
@@ -79,7 +81,7 @@ def _compare(subject: Subject, pair: Pair) -> Iterator[Finding]:
 
 
 def _expected_factor(subject: Subject, pair: Pair, factor: float) -> float:
-    """1, unless the loss is divided by a constant. Then the reference's grows with the rows that it is given."""
+    """1, unless the loss is divided by a constant: then the reference's grows with its rows."""
     record, optimizer = pair.theirs.ranks[0].record, pair.ours.optimizer
     first = next(one for one in subject.pairs if one.ours.optimizer == optimizer)
     share = record["share"] or 1.0
@@ -100,9 +102,13 @@ def _scale_finding(subject: Subject, pair: Pair, factor: float) -> Finding:
     message = f"the gradient is {times(factor)} that of one process on the same rows"
     exchanged = {round(one.balance.factor, 2) for one in subject.pairs if one.balance}
     if balance and len(exchanged) > 2 and max(exchanged) <= 1:
-        return Finding(update, "clipping", message, "Look at the norm by which the gradient is clipped.", keys)
+        return Finding(
+            update, "clipping", message, "Look at the norm by which the gradient is clipped.", keys
+        )
     if balance and abs(balance.factor / factor - 1) < 0.02:
-        advice = "After the all-reduce, divide by the number of ranks exactly once. DDP and FSDP do it themselves."
+        advice = (
+            "After the all-reduce, divide by the number of ranks exactly once. DDP and FSDP do it themselves."
+        )
         return Finding(update, "reduction", message, advice, keys, "summed")
     advice = "Look at what the loss is divided by. DDP and FSDP already average over the ranks."
     if (count := len(pair.ours.ranks[0].passes)) > 1:
@@ -124,7 +130,9 @@ def _some_tensors(pair: Pair, ours: Table, theirs: Table, used: dict[str, float]
     return Finding(pair.ours.update, "gradient", message + the_others(keys, len(used), "agree"), advice, keys)
 
 
-def _unexplained(subject: Subject, pair: Pair, used: dict[str, float], errors: dict[str, float]) -> Finding | None:
+def _unexplained(
+    subject: Subject, pair: Pair, used: dict[str, float], errors: dict[str, float]
+) -> Finding | None:
     if pair.excuse:
         raise NotFair(pair.excuse)
     if not _is_proven_fair(pair):
@@ -135,19 +143,27 @@ def _unexplained(subject: Subject, pair: Pair, used: dict[str, float], errors: d
         if not pair.same_epoch:
             raise NotFair("the loss changes with the epoch")
         if not pair.same_inputs:
-            raise NotFair("the model's inputs depend on the batch, through padding or randomness, and so does the loss")
-        raise NotFair("the loss is no sum over rows: it sets them against one another, or uses what was not replayed")
+            raise NotFair(
+                "the model's inputs depend on the batch, through padding or randomness, and so does the loss"
+            )
+        raise NotFair(
+            "the loss is no sum over rows: it sets them against one another, or uses what was not replayed"
+        )
     # Rounding can tip a ReLU or a choice of expert, in one update, and the twin need not meet the same.
     keys = worst_first(used)
-    later = [one for one in subject.pairs if one.index > pair.index and one.ours.optimizer == pair.ours.optimizer]
+    later = [
+        one for one in subject.pairs if one.index > pair.index and one.ours.optimizer == pair.ours.optimizer
+    ]
     lasts = len(later) > 1 and all(_is_proven_fair(one) and _differs(one) for one in later[:2])
     if not lasts and not (pair.same_inputs and errors[keys[0]] > _PLAIN):
         return None
     if pair.balance:  # Backward spreads an error to earlier layers, so the first that it reached comes first.
         order = list(pair.balance.made)
         keys.sort(key=lambda key: order.index(key) if key in order else -1)
-    message = f"the loss is that of one process, but {gradient_of(keys, len(used))} {percent(errors[keys[0]])} off"
-    advice = f"Look at the backward of what follows {listed(keys[:1])}: a collective that passes no gradient, a detach."
+    message = (
+        f"the loss is that of one process, but {gradient_of(keys, len(used))} {percent(errors[keys[0]])} off"
+    )
+    advice = f"Look after {listed(keys[:1])} for a detach, or a collective that passes no gradient back."
     return Finding(pair.ours.update, "gradient", message + the_others(keys, len(used), "agree"), advice, keys)
 
 
@@ -168,6 +184,8 @@ def _clipping(pair: Pair) -> Iterator[Finding]:
     keys = worst_first(pair.used(ours, theirs), 3)
     if keys and not pair.excuse:
         size = times(ratio(ours.get(keys[0], ZERO), theirs.get(keys[0], ZERO)))
-        message = f"after clipping, {gradient_of(keys, len(ours))} {size} that of one process; before, it agrees"
+        message = (
+            f"after clipping, {gradient_of(keys, len(ours))} {size} that of one process; before, it agrees"
+        )
         advice = "Look at the norm and the limit by which it is clipped: neither may depend on the ranks."
-        yield Finding(pair.ours.update, "clipping", message, advice, keys, "edited_gradients")
+        yield Finding(pair.ours.update, "clipping", message, advice, keys, "edited_gradients", indirect=True)

@@ -11,7 +11,7 @@ PASSED = "the ranks' copies of weights, gradients and optimizer state stay equal
 _EQUAL = 2e-6  # Copies are equal to the bit; two devices may round their fingerprints differently.
 _AFTER_THE_STEP: dict[Quantity, str] = {"weights": "weights", "state": "optimizer states"}
 _EXCHANGE = (
-    "Look for no_sync, a call of the unwrapped model, or a parameter that DDP ignores or got after wrapping."
+    "no_sync, a call of the unwrapped model, or a parameter that DDP ignores or that came after wrapping."
 )
 
 
@@ -83,7 +83,10 @@ def _gradients(subject: Subject, step: Step) -> Iterator[Finding]:
     tables = [own.tables["reduced" if reduced else "applied"].table for own in step.ranks]
     for rank, table in enumerate(tables):
         factor = common_ratio(table, tables[0])
-        if abs(factor - 1) > _EQUAL and max(errors(table, scaled(tables[0], factor)).values()) < subject.floor:
+        if (
+            abs(factor - 1) > _EQUAL
+            and max(errors(table, scaled(tables[0], factor)).values()) < subject.floor
+        ):
             message = f"rank {rank} applies {times(factor)} the gradient that rank 0 applies"
             advice = "Every rank must clip and scale alike, by the same norm."
             yield Finding(step.update, "clipping", message, advice, list(applied), "local_steps")
@@ -91,8 +94,8 @@ def _gradients(subject: Subject, step: Step) -> Iterator[Finding]:
     if reduced:
         keys = list(reduced)
         message = f"{gradient_of(keys, total)} not averaged over the ranks{the_others(keys, total, 'are')}"
-        message += f" (the ranks differ by {percent(reduced[keys[0]])})"
-        yield Finding(step.update, "reduction", message, _EXCHANGE, keys, "local_steps")
+        advice = f"The ranks' gradients differ by {percent(reduced[keys[0]])}. Look for {_EXCHANGE}"
+        yield Finding(step.update, "reduction", message, advice, keys, "local_steps")
     else:
         message = f"{gradient_of(list(applied), total)} the same on all ranks before clipping, and not after"
         advice = "Every rank must clip the same tensors, by the same norm."
@@ -102,7 +105,9 @@ def _gradients(subject: Subject, step: Step) -> Iterator[Finding]:
 def _shards_clipped_apart(subject: Subject, step: Step) -> Iterator[Finding]:
     factors = []
     for own in step.ranks:
-        before = {k: one for k, one in own.tables["reduced"].table.items() if k in own.tables["reduced"].parts}
+        before = {
+            k: one for k, one in own.tables["reduced"].table.items() if k in own.tables["reduced"].parts
+        }
         before = {key: one for key, one in before.items() if size(one)}
         after = {key: own.tables["applied"].table[key] for key in before}
         factor = common_ratio(after, before)
@@ -119,7 +124,9 @@ def shards_finding(update: int, factors: list[float]) -> Finding:
         f"each rank scales its shard of the gradient differently: rank {factors.index(low)} by {low:.3g}, "
         f"rank {factors.index(high)} by {high:.3g}"
     )
-    return Finding(update, "clipping", message, "Clip by the norm of the whole gradient, not of a rank's shard.")
+    return Finding(
+        update, "clipping", message, "Clip by the norm of the whole gradient, not of a rank's shard."
+    )
 
 
 def _settings(step: Step) -> Iterator[Finding]:
@@ -130,7 +137,9 @@ def _settings(step: Step) -> Iterator[Finding]:
             ours, theirs = first[keys[0]], own.settings[keys[0]]
             name = next(name for name in [*ours, *theirs] if ours.get(name) != theirs.get(name))
             what = "the learning rate" if name == "lr" else name
-            message = f"{what} is {ours.get(name, 0):.6g} on rank 0, and {theirs.get(name, 0):.6g} on rank {rank}"
+            message = (
+                f"{what} is {ours.get(name, 0):.6g} on rank 0, and {theirs.get(name, 0):.6g} on rank {rank}"
+            )
             advice = "Every rank must build the optimizer alike, and step the schedule."
             yield Finding(step.update, "update", message, advice, keys, "local_steps")
             return

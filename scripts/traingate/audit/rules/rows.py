@@ -44,14 +44,18 @@ def _same_rows(subject: Subject, steps: list[Step], one: int, other: int) -> Ite
         shared.append(bool(own & theirs - constant) or bool(own and own == theirs))
     for index, step in enumerate(steps):
         if all(shared[index : index + _IN_A_ROW]) and index <= max(0, len(steps) - _IN_A_ROW):
-            partly = [call for call in step.ranks[one].calls if call.rows and call.rows in _inputs(step, other)]
+            partly = [
+                call for call in step.ranks[one].calls if call.rows and call.rows in _inputs(step, other)
+            ]
             what, advice = "train on the same rows", _SHARD
             if partly and step.rows[one] != step.rows[other]:
                 what = f"give {partly[0].model} the same inputs"
                 advice = "If they are noise, seed each rank's generator differently."
             if not subject.main.ranks[one].joined:
                 advice += " This trainer joined no process group; if it is a single process, use --ranks 1."
-            yield Finding(step.update, "data", f"ranks {one} and {other} {what}", advice, [], "same_rows", True)
+            yield Finding(
+                step.update, "data", f"ranks {one} and {other} {what}", advice, [], "same_rows", True
+            )
             return
 
 
@@ -72,7 +76,9 @@ def _takes_whole_batches(own: RankStep) -> bool:
     """Some trainers load the global batch on every rank, and take their part of it."""
     counts = {call.count for call in own.calls}
     fetched = Counter(batch["loader"] for batch in own.batches)
-    return max(fetched.values(), default=0) <= len(own.passes) and all(b["count"] in counts for b in own.batches)
+    return max(fetched.values(), default=0) <= len(own.passes) and all(
+        b["count"] in counts for b in own.batches
+    )
 
 
 def _partners_differ(steps: list[Step], first: int, other: int) -> Iterator[Finding]:

@@ -30,8 +30,12 @@ def findings(subject: Subject) -> Iterator[Finding]:
     for step in subject.main.steps:
         scaled = step.ranks[0].record.get("clipped_scaled")
         if scaled and scaled["limit"] < scaled["scale"] > 1:
-            message = f"the gradient is clipped while the GradScaler's factor of {scaled['scale']:g} is still in it"
-            yield Finding(step.update, "clipping", message, "Call scaler.unscale_(optimizer) before clipping.")
+            message = (
+                f"the gradient is clipped while the GradScaler's factor of {scaled['scale']:g} is still in it"
+            )
+            yield Finding(
+                step.update, "clipping", message, "Call scaler.unscale_(optimizer) before clipping."
+            )
 
 
 def _last_move(rank: Rank, steps: list[RankStep], key: str) -> int:
@@ -48,7 +52,9 @@ def _forgotten(rank: Rank, steps: list[RankStep], keys: list[str]) -> Iterator[F
     if keys and steps:
         verb = "gets a gradient, but is" if len(keys) == 1 else "get gradients, but are"
         message = f"{listed(keys)} {verb} in no optimizer that steps"
-        advice = "Build the optimizer from all parameters, after the model is final; or set requires_grad=False."
+        advice = (
+            "Build the optimizer from all parameters, after the model is final; or set requires_grad=False."
+        )
         yield Finding(1, "update", message, advice, keys, "frozen", True)
 
 
@@ -73,7 +79,10 @@ def _stuck(rank: Rank, steps: list[RankStep], keys: list[str]) -> Iterator[Findi
             continue
         rates = [step.settings[key].get("lr", math.nan) for step in still]
         # Adam moves each number by about the rate, and SGD by the rate times the gradient.
-        pulls = [min(size(s.tables["applied"].table[key]), math.sqrt(math.prod(rank.tensors[key].shape))) for s in still]
+        pulls = [
+            min(size(s.tables["applied"].table[key]), math.sqrt(math.prod(rank.tensors[key].shape)))
+            for s in still
+        ]
         expected = max(rate * pull for rate, pull in zip(rates, pulls, strict=True))
         visible = _VISIBLE.get(rank.tensors[key].dtype, _VISIBLE_IN_HALF)
         never_had_a_rate = not any(step.settings[key].get("lr", 1) for step in steps if key in step.settings)

@@ -1,7 +1,6 @@
 """`audit`: the rules of traingate.audit, applied to what the probe recorded."""
 
 import shutil
-from collections.abc import Iterator
 from pathlib import Path
 
 from pydantic import Field, field_validator
@@ -63,7 +62,9 @@ class Audit(OnStage):
         folder: Path = case.folder()
         subject = Subject(read_run(probe_folder(folder, stage), partial=partial), allowed=self.allow)
         if subject.ranks < case.workers(stage):
-            raise CannotJudge(f"the trainer ran on {subject.ranks} of the planned {case.workers(stage)} ranks")
+            raise CannotJudge(
+                f"the trainer ran on {subject.ranks} of the planned {case.workers(stage)} ranks"
+            )
         if has_reference and subject.main.steps and probe_folder(folder, REFERENCE).exists():
             add_later_stages(subject, folder)
         return subject
@@ -79,11 +80,15 @@ class Audit(OnStage):
     def _outcome(self, subject: Subject, ruling: Ruling) -> Outcome:
         name = f"{self.name} {ruling.rule}"
         if not ruling.findings:
-            declared = f", apart from what is declared: {', '.join(ruling.declared)}" if ruling.declared else ""
+            declared = (
+                f", apart from what is declared: {', '.join(ruling.declared)}" if ruling.declared else ""
+            )
             return Outcome("pass", ruling.passed + declared, name=name)
         first, *later = ruling.findings
         if subject.resumed and ruling.rule in ("reference", "optimizer"):
-            return Outcome("error", f"{subject.resumed}, and differs; give each run a fresh output folder", name=name)
+            return Outcome(
+                "error", f"{subject.resumed}, and differs; give each run a fresh output folder", name=name
+            )
         details = {
             "phase": first.phase,
             "tensors": [name_of(key) for key in first.tensors[:_MOST_TENSORS]],
@@ -101,7 +106,9 @@ def _options(case: Evidence, stage: str | None) -> str:
 def _advice(found: Finding) -> str:
     if not found.choice:
         return found.advice
-    return f"{found.advice} If it is meant, add --allow {found.choice} (in a suite, `allow: [{found.choice}]`)."
+    return (
+        f"{found.advice} If it is meant, add --allow {found.choice} (in a suite, `allow: [{found.choice}]`)."
+    )
 
 
 def _shortfall(subject: Subject) -> str:
@@ -110,7 +117,9 @@ def _shortfall(subject: Subject) -> str:
         fewer = f"; ask for no more than it makes, with --steps {run.updates}"
         return f"the probe saw {run.updates} of {run.wanted} updates: {why_it_ended(run.ranks)}{fewer}"
     if len({len(rank.steps) for rank in run.ranks}) > 1:
-        return "the ranks made different numbers of steps: " + ", ".join(str(len(r.steps)) for r in run.ranks[:16])
+        return "the ranks made different numbers of steps: " + ", ".join(
+            str(len(r.steps)) for r in run.ranks[:16]
+        )
     if all(step.skipped for step in run.steps):
         return f"the GradScaler skipped all {run.updates} updates; ask for more with --steps"
     if not subject.keys & {key for step in run.steps for key in step.whole("weights")}:
