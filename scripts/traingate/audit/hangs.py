@@ -12,7 +12,7 @@ _FRAMES, _GROUPS = 6, 4
 
 def describe_hang(job: Job, record: Record) -> str:
     """Lines to follow a timeout's reason; none if the probe was off. The odd rank comes first."""
-    if not record["stages"]:
+    if not 0 < len(record["stages"]) <= len(job["stages"]):
         return ""
     stage = job["stages"][len(record["stages"]) - 1]
     folder, ranks = probe_folder(job["folder"], stage["name"]), stage["ranks"]

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from traingate.audit.hangs import describe_hang
 from traingate.checks.check import traits_of
 from traingate.checks.expectations import workers_of
 from traingate.checks.outcome import number
@@ -18,6 +19,8 @@ def case_status(job: Job, record: Record | None, metrics: CaseMetrics | None) ->
     if record["status"] == "running":
         where = f" ({job_name})" if (job_name := record.get("job")) else ""
         return "lost", f"it started on {record['host']}{where}, and no end was recorded"
+    if record["status"] == "timeout":
+        return "timeout", record["reason"] + describe_hang(job, record)
     if record["status"] != "ok":
         return record["status"], record["reason"]
     if metrics is None:
