@@ -34,6 +34,18 @@ LINES = {
     "Epoch 0:  10%|#  | {n}/100 [00:01<00:09, 9.5it/s, loss={v}]": {"epoch", "loss"},
     "Metrics(step={n}, loss={v})": {"loss"},
     "{{'step': {n}, 'train/loss': {v}}}": {"train_loss"},
+    "[{n}] loss {v}": {"loss"},
+    "{n}: loss {v}": {"loss"},
+    "[{n}]\ttraining's l2: {v}\tvalid's l2: 0.5": {"training_l2", "valid_l2"},
+    "I0102 03:04:05.1 12 writer.py:48] [{n}] loss={v}": {"loss"},
+    "(trainer:72) INFO: 1epoch:train:1-{n}batch: loss={v}": {"epoch", "batch", "loss"},
+    'DLLL {{"step": [0, {n}], "data": {{"loss": {v}}}}}': {"epoch", "loss"},
+    "host-03:0\tlib.train:979\tINFO\t[step={n}/90,epoch=0]\n    loss={v}": {"epoch", "loss"},
+    "  Epoch  GPU_mem  box_loss  Size\n  {n}/9  2.5G  {v}  640: 100%|##| 8/8 [00:02<00:00]": {
+        "box_loss",
+        "size",
+    },
+    "| step | train loss |\n|---|---|\n| {n} | {v} |": {"train_loss"},
     "{n} train {v}": {"train"},
     "{n} {v}": {"value"},
     '{{"epoch": 1, "update": 0.25, "loss": "{v}", "num_updates": "{n}"}}': {"epoch", "update", "loss"},
@@ -95,6 +107,12 @@ def test_where_settings_are_all_a_pattern_is_shown_that_fits(case, dump):
     assert "holds no metrics" in problem
     found = case.read(text, name="x", pattern=problem.split("'")[-2])["x"]
     assert (found["steps"], found["values"]) == ([1, 2, 3], VALUES)
+
+
+@pytest.mark.parametrize("dump", SETTINGS[:7])
+def test_nor_do_those_of_several_runs_in_one_file(case, dump):
+    runs = (dump.replace("3", str(width)) + "\n" + log("step {n} | loss: {v}") for width in (3, 4, 5))
+    assert case.values("".join(runs)) == {"loss": VALUES * 3}
 
 
 def test_what_a_trainer_prints_once_on_purpose_is_kept(case):

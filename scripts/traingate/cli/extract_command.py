@@ -26,7 +26,7 @@ from traingate.extract.files import Part
 from traingate.extract.inputs import event_files
 from traingate.extract.listing import in_file_order
 from traingate.extract.suggest import suggestion
-from traingate.extract.tracks import Track
+from traingate.extract.tracks import Found
 from traingate.records.series import NO_STEP
 
 _MAX_NOTES = 10
@@ -98,7 +98,7 @@ def _print(paths: list[Path], arguments: argparse.Namespace) -> int:
     return 1
 
 
-def _choice_of_step(tracks: list[Track]) -> str:
+def _choice_of_step(tracks: list[Found]) -> str:
     """The usual choice, then the others with their metrics."""
     choices: dict[str, list[str]] = {}
     for track in sorted(tracks, key=lambda track: -len(track.order)):

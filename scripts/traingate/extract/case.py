@@ -12,7 +12,7 @@ from traingate.extract.file import no_metrics, read_parts
 from traingate.extract.inputs import Input, inputs_of
 from traingate.extract.sources import as_series, without_rivals
 from traingate.extract.suggest import suggestion
-from traingate.extract.tracks import Track
+from traingate.extract.tracks import Found
 from traingate.records.job import Job, Record
 from traingate.records.series import CaseMetrics, Series, Source
 
@@ -45,7 +45,7 @@ def _read_source(
     source: Source, index: int, inputs: list[Input], ended_well: bool, metrics: CaseMetrics
 ) -> Iterator[Series]:
     pattern = (source["name"] or "value", source["pattern"]) if source["pattern"] else None
-    tracks: list[tuple[str, Track]] = []
+    tracks: list[tuple[str, Found]] = []
     silent = []
     for each in inputs:
         try:

@@ -1,11 +1,9 @@
 """Chooses each table's step: the count of updates, else epoch and step together, else the epoch."""
 
-from collections import defaultdict
-
 import numpy as np
 
-from traingate.extract.collect import Column, Ints, Stream, Table
-from traingate.extract.rows import PER_EPOCH
+from traingate.extract.collect import Column, Ints, Table
+from traingate.extract.rows import PER_EPOCH, UNNAMED
 from traingate.extract.words import EPOCHS, MAYBE_STEPS, STEPS
 from traingate.records.series import NO_STEP
 
@@ -19,7 +17,7 @@ def choose_steps(tables: list[Table]) -> None:
     for table in tables:
         columns = table.columns
         if "" in columns and (total := columns.pop("")).own_name == PER_EPOCH:
-            table.total = int(total.values[0]) if _whole(total) is not None and not _changes([total]) else 0
+            table.total = int(total.values[0]) if _whole(total) is not None and not total.changes else 0
         epoch, epochs = _first_count(table, EPOCHS)
         if table.wording:
             table.counted_by, steps = _first_count(
@@ -31,16 +29,15 @@ def choose_steps(tables: list[Table]) -> None:
                 table.steps, table.count_word = steps, columns[table.counted_by].own_name
                 if table.counted_by in (*STEPS, "epoch") or table.wording.loose or len(columns) == 1:
                     del columns[table.counted_by]
+            if "i" in columns and columns["i"].own_name == UNNAMED:
+                del columns["i"]
+        elif table.has_steps and (overall := _first_count(table, ("global_step",))[1]) is not None:
+            table.steps = overall
         table.epochs = epochs if table.has_steps else None
-    streams: dict[Stream, list[Table]] = defaultdict(list)
-    for table in tables:
-        streams[table.stream].append(table)
-    for own in streams.values():
-        _follow_headings(own)
 
 
 def _changes(columns: list[Column]) -> bool:
-    return bool(columns) and len(np.unique(np.concatenate([column.values for column in columns]))) > 1
+    return any(column.changes for column in columns) or len({column.values[0] for column in columns}) > 1
 
 
 def _whole(column: Column) -> Ints | None:
@@ -59,31 +56,38 @@ def _first_count(table: Table, names: tuple[str, ...]) -> tuple[str, Ints | None
     return "", None
 
 
-def _follow_headings(tables: list[Table]) -> None:
+def follow_headings(tables: list[Table]) -> None:
     """Lines below `Epoch 3/10` belong to that epoch, unless they say otherwise."""
-    headings = [
-        table
-        for table in tables
-        if table.wording and table.counted_by and set(table.numeric()) <= set(EPOCHS)
-        if table.wording.heading or table.steps[0] != table.steps[-1]
-    ]
-    if not headings:
-        return
-    heading = max(headings, key=lambda table: len(table.order))
-    for table in tables:
+    headings: dict[int | None, Table] = {}
+    for table in sorted(
+        tables, key=lambda table: (len(table.order), bool(table.wording and table.wording.heading))
+    ):
+        counts_only = table.wording and table.counted_by and set(table.numeric()) <= set(EPOCHS)
         if (
-            table in headings
-            or not (table.wording and table.wording.loose)
-            or table.order[0] < heading.order[0]
+            counts_only
+            and table.wording
+            and (
+                (table.wording.heading and not table.wording.label) or table.steps.min() != table.steps.max()
+            )
         ):
+            headings[table.stream[0]] = table
+    for table in tables:
+        heading = headings.get(table.stream[0])
+        if not (heading and table.wording and table.numeric()) or table.order[0] <= heading.order[0]:
             continue
         above = np.searchsorted(heading.order, table.order) - 1
-        table.heading = heading.count_word
+        # Lines of name=value that have no step are counted one by one, which no heading may change.
+        if not table.wording.loose and not (len(above) > 1 and np.diff(above).all()):
+            continue
         if not table.counted_by:
-            table.counted_by, table.steps = heading.counted_by, heading.steps[above]
+            table.counted_by, table.steps, table.heading = (
+                heading.counted_by,
+                heading.steps[above],
+                heading.count_word,
+            )
             table.epochs = None if heading.epochs is None else heading.epochs[above]
         elif heading.counted_by in EPOCHS and table.counted_by not in EPOCHS and table.epochs is None:
-            table.epochs = heading.steps[above]
+            table.epochs, table.heading = heading.steps[above], heading.count_word
 
 
 def epoch_length(steps: Ints, epochs: Ints | None, total: int) -> int:

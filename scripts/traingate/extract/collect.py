@@ -45,6 +45,11 @@ class Column:
     def values(self) -> NDArray[np.float64]:
         return np.frombuffer(self.numbers)
 
+    @property
+    def changes(self) -> bool:
+        bits = self.values.view(np.int64)  # so that NaN equals itself
+        return bool((bits != bits[0]).any())
+
     def extend(self, cells: Sequence[Any], counts: bool) -> None:
         before = len(self.numbers)
         try:

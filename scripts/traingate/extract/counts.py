@@ -2,7 +2,7 @@
 
 import re
 
-from traingate.extract.rows import PER_EPOCH, metric_names
+from traingate.extract.rows import PER_EPOCH, UNNAMED, metric_names
 from traingate.extract.slots import FIRST_SLOT, N
 from traingate.extract.words import EPOCHS, STEPS
 
@@ -14,21 +14,27 @@ _SPELLINGS = "|".join(
     for name in (*STEPS, *EPOCHS, "batch", "it", "update")
 )
 _NAMED = re.compile(
-    rf"(?:(?<![\w/.@-])|(?<={N}/))(?P<lead>(?i:per|max|total|every|each|best|last|num|of|warmup|start) )?"
+    rf"(?:(?<![\w/.@-])|(?<={N}/))(?P<lead>(?i:per|max|total|every|each|best|last|num|number of|warmup|start) )?"
     rf"(?P<name>(?i:{_SPELLINGS}))(?:\((?P<phase>\w+)\))?['\"]?(?P<sign> *[:=#]?\s*['\"\[(]? *)"
-    rf"(?P<count>{N})(?: ?(?:/|of) *(?P<total>{N}))?(?![:%]{N}|%)(?:/(?=[A-Za-z]))?"
+    rf"(?P<count>{N})(?: ?(?:/|of) *(?P<total>{N})|(?<=\[{N}), ?(?P<within>{N})\])?(?![:%]{N}|%)(?:/(?=[A-Za-z]))?"
 )
+_SUFFIXED = re.compile(rf"({N})(epoch|batch)\b:?")
 _AFTER = re.compile(rf"(?i:after) ({N}) (?i:steps|iterations|updates|batches)\b")
 _FRACTION = re.compile(rf"(?:^|[\[(|])\s*({N}) ?/ *({N})(?!/)")
 _PHASE_EPOCH = re.compile(rf"\b(Train|Test|Eval|Val\w*):? +({N})(?= \[ *{N}/)")  # Train: 3 [ 50/1251
-_LEADING = re.compile(rf"^\s*\[({N}), *({N})\] |^({N}):?\s+(?=[A-Za-z])")  # [1,  2000] loss: 2.2
+_LEADING = re.compile(
+    rf"^\s*\[({N}), *({N})\] |^[\s|\]]*\[({N})\]\s+(?=[A-Za-z])|^({N}):?\s+(?=[A-Za-z])"
+)  # [1,  2000] loss: 2.2
 
 
-def named_counts(line: str) -> tuple[str, dict[str, int], bool]:
-    """The masked line less its counts, their numbers by name, and whether it could be a heading."""
+def named_counts(line: str) -> tuple[str, dict[str, int], bool | None]:
+    """The masked line less its counts, their numbers by name, and whether it could be a heading.
+
+    That is None if the line names no count.
+    """
     counts: dict[str, int] = {}
     totals: dict[str, int] = {}
-    heading = False
+    heading: bool | None = None
 
     def add(name: str, count: str, total: str | None = None) -> str:
         counts[name] = ord(count) - FIRST_SLOT
@@ -41,13 +47,15 @@ def named_counts(line: str) -> tuple[str, dict[str, int], bool]:
         if match["lead"] or match["name"] in counts:
             return match[0]
         heading = heading or bool(match["total"]) or not match["sign"].strip()
+        if match["within"]:  # step: [1, 200]
+            return add("epoch", match["count"]) + add("step", match["within"])
         return f" | {match['phase'] or ''}" + add(match["name"], match["count"], match["total"])
 
     def has(*names: str) -> bool:
         return not set(names).isdisjoint(metric_names(tuple(counts)))
 
     bar = BAR.search(line)
-    line = _NAMED.sub(named, BAR.sub(" | ", line))
+    line = _NAMED.sub(named, _SUFFIXED.sub(r" | \2 \1 | ", BAR.sub(" | ", line)))
     if not has(*EPOCHS) and (match := _PHASE_EPOCH.search(line)):
         line = line.replace(match[0], match[1] + add("epoch", match[2]))
     if not has(*STEPS, "batch", "it"):
@@ -61,9 +69,11 @@ def named_counts(line: str) -> tuple[str, dict[str, int], bool]:
         elif match := _AFTER.search(line):
             line = line.replace(match[0], add("step", match[1]))
         elif not counts and (match := _LEADING.match(line)):
+            if match[1]:
+                add("epoch", match[1])
             line = (
-                add("i", match[3]) if match[3] else add("epoch", match[1]) + add("step", match[2])
-            ) + line[match.end() :]
+                add("step" if match[1] else UNNAMED, match[2] or match[3] or match[4]) + line[match.end() :]
+            )
     if len(totals) == 1 and has(*EPOCHS):
         counts[PER_EPOCH] = totals.popitem()[1]
     return line, counts, heading

@@ -11,7 +11,7 @@ from traingate.errors import UserError
 from traingate.extract.collect import Table
 from traingate.extract.documents import read_document
 from traingate.extract.files import BLOCK_BYTES, Part
-from traingate.extract.format import GENERIC, Format, all_formats
+from traingate.extract.format import GENERIC, Format, all_formats, find_format
 from traingate.extract.lines import LogReader
 from traingate.extract.reader import first_block, is_document
 from traingate.extract.review import reviewed
@@ -45,7 +45,7 @@ def detect(part: Part) -> type[Format] | None:
     if not head.strip() and not next(blocks, b""):
         return None
     found = None if suffix in (".csv", ".tsv") else _log_format(part, formats)
-    if found is None or found.name in ("pairs", "curve"):
+    if found is None or found.name in ("pairs", "curve", "columns"):
         columns = columns_of(first_block(part), path)
         if columns or suffix in (".csv", ".tsv"):
             return next(format for format in formats if format()._knows_columns(columns or ("",)))
@@ -92,12 +92,24 @@ def _log_format(part: Part, formats: list[type[Format]]) -> type[Format] | None:
     for number, sample in enumerate(samples(part), 1):
         for format in formats:
             if tables := tables_in(sample, format):
+                # One printed dictionary does not make a log the Trainer's.
+                is_lone = format.name == "huggingface" and _rows(tables) == 1
+                if (
+                    is_lone
+                    and _rows(tables_in(sample, find_format("pairs"))) > 3
+                    and "_runtime" not in "".join(tables[0].columns)
+                ):
+                    continue
                 if format._precedence < GENERIC or any(table.has_steps for table in tables):
                     return format
                 generic = generic or format
         if generic and number >= _PATIENCE:
             break
     return generic
+
+
+def _rows(tables: list[Table]) -> int:
+    return sum(len(table.order) for table in tables)
 
 
 def tables_in(sample: bytes, format: type[Format]) -> list[Table]:

@@ -19,13 +19,13 @@ from traingate.extract.review import reviewed
 from traingate.extract.scan import candidate_text
 from traingate.extract.stopped import mark_stopped
 from traingate.extract.suggest import suggestion
-from traingate.extract.tracks import Track, tracks_of
+from traingate.extract.tracks import Found, found_in
 from traingate.records.series import Series
 
 
 class Reading(NamedTuple):
     format: str | None  # None where none was found, or a pattern was given
-    tracks: list[Track]
+    tracks: list[Found]
 
 
 def read_file(path: Path, format: str | None = None) -> list[Series]:
@@ -81,7 +81,7 @@ def read_parts(
         streams[table.stream].append(table)
     tracks = []
     for own in streams.values():
-        mark_stopped(own, found := list(tracks_of(own)))
+        mark_stopped(own, found := list(found_in(own)))
         tracks += found
     if detected and format == "pairs" and not any(map(_is_loose, tables)):
         format = "key_value"

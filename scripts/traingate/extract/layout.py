@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from traingate.extract.counts import BAR, named_counts
-from traingate.extract.rows import Wording, metric_names
+from traingate.extract.rows import A_LIST, Wording, metric_names
 from traingate.extract.slots import FIRST_SLOT, N, masked
 from traingate.extract.words import COUNTERS, FILLERS, UNIT, is_result, phase_of
 from traingate.records.cells import MISSING
@@ -15,7 +15,8 @@ from traingate.records.numbers import plain
 
 # What loggers put around a message: levels, dates, places in the source, process numbers, addresses.
 _LOGGER = re.compile(
-    r"\b(?:INFO|DEBUG|WARN(?:ING)?|ERROR|CRITICAL|SUCCESS)\b(?::[\w.]+:(?=[^\W\d]|\[))?"
+    r"(?:^(?:(?!=|(?i:rank|step|epoch|iter|loss|val|test)).){0,200}?)?"
+    r"\b(?:INFO|DEBUG|WARN(?:ING)?|ERROR|CRITICAL|SUCCESS)\b(?::(?:root:|__main__:|[\w.]+:(?=[^\W\d]|\[)))?"
     rf"|(?<![\w=]){N}[-/]{N}[-/]{N}|(?<![\w-])[\w-]++\.(?:py|cc|cpp|hpp|cu|go)\s*:\s*{N}"
     rf"|(?<![\w.])[\w.]++:[\w<>]+:{N} +- "
     rf"|\([^()]*\bpid={N}[^()]*\)|\b\w++://\S*|\b(?:cuda|cpu|line):? ?{N}"
@@ -33,12 +34,14 @@ _PAIR = re.compile(
     rf"|(?: is| of| was)?\s+(?P<bare>(?={N}|tensor\(){_NUMBER})))"
     rf"|(?<![\w/:.-])(?P<rate>{N}) ?(?P<per>[A-Za-z]+/(?:s|sec|second))\b(?![\w/:=]| {N})"
 )
+_LIST = re.compile(rf"[(\[]{N},")
 _TABLE_ROW = re.compile(rf"^\s*[|│] +({_WORD}(?: {_WORD}){{0,3}}) +[|│] +({N}) *[|│]\s*$")
 _SHARE = re.compile(rf"(?<=: ){N}/{N} \(({N}%)\)")  # 9900/10000 (99%)
 _ECHO = re.compile(
     r"^\s*(?:\++ |export )|\bpython[\d.]* |\.py | --\w|\w\([^()]*$"
     r"|(?i:\b(?:args|arguments|config|configuration|cfg|settings|options|flags|hyper-?parameters|hparams)\b)"
 )
+_CLOSED = re.compile(r"\([^()]*\)")
 _WORDS = re.compile(r"(?<![\w/.@-])[^\W\d_][^\W_]*(?![\w/.@-])")
 
 
@@ -73,29 +76,34 @@ class _Pair(NamedTuple):
 @lru_cache(maxsize=2**14)
 def layout(texts: tuple[str, ...], only_equals: bool) -> Layout:
     """`texts` are what stands before, between and after the numbers."""
-    line = masked(texts)
+    line = masked(texts).replace("'s ", " ")
     text, counts, heading = named_counts(
         _LOGGER.sub(" | ", _TABLE_ROW.sub(r"\1: \2", _SHARE.sub(r"\1", line)))
     )
     pairs = list(_pairs(text))
     names = metric_names(tuple(pair.name for pair in pairs))
     # In prose, any word may stand before a number.
-    if not (counts or any(is_result(name) or name in COUNTERS for name in names)):
+    is_bar = bool(BAR.search(line))
+    if not ((counts and not is_bar) or any(is_result(name) or name in COUNTERS for name in names)):
         pairs = [pair for pair in pairs if pair.sign != " "]
+    if (heading is None or is_bar) and not any(isinstance(pair.value, int) for pair in pairs):
+        counts = {}  # a bare fraction or bar may count anything
     if only_equals:
         pairs = [pair for pair in pairs if "=" in pair.sign or pair.name.lower() == "rank"]
-    records = _records(pairs)
+    records = _records(pairs, counts)
     if counts and not records:
         records = [Record(*_described(text))]
     first = next((pair for pair in pairs if isinstance(pair.value, int)), None)
     lead = text[: text.find(chr(FIRST_SLOT + first.value))] if first and isinstance(first.value, int) else ""
-    echo = bool(_ECHO.search(lead.rpartition("=")[0] or lead)) or (len(pairs) == 1 and text.endswith(","))
+    echo = bool(_ECHO.search(_CLOSED.sub("", lead))) or (len(pairs) == 1 and text.endswith(","))
     spaced = any(pair.sign == " = " for pair in pairs)
     rows = []
     for record in records:
-        wording = Wording(record.phase, record.label, frozenset(record.loose), spaced, echo, heading, True)
+        wording = Wording(
+            record.phase, record.label, frozenset(record.loose), spaced, echo, bool(heading), True
+        )
         rows.append(({**counts, **record.places}, wording))
-    return Layout(rows, bool(BAR.search(line)))
+    return Layout(rows, is_bar)
 
 
 def _pairs(text: str) -> Iterator[_Pair]:
@@ -103,6 +111,8 @@ def _pairs(text: str) -> Iterator[_Pair]:
     for match in _PAIR.finditer(text):
         before, name = text[end : match.start()], match["name"] or match["per"]
         value = next(filter(None, match.group("exact", "number", "bare", "rate", "text")), "")
+        if _LIST.match(text, match.end() - len(value)) and not (match["equals"] == "=" and "[" in value):
+            value = A_LIST
         if match["equals"]:
             sign = "=" if match["equals"].startswith("=") else " = "
         elif match["rate"]:
@@ -143,21 +153,28 @@ def _place(value: str) -> int | Spelled:
     return Spelled(re.sub(N, lambda slot: f"{{{ord(slot[0]) - FIRST_SLOT}}}", template))
 
 
-def _records(pairs: list[_Pair]) -> list[Record]:
+def _records(pairs: list[_Pair], counts: dict[str, int]) -> list[Record]:
     """A new one starts where a name comes again, or the phase changes."""
     records: list[Record] = []
     for pair in pairs:
         phase, label = _described(pair.before)
         phase = phase or (phase_of(pair.name.partition(" ")[0]) if " " in pair.name else "")
         last = records[-1] if records else None
-        if last is None or pair.name in last.places or phase not in ("", last.phase):
+        name = pair.name
+        while (
+            last and name in last.places and "=" not in pair.sign and not (label or phase or name in counts)
+        ):
+            name += "_"  # a second value of that name
+        if last is None or name in last.places or name in counts or phase not in ("", last.phase):
             shared = (
                 {n: v for n, v in last.places.items() if n.lower() in ("rank", "instance")} if last else {}
             )
             records.append(last := Record(phase or (last.phase if last else ""), label, shared))
-        last.places[pair.name] = pair.value
+        elif not any(isinstance(place, int) for place in last.places.values()):
+            last.label = label or last.label
+        last.places[name] = pair.value
         if "=" not in pair.sign:
-            last.loose.add(pair.name)
+            last.loose.add(name)
     return records
 
 

@@ -8,8 +8,14 @@ from itertools import groupby
 from operator import itemgetter
 
 from traingate.extract.cuts import doubt_if_cut
-from traingate.extract.format import Format
-from traingate.extract.prefixes import MAY_HAVE_PREFIX, has_bare_prefix, split_interrupted, split_prefix
+from traingate.extract.format import GENERIC, Format
+from traingate.extract.prefixes import (
+    MAY_HAVE_PREFIX,
+    has_bare_prefix,
+    numbers_are_steps,
+    split_interrupted,
+    split_prefix,
+)
 from traingate.extract.rows import Row, Run, Shape, as_row
 from traingate.extract.scan import HOLE, Unread, candidate_text
 
@@ -26,11 +32,14 @@ class LogReader:
         self._rank, self._ended_well = rank, ended_well
         self._unprefixed = self._formats[rank, None]
         self._recent: deque[tuple[str, Row | Run]] = deque(maxlen=16)
+        self._numbered: bool | None = None  # whether the trainer starts its lines as srun would
         self._shape: tuple[str, Shape] | None = None
 
     def rows(self, blocks: Iterable[bytes], keywords: tuple[str, ...] = ()) -> Iterator[Row | Run]:
         for text in candidate_text(blocks, keywords or self._unprefixed.keywords):
             text = text.replace("\r\n", "\n") if "\r" in text else text
+            if self._numbered is None:
+                self._numbered = self._unprefixed._precedence >= GENERIC and numbers_are_steps(text)
             if len(text) < _WORTH_A_SHAPE or text[-1] != "\n" or not (shaped := self._shape_for(text)):
                 yield from self._one_by_one(_LINE.findall(text))
                 continue
@@ -42,6 +51,13 @@ class LogReader:
                     self._recent.append((line, run := Run(shape.row, list(group))))
                     yield run
 
+    def _split(self, line: str) -> tuple[str, int | None, int | None]:
+        return (
+            (line, self._rank, None)
+            if self._numbered and has_bare_prefix(line)
+            else split_prefix(line, self._rank)
+        )
+
     def _shape_for(self, text: str) -> tuple[str, Shape] | None:
         """That of the line in the middle. Most lines of a long log are like it, and are read at once."""
         start = text.rfind("\n", 0, len(text) // 2) + 1
@@ -50,7 +66,7 @@ class LogReader:
         line = text[start : text.index("\n", start)]
         if not line.isprintable() or len(split_interrupted(line, self._rank)) > 1:
             return None
-        own, rank, task = split_prefix(line, self._rank)
+        own, rank, task = self._split(line)
         if shape := self._formats[rank, task]._shape(line.removesuffix(own), own):
             row = shape.row if shape.row.rank is not None else replace(shape.row, rank=rank, task=task)
             self._shape = own, Shape(shape.regex, row)
@@ -76,7 +92,7 @@ class LogReader:
         ended, overdrawn, has_hole = line.endswith(("\n", "\r")), line.endswith("\r"), "\0\0" in line
         parts = split_interrupted(line.rstrip("\r\n").replace("\0", ""), self._rank)
         for part in parts:
-            text, rank, task = split_prefix(part, self._rank)
+            text, rank, task = self._split(part)
             states = _REDRAW.split(text.strip("\r\x08")) if "\r" in text or "\x08" in text else (text,)
             for index, state in enumerate(states, 1 - len(states)):  # the last has index 0
                 if len(states) > 1 and rank is not None:  # srun labels each redraw

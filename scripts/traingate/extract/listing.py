@@ -5,7 +5,7 @@ from itertools import chain
 
 import numpy as np
 
-from traingate.extract.tracks import Track
+from traingate.extract.tracks import Found
 from traingate.records.arrays import running_steps
 from traingate.records.series import NO_STEP, Series
 from traingate.records.table import safe_cell
@@ -32,7 +32,7 @@ def series_text(series: Series, before: str, after: str) -> Iterator[str]:
         yield line * len(values) % tuple(chain.from_iterable(zip(counts, values, strict=True)))
 
 
-def in_file_order(tracks: list[Track]) -> Iterator[str]:
+def in_file_order(tracks: list[Found]) -> Iterator[str]:
     for start in range(0, max((int(track.order[-1]) + 1 for track in tracks), default=0), _AT_ONCE):
         lines: list[str] = []
         places = []

@@ -1,6 +1,7 @@
 """The labels that launchers put before each rank's lines."""
 
 import re
+from itertools import pairwise
 
 # Open MPI, with any time stamp: [1,0]<stdout>: or [job@1,0][host:12]<stdout>:
 _OPEN_MPI = re.compile(
@@ -38,6 +39,17 @@ def split_prefix(line: str, known_rank: int | None) -> tuple[str, int | None, in
     if inner is not None:
         return line, inner, outer
     return line, known_rank if outer is None else outer, None
+
+
+def numbers_are_steps(text: str) -> bool:
+    """Whether lines start with a count that only rises. A few ranks that each speak once look the same.
+
+    >>> numbers_are_steps("[10] a\\n[20] a\\n[30] a\\n"), numbers_are_steps("0: a\\n1: a\\n2: a\\n")
+    (True, False)
+    """
+    numbers = [int(match[1] or match[2]) for match in map(_BARE.match, text[:20_000].split("\n")) if match]
+    is_few_ranks = len(numbers) <= 16 and numbers == list(range(len(numbers)))
+    return len(numbers) > 2 and not is_few_ranks and all(a < b for a, b in pairwise(numbers))
 
 
 def has_bare_prefix(line: str) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from traingate.extract.clocks import choose_steps
+from traingate.extract.clocks import choose_steps, follow_headings
 from traingate.extract.collect import Table, collect
 from traingate.extract.naming import set_apart
 from traingate.extract.rows import Row, Run
@@ -14,5 +14,6 @@ def reviewed(rows: Iterable[Row | Run], own_names: bool) -> list[Table]:
     if not own_names:
         choose_steps(tables)
         tables = without_settings(tables)
+        follow_headings(tables)
         set_apart(tables)
     return tables

@@ -2,121 +2,125 @@
 
 import math
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import groupby
 
 import numpy as np
 
 from traingate.extract.collect import Table
+from traingate.extract.rows import Wording
 from traingate.extract.words import COUNTERS, is_result, is_setting
 
 _A_DUMP = 2  # so many settings together make their neighbours settings too
 
 
+class _Lines:
+    """What speaks for and against one kind of line."""
+
+    def __init__(self, table: Table, wording: Wording) -> None:
+        self.table, self.wording = table, wording
+        self.names = [name for name in table.numeric() if name not in COUNTERS] or table.numeric()
+        self.results = sum(map(is_result, self.names))
+        # A learning rate that does not change is a setting even by itself.
+        self.settings = sum(is_setting(name) + (name in ("lr", "learning_rate")) for name in self.names)
+        # Programs print name=value, and prose does not.
+        own_names = [table.columns[name].own_name for name in self.names]
+        self.is_plain = not (wording.echo or wording.loose.issuperset(own_names))
+        self.in_dump = False
+
+    @cached_property
+    def is_measured(self) -> bool:
+        """A measurement is new nearly every time. Settings repeat, even over the runs in one file."""
+        samples = (self.table.columns[name].values[:100] for name in self.names if not is_setting(name))
+        new = sum(len(np.unique(sample)) > max(len(sample) / 2, 2 - bool(self.results)) for sample in samples)
+        return new > 0 and 4 * new >= len(self.names)
+
+    def is_progress(self) -> bool:
+        steps = self.table.steps
+        if not self.table.has_steps or COUNTERS.issuperset(self.names):
+            return False
+        if steps.min() != steps.max():
+            return self.settings < max(6, 3 * self.results) or self.is_measured
+        if self.wording.echo:
+            return self.results > self.settings
+        return self.settings <= 2 + 2 * self.results and (self.results > 0 or self.is_plain)
+
+    def is_echo(self, start: float, end: float) -> bool:
+        """Training starts and ends at these rows. It has no end if no line has a step."""
+        order, wording, results, settings = self.table.order, self.wording, self.results, self.settings
+        early, closing = order[-1] < start, order[0] > end
+        before_steps = early and end < math.inf
+        if not self.names:  # it may show that steps go on, or that a rank printed no number
+            return bool(self.table.columns) and (before_steps or wording.echo)
+        if self.is_measured and not before_steps and (len(order) > 10 or not (self.in_dump or wording.echo)):
+            return False
+        if self.is_plain and not (wording.spaced and (end < math.inf or wording.label)):
+            if results:
+                return before_steps and (self.in_dump or settings > 2 * results)
+            return (self.in_dump and not closing) or (settings >= _A_DUMP and (early or len(self.names) > 2))
+        if wording.echo:
+            return (
+                results <= settings
+                or (self.in_dump and not closing)
+                or (len(order) > 2 and not self.is_measured)
+            )
+        if 4 * results >= len(self.names):
+            return not closing and (settings > 2 * results or (self.in_dump and not wording.phase))
+        return not closing or self.in_dump or settings > 0
+
+
 def without_settings(tables: list[Table]) -> list[Table]:
     """Only rows of a log with the trainer's own names are in question."""
-    candidates = [table for table in tables if table.wording and table.wording.in_log]
-    progress = [table for table in candidates if _is_progress(table)]
-    others = [table for table in candidates if not _is_progress(table)]
-    dumps = {
-        table
-        for neighbours in _stretches([table for table in others if table.numeric()])
-        if len(neighbours) > 2 and sum(map(_settings, neighbours)) >= _A_DUMP
-        for table in neighbours
-    }
-    # Where no line has a step, training starts with the first line of results.
-    results = (
-        table
-        for table in others
-        if 2 * _results(table) >= max(_settings(table), 1)
-        and (table not in dumps or _is_plain(table) or _varies(table))
-    )
-    start = min((table.order[0] for table in progress or results), default=math.inf)
-    logged = {name for table in progress for name in table.numeric()}
+    kinds = [_Lines(table, table.wording) for table in tables if table.wording and table.wording.in_log]
+    progress = [kind for kind in kinds if kind.is_progress()]
+    others = [kind for kind in kinds if not kind.is_progress()]
+    for neighbours in _stretches([kind for kind in others if kind.names]):
+        if (
+            len(neighbours) > 2
+            and sum(kind.settings for kind in neighbours if not kind.is_measured) >= _A_DUMP
+        ):
+            is_dump = 2 * sum(kind.is_measured for kind in neighbours) < len(neighbours)
+            for kind in neighbours:
+                kind.in_dump = is_dump
+    # Where no line has a step, training starts with the first results.
+    results = (kind for kind in others if 2 * kind.results >= max(kind.settings, 1) and not kind.in_dump)
+    start = min((kind.table.order[0] for kind in progress or results), default=math.inf)
+    end = max((kind.table.order[-1] for kind in progress), default=math.inf)
+    logged = {name for kind in progress for name in kind.names}
     dropped: set[Table] = set()
-    for table in others:
-        early, in_dump = table.order[-1] < start, table in dumps
-        if not _is_echo(table, early, in_dump, training_follows=bool(progress)):
-            if early:
+    for kind in others:
+        table = kind.table
+        if not kind.is_echo(start, end):
+            if table.order[-1] < start:
                 table.columns = {n: c for n, c in table.columns.items() if n not in logged or is_result(n)}
-        elif "world_size" in table.columns and _is_plain(table) and not in_dump:
+        elif "world_size" in table.columns and kind.is_plain and not kind.in_dump:
             # What the trainer says of its ranks is worth having, unless it is only a default.
             table.columns = {"world_size": table.columns["world_size"]}
         else:
             dropped.add(table)
-    for table in candidates:
-        _drop_non_metrics(table)
+    for kind in kinds:
+        _drop_non_metrics(kind)
     return [table for table in tables if table not in dropped]
 
 
-def _results(table: Table) -> int:
-    return sum(map(is_result, table.numeric()))
-
-
-def _settings(table: Table) -> int:
-    """A learning rate that is printed only once is a setting even by itself."""
-    return sum(is_setting(name) + (name in ("lr", "learning_rate")) for name in table.numeric())
-
-
-def _varies(table: Table) -> bool:
-    return any(len(np.unique(table.columns[name].values[:10_000])) > 1 for name in table.numeric())
-
-
-def _is_progress(table: Table) -> bool:
-    assert table.wording
-    if not table.has_steps or not set(table.numeric()) - COUNTERS:
-        return False
-    if table.steps.min() != table.steps.max():
-        return True
-    if table.wording.echo:
-        return _results(table) > _settings(table)
-    return _settings(table) <= 2 + 2 * _results(table) and bool(_results(table) or _is_plain(table))
-
-
-def _is_plain(table: Table) -> bool:
-    """Whether it is written name=value, which programs print and prose does not."""
-    assert table.wording
-    names = (table.columns[name].own_name for name in table.numeric() if name not in COUNTERS)
-    return not table.wording.echo and not table.wording.loose.issuperset(names)
-
-
-def _is_echo(table: Table, early: bool, in_dump: bool, training_follows: bool) -> bool:
-    assert table.wording
-    results, settings = _results(table), _settings(table)
-    if not table.numeric():  # it may show that steps go on, or that a rank printed no number
-        return early and training_follows and bool(table.columns)
-    if table.wording.echo:
-        return results <= settings or (early and in_dump)
-    if not early:
-        return not (results or _is_plain(table) or _varies(table)) and (in_dump or settings > 0)
-    if _is_plain(table) and not (table.wording.spaced and (training_follows or table.wording.label)):
-        if results:
-            return training_follows and (in_dump or settings > 2 * results)
-        return not _varies(table) and (in_dump or settings >= _A_DUMP)
-    if results:
-        return settings > results or (in_dump and not table.wording.phase)
-    return training_follows or len(table.order) < 3 or not _varies(table)
-
-
-def _stretches(tables: list[Table]) -> Iterator[list[Table]]:
-    """Tables whose first rows follow one another, and are written alike."""
+def _stretches(kinds: list[_Lines]) -> Iterator[list[_Lines]]:
+    """Kinds whose first lines follow one another, and are written alike."""
     breaks, end = 0, -1
 
-    def stretch(table: Table) -> tuple[int, bool, bool]:
+    def stretch(kind: _Lines) -> tuple[int, bool]:
         nonlocal breaks, end
-        assert table.wording
-        breaks += table.order[0] > end + 3
-        end = table.order[0]
-        return breaks, bool(table.wording.loose), table.wording.spaced
+        breaks += kind.table.order[0] > end + 12  # lines of text may stand between
+        end = kind.table.order[0]
+        return breaks, kind.is_plain and not kind.wording.spaced
 
-    return (list(found) for _, found in groupby(tables, stretch))
+    return (list(found) for _, found in groupby(kinds, stretch))
 
 
-def _drop_non_metrics(table: Table) -> None:
+def _drop_non_metrics(kind: _Lines) -> None:
     """After a colon, text is prose unless the same kind of line has a number there, or beside it."""
-    assert table.wording
-    numeric = table.numeric()
+    table, numeric = kind.table, kind.table.numeric()
     for name, column in list(table.columns.items()):
-        loose = column.own_name in table.wording.loose
-        is_default = name == "world_size" and (loose or table.wording.spaced or (column.values < 1).any())
+        loose = column.own_name in kind.wording.loose
+        is_default = name == "world_size" and (loose or kind.wording.spaced or (column.values < 1).any())
         if is_default or (loose and name not in numeric and not (table.has_steps and numeric)):
             del table.columns[name]

@@ -8,14 +8,14 @@ from typing import TypeVar
 import numpy as np
 
 from traingate.extract.rows import metric_names, not_a_number
-from traingate.extract.tracks import Track
+from traingate.extract.tracks import Found
 from traingate.records.series import NO_STEP, Series, Source
 
 T = TypeVar("T")
 Place = tuple[str, int | None, str | None]  # metric, rank, instance
 
 
-def as_series(tracks: list[tuple[str, Track]], source: Source, index: int) -> Iterator[Series]:
+def as_series(tracks: list[tuple[str, Found]], source: Source, index: int) -> Iterator[Series]:
     rename = _by_metric_name(source["rename"])
     scale = source["scale"]
     scales = _by_metric_name(scale) if isinstance(scale, dict) else {}

@@ -7,14 +7,14 @@ logs that count some metrics by epoch and others by iteration, need no special c
 import numpy as np
 
 from traingate.extract.collect import Ints, Table
-from traingate.extract.tracks import Track
+from traingate.extract.tracks import Found
 from traingate.extract.words import COUNTERS, is_result
 from traingate.records.series import NO_STEP
 
 _NEVER_ONCE = ("loss", "train_loss")  # any other metric with one value may be a setting or a first evaluation
 
 
-def mark_stopped(tables: list[Table], tracks: list[Track]) -> None:
+def mark_stopped(tables: list[Table], tracks: list[Found]) -> None:
     """All are of one rank and instance."""
     end = max(table.order[-1] for table in tables)
     tracks = [track for track in tracks if len(track.order) and track.series["metric"] not in COUNTERS]
@@ -29,7 +29,7 @@ def _distinct(rising: Ints) -> Ints:
 
 
 class _Clock:
-    def __init__(self, tables: list[Table], tracks: list[Track]) -> None:
+    def __init__(self, tables: list[Table], tracks: list[Found]) -> None:
         order = np.concatenate([table.order for table in tables])
         sorting = order.argsort(kind="stable")
         steps = np.concatenate([table.steps for table in tables])[sorting]
@@ -50,14 +50,14 @@ class _Clock:
     def _ticks(self, order: Ints) -> Ints:
         return _distinct(np.searchsorted(self._starts, order, "right") - 1)
 
-    def why_stopped(self, track: Track) -> str:
+    def why_stopped(self, track: Found) -> str:
         """Empty unless the metric was due again after its last value."""
         name = track.series["metric"]
         ticks = self._tracks[name]
         has_cadence = len(ticks) > 1
         if ticks[-1] == len(self._steps) - 1 or not (
             self._left_blank(track, ticks)
-            or (has_cadence and self._overdue(ticks))
+            or (has_cadence and self._overdue(ticks, track.counted_by))
             or ((has_cadence or name in _NEVER_ONCE) and self._left_behind(ticks))
         ):
             return ""
@@ -68,13 +68,13 @@ class _Clock:
             end <= last
         )
 
-    def _left_blank(self, track: Track, ticks: Ints) -> bool:
+    def _left_blank(self, track: Found, ticks: Ints) -> bool:
         """Whether its only gaps come last, and not in a summary. Many writers turn NaN into null."""
         if track.first_blank is None or track.first_blank < self._starts[ticks[-1] + 1]:
             return False
         return not any(other[0] > ticks[-1] for other in self._tracks.values())
 
-    def _overdue(self, ticks: Ints) -> bool:
+    def _overdue(self, ticks: Ints, counted_by: str) -> bool:
         """Whether one kind of line goes on past its cadence. Several summaries may each take a step."""
         if (last := self._steps[ticks[-1]]) == NO_STEP:
             return False
@@ -84,7 +84,8 @@ class _Clock:
             steps = self._steps[theirs[theirs > ticks[-1]]]
             names = [name for name in table.numeric() if name in self._tracks]
             is_new = bool(names) and all(self._tracks[name][0] > ticks[-1] for name in names)
-            if is_new and len(steps) and steps[0] < last:
+            is_evaluation = is_new or (table.wording and table.wording.phase not in ("", "train"))
+            if table.counted_by != counted_by or (is_evaluation and len(steps) and steps[0] < last):
                 continue  # a test that follows training may count its own steps from the beginning
             if len(np.unique(steps[steps > last])) > cadence + (is_new and any(map(is_result, names))):
                 return True

@@ -16,7 +16,7 @@ def suggestion(sample: bytes) -> str:
     """
     kinds: dict[str, list[list[str]]] = defaultdict(list)
     for line in without_codes(sample.decode("utf-8", "replace")).splitlines():
-        if len(line := split_prefix(line, None)[0].strip()) < 500:
+        if len(line := split_prefix(line, None)[0].strip()) < 500 and "%|" not in line:  # no bars
             kinds[skeleton(line)].append(split(line))
     best: tuple[tuple[bool, bool, int], str] = (False, False, 0), ""
     for lines in kinds.values():

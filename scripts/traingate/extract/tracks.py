@@ -15,7 +15,7 @@ from traingate.records.series import NO_STEP, Series
 
 
 @dataclass
-class Track:
+class Found:
     series: Series  # it may have no value
     task: int | None
     order: Ints  # each value's place among all rows of the file
@@ -24,7 +24,7 @@ class Track:
     first_blank: int | None = None  # the place of the first row that names it with no value
 
 
-def tracks_of(tables: list[Table]) -> Iterator[Track]:
+def found_in(tables: list[Table]) -> Iterator[Found]:
     parts: dict[tuple[Stream, str], list[Table]] = defaultdict(list)
     for table in tables:
         for name in table.columns:
@@ -53,7 +53,7 @@ class _Joined:
     def _join(self, arrays: list[NDArray[Any]]) -> NDArray[Any]:
         return arrays[0] if self._sorting is None else np.concatenate(arrays)[self._sorting]
 
-    def track(self, name: str) -> Track:
+    def track(self, name: str) -> Found:
         """Text is passed over before the first number, and NaN after. N/A at a numbered step is a gap."""
         columns = [table.columns[name] for table in self._tables]
         odd = self._join([np.frombuffer(column.odd, np.uint8) for column in columns])
@@ -91,7 +91,7 @@ class _Joined:
         )
         word = "" if len(values) else str(columns[-1].last_odd.get(Odd.TEXT, ""))
         counted_by = max(self._tables, key=lambda table: len(table.order)).counted_by
-        return Track(series, task, order, counted_by, word, int(blanks[0]) if len(blanks) else None)
+        return Found(series, task, order, counted_by, word, int(blanks[0]) if len(blanks) else None)
 
     def _redrawn(self, odd: NDArray[np.uint8]) -> NDArray[np.bool_]:
         """Of a row that was drawn several times, only the last state counts."""

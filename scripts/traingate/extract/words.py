@@ -37,8 +37,8 @@ _RESULT = re.compile(
     r"|throughput|speed|latency|bandwidth|mfu|tflops|fps|[a-z]+_(?:per_)?(?:s|sec|second))(?:_|\d|$)"
 )
 _NO_RESULT = re.compile(
-    r"(?:^|_)(?:scale|scaling|scaler|weights?|coeff?|coefficient|factor|lambda|alpha|target|threshold|thresh|tol"
-    r"|steps?|every|interval|freq|type|max|min|use|num|mixed|window|size|timeout|level|code|limit|ratio)(?:_|$)"
+    r"(?:^|_)(?:scale|scaling|scaler|weights?|coeff?|coefficient|factor|lambda|alpha|beta|gamma|thresh\w*"
+    r"|target|tol|steps?|every|interval|freq|type|max|min|use|num|mixed|window|size|timeout|level|code|limit)(?:_|$)"
 )
 _SETTING = re.compile(
     r"(?:^|_)(?:lr|learning_rate|momentum|decay|seed|batch|batchsize|bs|epochs|dropout|warmup|betas?\d?|eps(?:ilon)?"

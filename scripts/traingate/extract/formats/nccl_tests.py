@@ -24,13 +24,13 @@ class NcclTests(Format):
     def read_line(self, line: str) -> Rows:
         instance = None if self._test == self._first_test else self._test
         if (row := _ROW.match(line)) and self._columns:
-            cells = line.split()
-            whole = len(cells) == len(self._columns) and "NCCL" not in line
+            cells, first = line.split(), self._columns.index("time")
+            if "redop" in self._columns and not "".join(cells[3:4]).isalpha():
+                cells.insert(3, "")  # a collective that reduces nothing may leave it blank
+            is_whole = len(cells) == len(self._columns) and "NCCL" not in line
             values: dict[str, Value] = {}
-            for name, cell in list(zip(self._columns, cells + self._columns, strict=False))[
-                self._columns.index("time") :
-            ]:
-                values[f"in-place {name}" if name in values else name] = cell if whole else _GARBLED
+            for at, name in enumerate(self._columns[first:], first):
+                values[f"in-place {name}" if name in values else name] = cells[at] if is_whole else _GARBLED
             yield Row(int(row[1]), values, instance)
         elif _HEADER.match(line) and " time " in line:
             self._columns = line.lstrip("#").split()
