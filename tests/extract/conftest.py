@@ -16,7 +16,6 @@ class Case:
         self.started = time.time() - 600
         self.ended = None
         self.handed_over_ns = {}  # by stage
-        self.more = {}  # of the record
 
     def write(self, name, content):
         path = self.work / name
@@ -42,7 +41,7 @@ class Case:
                 stage["handed_over_ns"] = self.handed_over_ns[stage["name"]]
         defaults = dict.fromkeys(("name", "pattern", "format", "file", "stage"))
         defaults |= {"rename": {}, "scale": 1, "expect": {}}
-        found = extract_case(self.folder, job, record | self.more, [defaults | source for source in sources])
+        found = extract_case(self.folder, job, record, [defaults | source for source in sources])
         for series in (series for stage in found["stages"].values() for series in stage):
             series["running"] = running_steps(series).tolist()
             series["steps"] = [None if step == NO_STEP else step for step in series["steps"].tolist()]

@@ -176,3 +176,44 @@ def test_key_value_among_other_words(case):
         "train.py --lr=3 mode=fast\nINFO step=1, loss=  0.5, tokens=1,024 | acc=97%\n"
         "step=2 loss=0.25step=2 loss=0.75\n"
     ) == {"loss": [0.5, 0.25, 0.75], "tokens": [1024], "acc": [97]}
+
+
+def test_megatron_golden_placeholders_are_gaps_and_a_logged_nan_is_not(case):
+    values = {"1": "nan", "2": 6.5, "3": math.nan, "4": "nan"}
+    loss = case.read(json.dumps({"lm loss": {"start_step": 1, "values": values}}))["lm_loss"]
+    assert (loss["steps"], repr(loss["values"])) == ([2, 3], "[6.5, nan]")
+
+
+def test_megatron_throughput_before_the_step_and_several_validation_sets(case):
+    assert case.values(
+        " samples/sec: 4.5 | iteration 10/ 30 | lm_loss: 5.5E+00 |\n"
+        " validation-0 loss at iteration 10 | lm loss value: 6.0E+00 |\n"
+        " validation-1 loss at iteration 10 | lm loss value: 7.0E+00 |\n"
+    ) == {"samples_sec": [4.5], "lm_loss": [5.5], "lm_loss_value": [6], "validation_1_lm_loss_value": [7]}
+
+
+def test_paddle_steps_go_with_their_epoch(case):
+    line = "ppcls INFO: [Train][Epoch {}/9][Iter: {}/2]loss: 1.5\n"
+    assert case.read("".join(line.format(e, n) for e in (1, 2) for n in (0, 1)))["loss"]["running"] == [
+        0,
+        1,
+        2,
+        3,
+    ]
+
+
+def test_nccl_tests_with_no_reduction_and_with_a_broken_row(case):
+    header = "#  size  count  type  redop  time  algbw  busbw  error  time  algbw  busbw  error\n"
+    row = "  1024  256  float         9.5  0.11  0.16  0e+00  9.0  0.12  0.17  N/A\n"
+    busbw = case.read(header + row)["busbw"]
+    assert (busbw["steps"], busbw["values"], busbw["problem"]) == ([1024], [0.16], "")
+    assert case.read(header + "  512  128  float  sum node1:7:7 [0] NCCL INFO Launch\n" + row)["busbw"][
+        "problem"
+    ]
+
+
+def test_osu_benchmarks_in_one_log_stay_apart(case):
+    assert case.values(
+        "# OSU MPI Bandwidth Test v5.6\n# Size      Bandwidth (MB/s)   Validation\n1      2.50      Fail\n"
+        "# OSU MPI Barrier Latency Test v5.6\n# Avg Latency(us)\n     1.25\n"
+    ) == {"bandwidth_mb_s": [2.5], "validation": [0], ("avg_latency_us", None, "MPI Barrier Latency"): [1.25]}

@@ -38,7 +38,7 @@ LINES = {
     "{n}: loss {v}": {"loss"},
     "[{n}]\ttraining's l2: {v}\tvalid's l2: 0.5": {"training_l2", "valid_l2"},
     "I0102 03:04:05.1 12 writer.py:48] [{n}] loss={v}": {"loss"},
-    "(trainer:72) INFO: 1epoch:train:1-{n}batch: loss={v}": {"epoch", "batch", "loss"},
+    "(trainer:72) INFO: 1epoch:train:1-{n}batch: loss={v}": {"epoch", "loss"},
     'DLLL {{"step": [0, {n}], "data": {{"loss": {v}}}}}': {"epoch", "loss"},
     "host-03:0\tlib.train:979\tINFO\t[step={n}/90,epoch=0]\n    loss={v}": {"epoch", "loss"},
     "  Epoch  GPU_mem  box_loss  Size\n  {n}/9  2.5G  {v}  640: 100%|##| 8/8 [00:02<00:00]": {

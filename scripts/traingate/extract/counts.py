@@ -14,17 +14,18 @@ _SPELLINGS = "|".join(
     for name in (*STEPS, *EPOCHS, "batch", "it", "update")
 )
 _NAMED = re.compile(
-    rf"(?:(?<![\w/.@-])|(?<={N}/))(?P<lead>(?i:per|max|total|every|each|best|last|num|number of|warmup|start) )?"
+    rf"(?:(?<![\w/.@-])|(?<={N}/))"
+    r"(?P<lead>(?i:per|max|total|every|each|best|last|num|number of|warmup|start) )?"
     rf"(?P<name>(?i:{_SPELLINGS}))(?:\((?P<phase>\w+)\))?['\"]?(?P<sign> *[:=#]?\s*['\"\[(]? *)"
-    rf"(?P<count>{N})(?: ?(?:/|of) *(?P<total>{N})|(?<=\[{N}), ?(?P<within>{N})\])?(?![:%]{N}|%)(?:/(?=[A-Za-z]))?"
+    rf"(?P<count>{N})(?: ?(?:/|of) *(?P<total>{N})"
+    rf"|(?<=\[{N}), ?(?P<within>{N})\])?(?![:%]{N}|%)(?:/(?=[A-Za-z]))?"
 )
 _SUFFIXED = re.compile(rf"({N})(epoch|batch)\b:?")
 _AFTER = re.compile(rf"(?i:after) ({N}) (?i:steps|iterations|updates|batches)\b")
 _FRACTION = re.compile(rf"(?:^|[\[(|])\s*({N}) ?/ *({N})(?!/)")
 _PHASE_EPOCH = re.compile(rf"\b(Train|Test|Eval|Val\w*):? +({N})(?= \[ *{N}/)")  # Train: 3 [ 50/1251
-_LEADING = re.compile(
-    rf"^\s*\[({N}), *({N})\] |^[\s|\]]*\[({N})\]\s+(?=[A-Za-z])|^({N}):?\s+(?=[A-Za-z])"
-)  # [1,  2000] loss: 2.2
+# A line's first numbers: "[1,  2000] loss", "[10] loss", "10 loss"
+_LEADING = re.compile(rf"^\s*\[({N}), *({N})\] |^[\s|]*\[({N})\]\s+(?=[A-Za-z])|^({N}):?\s+(?=[A-Za-z])")
 
 
 def named_counts(line: str) -> tuple[str, dict[str, int], bool | None]:

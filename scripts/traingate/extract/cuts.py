@@ -39,9 +39,9 @@ def doubt_if_cut(
                 break
     for row in rows:
         name, value = next(reversed(row.values.items()), ("", None))
-        if isinstance(value, str) and text.endswith(value):
+        if isinstance(value, str) and text.endswith((value, f"{value}.")):
             before = [other.values[name] for _, other in earlier if name in other.values]
-            if not ended_well or _lost_digits(value, before):
+            if not ended_well or _lost_digits(text[text.rindex(value) :], before):
                 row.values[name] = doubt
     return rows
 

@@ -13,6 +13,7 @@ from traingate.extract.documents import read_document
 from traingate.extract.files import BLOCK_BYTES, Part
 from traingate.extract.format import GENERIC, Format, all_formats, find_format
 from traingate.extract.lines import LogReader
+from traingate.extract.prefixes import split_prefix
 from traingate.extract.reader import first_block, is_document
 from traingate.extract.review import reviewed
 from traingate.extract.scan import Unread, candidate_text
@@ -116,7 +117,10 @@ def tables_in(sample: bytes, format: type[Format]) -> list[Table]:
     """Those that hold metrics."""
     with suppress(Unread):
         signature = re.compile(format.signature or "", re.MULTILINE)
-        if any(map(signature.search, candidate_text([sample], format.keywords))):
+        text = "".join(candidate_text([sample], format.keywords))
+        if not format._precedence:  # a user's signature is for lines as `read_line` gets them
+            text = "\n".join(split_prefix(line, None)[0] for line in text.splitlines())
+        if text and signature.search(text):
             tables = reviewed(LogReader(format, None, True).rows([sample]), own_names=False)
             return [table for table in tables if set(table.numeric()) - COUNTERS]
     return []

@@ -15,7 +15,7 @@ from traingate.records.numbers import plain
 
 # What loggers put around a message: levels, dates, places in the source, process numbers, addresses.
 _LOGGER = re.compile(
-    r"(?:^(?:(?!=|(?i:rank|step|epoch|iter|loss|val|test)).){0,200}?)?"
+    r"^[IWEF]\d{4} [^\]]*\]|(?:^(?:(?!=|(?i:rank|step|epoch|iter|loss|val|test)).){0,200}?)?"
     r"\b(?:INFO|DEBUG|WARN(?:ING)?|ERROR|CRITICAL|SUCCESS)\b(?::(?:root:|__main__:|[\w.]+:(?=[^\W\d]|\[)))?"
     rf"|(?<![\w=]){N}[-/]{N}[-/]{N}|(?<![\w-])[\w-]++\.(?:py|cc|cpp|hpp|cu|go)\s*:\s*{N}"
     rf"|(?<![\w.])[\w.]++:[\w<>]+:{N} +- "

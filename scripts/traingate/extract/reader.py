@@ -35,7 +35,7 @@ def read_rows(
             try:
                 yield from map(as_row, format.read_file(file))
             except ValueError as error:
-                raise UserError(f"{path}: {error}") from None
+                raise (error if plugins.blame(error) else UserError(f"{path}: {error}")) from None
         return
     blocks = part.blocks()
     head = next(blocks, b"")
