@@ -44,6 +44,12 @@ matrix: {seed: %s}
 run: {pack: 500, command: [echo, "accuracy=97.{{ seed }}"]}
 checks: [{kind: agree, metric: accuracy, across: seed, abs_tol: 1}]
 """
+TRAIN = f"""
+import sys, pathlib
+sys.path.append({str(Path(__file__).resolve().parents[1] / "tests")!r})
+from building import planned, trained
+trained(planned(pathlib.Path.cwd(), sys.argv[1], build="b"))
+"""
 
 
 def measure(title, suite, checkout=None, runs=1):
@@ -51,10 +57,9 @@ def measure(title, suite, checkout=None, runs=1):
     program, best = [sys.executable, "-m", "traingate"], (float("inf"), 0)
     with tempfile.TemporaryDirectory() as name:
         options = {"cwd": name, "env": environment, "stdout": subprocess.DEVNULL}
-        Path(name, "s.yaml").write_text(suite)
-        subprocess.run([*program, "run", "s.yaml", "--build", "b", "-c1"], **options)
+        subprocess.run([sys.executable, "-c", TRAIN, suite], check=True, **options)
         for _ in range(runs):
-            shutil.rmtree(Path(name, "results/b/suites"))  # or the metrics would not be read again
+            shutil.rmtree(Path(name, "results/b/suites"), ignore_errors=True)  # or nothing is read again
             usage = os.wait4(subprocess.Popen([*program, "report"], **options).pid, 0)[2]
             best = min(best, (usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024))
         verdict = json.loads(Path(name, "results/b/summary.json").read_text())["verdict"]
@@ -77,6 +82,6 @@ if __name__ == "__main__":
         measure("1,024 ranks of 10,000 steps (target: within 1 GB)", WIDE)
     if "agree" in arguments.parts:
         base, few, many = (
-            measure(f"agree across {n} cases", AGREE % list(range(n)), runs=3) for n in (2, 200, 2000)
+            measure(f"agree across {n} cases", AGREE % list(range(n)), runs=3) for n in (2, 100, 1000)
         )
         print(f"ratio {(many - base) / (few - base):.1f} without start-up (target: at most 12)")

@@ -34,7 +34,9 @@ pytest_add_cli_args_test_selection=tests
 pythonpath=src tests
 addopts=--import-mode=importlib --basetemp=$PWD/tmp -W ignore
 CONFIG
-mutmut run --max-children 1 >run.log
+# The runner is a process of its own, which must not see edits that are made meanwhile.
+cp -r "$root/scripts" frozen
+PYTHONPATH=$PWD/frozen mutmut run --max-children 1 >run.log
 python - <<'PYTHON'
 import ast, collections, difflib, json
 from pathlib import Path

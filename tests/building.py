@@ -27,7 +27,7 @@ def planned(folder, suite, **settings):
 
 def trained(plan):
     start(plan)
-    for job in call_folder(plan).glob("jobs/*.json"):
+    for job in call_folder(plan).glob("jobs/**/*.json"):
         subprocess.run([sys.executable, "-m", "traingate.launch", job], check=True)
     return plan
 

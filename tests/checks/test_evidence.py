@@ -58,6 +58,30 @@ def test_an_expectation_holds_in_every_stage(first, second, wanted):
     assert verdict(stages={"a": [series(first)], "b": [series(second)]}, steps=3) == wanted
 
 
+def test_values_without_steps_are_no_steps_beside_some_that_have_them():
+    assert verdict(loss({1: math.nan}), series([1]), steps=1) == "error"
+
+
+def test_a_stage_cut_to_one_step_is_not_saved_by_another_stage():
+    stages = {"a": [loss(WHOLE), series(WHOLE)], "b": [series({1: 1})]}
+    assert verdict(stages=stages, steps=3) == "error"
+
+
+def test_silent_ranks_are_looked_for_in_the_judged_stage():
+    def staged():
+        return case(stages={"a": [series(WHOLE), series(WHOLE, rank=1)], "b": [series(WHOLE)]}, ranks=3)
+
+    assert check("resume", staged(), before="a", after="b").verdict == "error"
+
+
+def test_a_file_that_a_later_stage_wrote_is_not_the_earlier_ones(run):
+    suite = run("""
+        run: {stages: {a: {command: [touch, one, two]}, b: {command: [touch, two]}}}
+        checks: [{kind: files, stage: a, glob: one}, {kind: files, stage: a, glob: two}]
+    """)
+    assert [result["verdict"] for result in suite["checks"]] == ["pass", "error"]
+
+
 def test_the_shortest_rank_of_each_stage_counts():
     stages = {"a": [series({1: 1, 2: 1}), series({1: 1}, rank=1)], "b": [series({3: 1, 4: 1})]}
     assert verdict(stages=stages, steps=4) == "error"

@@ -34,6 +34,16 @@ class Careless(Check):
         return {"none": None, "empty": [], "true": True}.get(self.how, self.result(True, "fine"))
 
 
+class Staged(Check):
+    kind = "staged"
+    stage: str
+
+    def judge(self, case):
+        (path,) = case.files("{stage}.txt", self.stage)
+        yield self.result(path.name == "b.txt", path.name)
+        yield self.result(list(case.output(self.stage)) == ["b"], "printed")
+
+
 class Ordered(Check):
     kind = "ordered"
     across: str
@@ -107,6 +117,14 @@ def test_no_kind_passes_on_unsound_evidence(run, plugins):
     rest = "matrix: {x: [1]}\nchecks: [{kind: careless, how: well}]\nmetrics: "
     for metrics in ("[{expect: {steps: 3}}]", "[{}, {name: wild}]", "[{}, {file: absent.csv}]"):
         assert run(RUN + rest + metrics, plugins=plugins)["checks"][0]["verdict"] == "error"
+
+
+def test_a_kind_reads_the_files_and_output_of_its_stage(run, plugins):
+    stages = ", ".join(f"{name}: {{command: [sh, -c, 'echo {name} | tee {name}.txt']}}" for name in "ab")
+    checks = "checks: [{kind: staged, stage: a}, {kind: staged, stage: b}]"
+    suite = run(f"run: {{stages: {{{stages}}}}}\n{checks}", plugins=plugins)
+    assert verdicts(suite) == "fail pass"
+    assert suite["checks"][0]["message"] == "a.txt (2 of 2 comparisons did not pass)"
 
 
 def test_a_kind_chooses_its_cases(run, plugins):

@@ -24,6 +24,10 @@ def test_lines_of_any_rank(tmp_path, logs, options, verdict):
     assert check("output", evidence, **options).verdict == verdict
 
 
+def test_a_stage_that_printed_nothing_lacks_nothing_in_its_favour(tmp_path):
+    assert "nothing was printed" in check("output", case(folder=tmp_path), lacks="slow").message
+
+
 def test_the_message_quotes_the_line_of_the_named_stage(run):
     suite = run("""
         run: {stages: {a: {command: [echo, slow path taken]}, b: {command: [echo, fine]}}}

@@ -6,7 +6,7 @@ from checking import case, series
 from traingate.checks.known_failures import apply_known_failures
 from traingate.checks.status import build_verdict, case_status, suite_verdict
 
-OK = {"status": "ok", "reason": "", "host": "n1", "slurm_job": None}
+OK = {"status": "ok", "reason": "", "host": "n1", "stages": []}
 
 
 def test_only_a_whole_and_read_record_is_ok():

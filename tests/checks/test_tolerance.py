@@ -43,6 +43,16 @@ def test_direction_with_a_negative_reference(better, value, used):
     assert Tolerance(rel_tol=0.1, better=better).used(value, -10) == used
 
 
+@pytest.mark.parametrize(("better", "value"), [("higher", 0.999), ("lower", 1.001)])
+def test_a_small_change_for_the_worse_counts(better, value):
+    assert Tolerance(better=better).used(value, 1) > 1
+
+
+def test_the_limit_is_decimal_among_large_values_too():
+    assert Tolerance(abs_tol=0.1).used(1e14 + 0.1, 1e14) <= 1
+    assert Tolerance(abs_tol=0.095).used(1e14 + 0.1, 1e14) > 1  # 0.094 apart in binary
+
+
 def test_a_zero_reference_does_not_switch_the_check_off():
     assert Tolerance(rel_tol=0.5).used(1e-9, 0) == math.inf
     assert Tolerance(rel_tol=0.5).used(0, 0) == 0
