@@ -30,6 +30,18 @@ def test_a_line_that_a_pattern_nearly_matches(case, pattern, line, value):
     assert repr(found["loss"]) == repr([0.5, float(value), 0.5])
 
 
+@pytest.mark.parametrize(
+    "pattern",
+    [r"step (?P<step>\d+) loss (?P<value>\S+)", r"step (?P<step>\d+) loss (?P<value>[\d.]+) rank 0"],
+)
+def test_a_long_log_reads_as_its_lines_do(case, pattern):
+    lines = [(step, NAN if step == 70 else step / 4 - 9, step % 9 == 0) for step in range(200)]
+    text = "".join(f"step {step:3} loss {loss:6} rank {rank:d}\n" for step, loss, rank in lines)
+    loss = case.read(text, name="loss", pattern=pattern)["loss"]
+    wanted = [line[:2] for line in lines if not (line[2] and "rank" in pattern)]
+    assert repr(list(zip(loss["steps"], loss["values"], strict=True))) == repr(wanted)
+
+
 def test_padded_steps(case):
     text = "".join(f"step={step:3} loss={step:5.1f}\n" for step in (5, 100))
     loss = case.read(text, name="loss", pattern=r"step=(?P<step>\d+) loss=(?P<value>\S+)")["loss"]

@@ -17,7 +17,9 @@ def choose_steps(tables: list[Table]) -> None:
     for table in tables:
         columns = table.columns
         if "" in columns and (total := columns.pop("")).own_name == PER_EPOCH:
-            table.total = int(total.values[0]) if _whole(total) is not None and not total.changes else 0
+            table.total = (
+                int(total.values[0]) if whole_numbers(total) is not None and not total.changes else 0
+            )
         epoch, epochs = _first_count(table, EPOCHS)
         if table.wording:
             table.counted_by, steps = _first_count(
@@ -40,7 +42,7 @@ def _changes(columns: list[Column]) -> bool:
     return any(column.changes for column in columns) or len({column.values[0] for column in columns}) > 1
 
 
-def _whole(column: Column) -> Ints | None:
+def whole_numbers(column: Column) -> Ints | None:
     """None unless nearly all of it is whole numbers: one garbled line does not take the others' steps."""
     values = column.values
     whole = (np.abs(values) < 1e18) & (values == np.floor(values))
@@ -51,7 +53,7 @@ def _whole(column: Column) -> Ints | None:
 
 def _first_count(table: Table, names: tuple[str, ...]) -> tuple[str, Ints | None]:
     for name in names:
-        if name in table.columns and (counts := _whole(table.columns[name])) is not None:
+        if name in table.columns and (counts := whole_numbers(table.columns[name])) is not None:
             return name, counts
     return "", None
 

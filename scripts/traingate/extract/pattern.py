@@ -4,14 +4,15 @@ import importlib
 import re
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import accumulate
 from typing import NamedTuple
 
 import regex
 
 from traingate.errors import UserError
 from traingate.extract.format import Format
-from traingate.extract.rows import Doubt, Row, Value, not_a_number
-from traingate.extract.slots import skeleton
+from traingate.extract.rows import UNNAMED, Doubt, Row, Shape, Value, not_a_number
+from traingate.extract.slots import regex_like, skeleton, split
 from traingate.records.numbers import plain, whole
 
 GROUPS = ("value", "step", "instance", "rank")
@@ -32,6 +33,7 @@ class _Compiled(NamedTuple):
     any_value: regex.Pattern[str]  # with any text in the value's place
     steps: regex.Pattern[str] | None  # its beginning, up to the step
     keywords: tuple[str, ...]
+    is_choosy: bool  # it may tell lines apart by their numbers
 
 
 class Pattern(Format):
@@ -40,36 +42,40 @@ class Pattern(Format):
         self.keywords = self._compiled.keywords
         self._last: Match | None = None  # that gave a number
 
-    def read_line(self, line: str) -> Iterator[Row]:
-        exact, any_value, steps, _ = self._compiled
-        matched = False
-        for text, tried in self._variants(line):
-            for match in exact.finditer(tried, timeout=ALLOWED_SECONDS):
-                matched = True
-                yield self._row(match, text)
-            if matched:
-                return
+    def read_line(self, line: str) -> list[Row]:
+        exact, any_value, steps, *_ = self._compiled
+        if matches := list(exact.finditer(line, timeout=ALLOWED_SECONDS)):
+            return [self._row(match, line) for match in matches]
+        for text, tried in _variants(line):
+            if matches := list(exact.finditer(tried, timeout=ALLOWED_SECONDS)):
+                return [self._row(match, text) for match in matches]
         near = any_value.search(line, timeout=ALLOWED_SECONDS) if self._last else None
         if near and self._last and _around(near) == _around(self._last):
-            yield self._row(near, line)
-        elif steps and (step := steps.search(line, timeout=ALLOWED_SECONDS)):
-            yield Row(whole(step["step"]), {})
+            return [self._row(near, line)]
+        step = steps.search(line, timeout=ALLOWED_SECONDS) if steps else None
+        return [Row(whole(step["step"]), {})] if step else []
 
-    def _variants(self, line: str) -> Iterator[tuple[str, str]]:
-        """The line; then less the padding of its numbers; then with NaN and the like spelled as digits."""
-        yield line, line
-        for text in dict.fromkeys((line, _EXTRA_PADDING.sub("", line), _PADDING.sub("", line))):
-            if text != line:
-                yield text, text
-            if (usual := _UNUSUAL.sub(_as_digits, text)) != text:
-                yield text, usual
+    def _shape(self, prefix: str, line: str) -> Shape | None:
+        """Only where the groups are whole numbers of the line, and the pattern asks for no certain digits."""
+        matches = list(self._compiled.exact.finditer(line, timeout=ALLOWED_SECONDS))
+        if len(matches) != 1 or self._compiled.is_choosy:
+            return None
+        parts, names = split(line), {"step": UNNAMED, "value": self._metric}
+        ends = list(accumulate(map(len, parts)))
+        slots = {(ends[at - 1], ends[at]): at // 2 for at in range(1, len(parts), 2)}
+        places = sorted((slots.get(matches[0].span(group), -1), group) for group in matches[0].groupdict())
+        if any(at < 0 or group not in names for at, group in places):
+            return None
+        self._last = matches[0]
+        like = regex_like(prefix, tuple(parts[::2]), tuple((at, None) for at, _ in places))
+        return Shape(like, Row(None, {names[group]: "" for _, group in places}))
 
     def _row(self, match: Match, line: str) -> Row:
-        groups = {
-            name: line[slice(*match.span(name))]
-            for name, text in match.groupdict().items()
-            if text is not None
-        }
+        groups = match.groupdict()
+        if match.string is not line:
+            groups = {
+                name: line[slice(*match.span(name))] for name, text in groups.items() if text is not None
+            }
         step, rank = groups.get("step"), groups.get("rank")
         row = Row(whole(step) if step else None, {}, groups.get("instance"), whole(rank) if rank else None)
         if (text := groups.get("value")) is None:
@@ -86,6 +92,15 @@ class Pattern(Format):
             value = Doubt(f"its {group} {groups[group][:60]!r} is not a whole number", is_nan=True)
         row.values[self._metric] = value
         return row
+
+
+def _variants(line: str) -> Iterator[tuple[str, str]]:
+    """The line less the padding of its numbers, each with what to match: NaN and the like become digits."""
+    for text in dict.fromkeys((line, _EXTRA_PADDING.sub("", line), _PADDING.sub("", line))):
+        if text != line:
+            yield text, text
+        if (usual := _UNUSUAL.sub(_as_digits, text)) != text:
+            yield text, usual
 
 
 def _as_digits(match: re.Match[str]) -> str:
@@ -118,7 +133,13 @@ def _compiled(source: str) -> _Compiled:
                 steps, keyword = regex.compile(start[0]), word
         except re.error:  # the step is inside another group
             pass
-    return _Compiled(exact, any_value, steps, (keyword,) if keyword else ())
+    return _Compiled(
+        exact,
+        any_value,
+        steps,
+        (keyword,) if keyword else (),
+        bool(re.search(r"[\d{]", source.replace("0-9", ""))),
+    )
 
 
 def _required_word(source: str) -> str:

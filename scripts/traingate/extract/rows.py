@@ -22,7 +22,7 @@ class Doubt:
 
 A_LIST = "[…]"  # no number, which matters where the metric was one before
 PER_EPOCH = "/"  # the key of the total in a count such as 10/500. It is no metric.
-UNNAMED = "# i"  # the key of a number that starts a line: the step, or nothing
+UNNAMED = "# i"  # the key of a number that has no name: it is the step, or nothing
 Value = str | float | Doubt  # text keeps the digits as printed, and may turn out to be no number
 
 

@@ -7,12 +7,13 @@ from traingate.extract.search import lines_holding
 from traingate.records.text import without_codes
 
 MAX_LINE_BYTES = 2**20
+_STRETCH_BYTES = 2**15
 # A program may pad a name with NUL bytes. Lost writes leave them at a line's start, or a page of them.
 _HOLE = re.compile(rb"^\0{4}|\0{300}", re.MULTILINE)
 
 
 class Unread(Exception):
-    """Part of the log could have held metrics, and cannot be read. Raised after all other lines."""
+    """Part of the log could have held metrics, and cannot be read."""
 
 
 HOLE = "has a hole of NUL bytes where lines were lost, as when several hosts append to one file"
@@ -21,21 +22,29 @@ HOLE = "has a hole of NUL bytes where lines were lost, as when several hosts app
 def candidate_text(blocks: Iterable[bytes], keywords: tuple[str, ...]) -> Iterator[str]:
     """Stretches of the lines that hold any keyword, without colours. A last line with no ending comes too."""
     needles = tuple(keyword.encode() for keyword in keywords)
-    has_hole = False
+    found, has_hole = bytearray(), False
     for block, start, end in _whole_lines(blocks, needles):
         has_nul = block.find(b"\0", start, end) >= 0
         has_hole = has_hole or (has_nul and bool(_HOLE.search(block, start, end)))
-        if not needles or block[end - 1] not in b"\r\n":
-            yield without_codes(block[start:end].decode("utf-8", "replace"))
+        ends_line = block[end - 1] == ord("\n")
+        if found and (len(found) > _STRETCH_BYTES or not ends_line or found[-1] != ord("\n")):
+            yield _text(found)
+            found.clear()
+        if not needles or not (ends_line or block[end - 1] == ord("\r")):
+            found += block[start:end]
             continue
         if max(map(len, needles)) > 1 and block.find(b"\x1b", start, end) >= 0:  # a code may split a keyword
-            coloured = lines_holding(block, start, end, (*needles, b"\x1b"), has_nul)
-            block = without_codes(coloured.decode("utf-8", "replace")).encode()
+            block = _text(lines_holding(block, start, end, (*needles, b"\x1b"), has_nul)).encode()
             start, end = 0, len(block)
-        if lines := lines_holding(block, start, end, needles, has_nul):
-            yield without_codes(lines.decode("utf-8", "replace"))
+        found += lines_holding(block, start, end, needles, has_nul)
+    if found:
+        yield _text(found)
     if has_hole:
         raise Unread(HOLE)
+
+
+def _text(content: bytes | bytearray) -> str:
+    return without_codes(content.decode("utf-8", "replace"))
 
 
 def _whole_lines(blocks: Iterable[bytes], needles: tuple[bytes, ...]) -> Iterator[tuple[bytes, int, int]]:

@@ -4,11 +4,16 @@ from collections.abc import Callable
 from functools import cache, partial
 
 _WORTH_STRSTR_BYTES = 2**15
+_SAMPLE_BYTES = 2**12
 _NEWLINE = b"\n"
 
 
 def lines_holding(block: bytes, start: int, end: int, needles: tuple[bytes, ...], has_nul: bool) -> bytes:
     """Each line of block[start:end] that holds a needle, in order."""
+    first = block[start : min(end, start + _SAMPLE_BYTES)]
+    if len(needles) == 1 and 4 * first.count(needle := needles[0]) > first.count(_NEWLINE) > 20:
+        *ended, last = block[start:end].split(_NEWLINE)  # where many lines hold it, searching saves nothing
+        return _NEWLINE.join([*(line for line in ended if needle in line), last * (needle in last)])
     lines = {}
     use_c = end - start > _WORTH_STRSTR_BYTES and not has_nul
     forward, backward = block.find, block.rfind

@@ -1,9 +1,11 @@
 """A line as its numbers and the texts between them."""
 
 import re
+from functools import lru_cache
+from itertools import pairwise
 
 # Digits that belong to a name, as in top1, Acc@5, top-5 or layer.3.loss, are no number.
-FINITE = r"(?:\d{1,3}(?:,\d{3})++(?![\d,]\d|\d)|\d++)(?:\.\d++)?+(?:[eE][-+]?\d++)?+"
+FINITE = r"[0-9]++(?:(?<![0-9]{4})(?:,[0-9]{3})++(?![0-9]|,[0-9]))?+(?:\.[0-9]++)?+(?:[eE][-+]?[0-9]++)?+"
 _NUMBER = re.compile(
     r"(?=[-+.\dnNiI])(?<![\w@])(?<!\w\.)(?<![A-Za-z][-/])(?<![Tt]op )"
     rf"([-+]?(?:{FINITE}|\.\d++(?:[eE][-+]?\d++)?|(?i:nan|inf(?:inity)?)(?=(?:m?s)?(?![\w/-]| ?[:=]))))"
@@ -23,3 +25,18 @@ def masked(texts: tuple[str, ...]) -> str:
 def skeleton(line: str) -> str:
     """Equal for lines that differ only in their numbers and padding."""
     return "0".join(" ".join(text.split()) for text in split(line)[::2])
+
+
+@lru_cache(maxsize=1024)
+def regex_like(
+    prefix: str, texts: tuple[str, ...], named: tuple[tuple[int, str | None], ...]
+) -> re.Pattern[str]:
+    """For a `Shape`. Each of the `named` numbers is a group, or must be the given text."""
+    source = re.escape(prefix)
+    fixed = dict(named)
+    for at, (text, after) in enumerate(pairwise(texts)):
+        # Before a space, a looser pattern is twice as fast. What is then no number is found in converting it.
+        number = r"[-0-9][-+.0-9eE]*+" if after[:1] in (" ", "") else f"-?{FINITE}"
+        source += re.escape(text.rstrip(" ")) + " ++" * text.endswith(" ")
+        source += FINITE if at not in fixed else re.escape(fixed[at] or "") or f"({number})"
+    return re.compile(rf"{source}{re.escape(texts[-1])}\n|(.*\n)")

@@ -34,7 +34,7 @@ def _fields(text: str) -> dict[str, Value]:
 
 class Megatron(Format):
     name = "megatron"
-    keywords = (" |",)
+    keywords = ("|",)
     _precedence = 4
 
     def __init__(self) -> None:

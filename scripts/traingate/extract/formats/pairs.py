@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
 
 from traingate.extract.format import GENERIC, Format
 from traingate.extract.layout import layout
 from traingate.extract.rows import Row, Shape, Value, placed
-from traingate.extract.slots import FINITE, split
+from traingate.extract.slots import regex_like, split
 
 _NEXT_RECORD = re.compile(r"(?<=[\dnf])(?=step=)")  # two processes wrote on one line
 
@@ -42,13 +41,4 @@ class Pairs(Format):
         # The rank's and the instance's numbers must stay as they are.
         fixed = tuple((at, None if name in row.values else parts[2 * at + 1]) for at, name in slots.items())
         row.values = {slots[at]: "" for at in sorted(slots) if slots[at] in row.values}
-        return Shape(_regex(prefix, tuple(parts[::2]), fixed), row)
-
-
-@lru_cache(maxsize=1024)
-def _regex(prefix: str, texts: tuple[str, ...], named: tuple[tuple[int, str | None], ...]) -> re.Pattern[str]:
-    source = re.escape(prefix)
-    numbers = {at: f"(-?{FINITE})" if fixed is None else re.escape(fixed) for at, fixed in named}
-    for at, text in enumerate(texts[:-1]):
-        source += re.escape(text.rstrip(" ")) + " ++" * text.endswith(" ") + numbers.get(at, FINITE)
-    return re.compile(rf"{source}{re.escape(texts[-1])}\n|(.*\n)")
+        return Shape(regex_like(prefix, tuple(parts[::2]), fixed), row)
