@@ -1,6 +1,7 @@
-# suites, plan, train (a job per case), extract, check, archive, report, gate
+# Each rule's files, and with them the order, are in scripts/traingate/steps/order.py.
 
-from traingate.steps.workflow import open_call
+from traingate.control.call import open_call
+from traingate.control.hooks import on_start, started
 
 call = open_call(config, workflow.is_main_process)
 
@@ -18,6 +19,10 @@ rule all:
     default_target: True
     input:
         rules.gate.output,
+
+
+onstart:
+    on_start(call, workflow)
 
 
 onerror:

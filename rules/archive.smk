@@ -1,14 +1,14 @@
 rule archive:
     """Set the build against its history, and add it."""
     input:
-        call.checked,
+        call.inputs("archive"),
     output:
-        call.path("judged.json"),
+        call.output("archive"),
     log:
         call.path("logs/archive.log"),
     localrule: True
     conda:
-        "../envs/rules.yaml"
+        call.conda
     params:
         step=call.step,
     shell:

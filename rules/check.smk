@@ -1,15 +1,15 @@
 rule check:
     """Give every planned case and check of a suite its verdict."""
     input:
-        call.path("extracted/{suite}"),
+        call.inputs("check"),
     output:
-        call.path("checked/{suite}.json"),
+        call.output("check"),
     log:
-        call.path("logs/check.{suite}.log"),
+        call.path("logs/check/{suite}.log"),
     localrule: True
     conda:
-        "../envs/rules.yaml"
+        call.conda
     params:
         step=call.step,
     shell:
-        "{params.step} check {wildcards.suite} 2>{log:q}"
+        "{params.step} check {wildcards.suite:q} 2>{log:q}"

@@ -1,16 +1,15 @@
 rule extract:
     """Read the metrics of a suite's finished cases."""
     input:
-        call.path("planned"),
-        call.trained,
+        call.inputs("extract"),
     output:
-        touch(call.path("extracted/{suite}")),
+        call.output("extract"),
     log:
-        call.path("logs/extract.{suite}.log"),
+        call.path("logs/extract/{suite}.log"),
     localrule: True
     conda:
-        "../envs/rules.yaml"
+        call.conda
     params:
         step=call.step,
     shell:
-        "{params.step} extract {wildcards.suite} 2>{log:q}"
+        "{params.step} extract {wildcards.suite:q} 2>{log:q}"

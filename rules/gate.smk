@@ -1,15 +1,15 @@
 rule gate:
     """The one rule that fails when the build did not pass."""
     input:
-        call.path("reported"),
+        call.inputs("gate"),
     output:
-        touch(call.path("passed")),
+        call.output("gate"),
     log:
         call.path("logs/gate.log"),
     retries: 0
     localrule: True
     conda:
-        "../envs/rules.yaml"
+        call.conda
     params:
         step=call.step,
     shell:

@@ -1,15 +1,15 @@
 rule plan:
     """Freeze the plan, and put a report that says "incomplete" in place."""
     output:
-        touch(call.path("planned")),
+        call.output("plan"),
     log:
         call.path("logs/plan.log"),
     localrule: True
     conda:
-        "../envs/rules.yaml"
+        call.conda
     params:
         step=call.step,
-        draft=call.draft,
+        draft=lambda wildcards: started(call, workflow),
     shell:
         "{params.step} plan {params.draft:q} 2>{log:q}"
 
@@ -17,15 +17,15 @@ rule plan:
 rule prepare:
     """Make data or a conda environment, unless an earlier build did."""
     input:
-        call.path("planned"),
+        call.inputs("prepare"),
     output:
-        touch(call.path("prepared/{number}")),
+        call.output("prepare"),
     log:
-        call.path("logs/prepare.{number}.log"),
+        call.path("logs/prepare/{data}.log"),
     localrule: True
     conda:
-        "../envs/rules.yaml"
+        call.conda
     params:
         step=call.step,
     shell:
-        "{params.step} prepare {wildcards.number} 2>{log:q}"
+        "{params.step} prepare {wildcards.data:q} 2>{log:q}"

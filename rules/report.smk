@@ -1,14 +1,14 @@
 rule report:
-    """Write report.html, junit.xml and the summaries. They are no outputs, so Snakemake never deletes them."""
+    """Write report.html, junit.xml and the summaries."""
     input:
-        call.path("judged.json"),
+        call.inputs("report"),
     output:
-        touch(call.path("reported")),
+        call.output("report"),
     log:
         call.path("logs/report.log"),
     localrule: True
     conda:
-        "../envs/rules.yaml"
+        call.conda
     params:
         step=call.step,
     shell:

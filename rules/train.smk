@@ -1,31 +1,24 @@
-from traingate.control.hooks import on_start
-
 for name, limit in call.limits.items():
     workflow.register_resource(name, limit)
-
-
-onstart:
-    on_start(call, workflow)
 
 
 rule train:
     """Run a case, or a pack of them. It succeeds however they end: outcomes are data."""
     input:
-        call.path("planned"),
-        call.prepared,
+        call.inputs("train"),
     output:
-        touch(call.tagged_path("trained/{job}")),
+        call.output("train"),
     log:
-        call.tagged_path("logs/train.{job}.log"),
+        call.path("logs/train/{suite}/{case}.log"),
     priority: call.priority
     retries: call.retries
-    localrule: call.in_allocation
     conda:
-        "../envs/rules.yaml"
+        call.conda
     resources:
-        **call.resources(workflow),
+        ranks=call.ranks,
+        serial=call.serial,
     params:
         runner=call.runner,
-        job_file=call.path("jobs/{job}.json"),
+        job_file=call.job_file,
     shell:
-        'eval "$TRAINGATE_SLURM"; exec {params.runner} {params.job_file:q} 2>>{log:q}'
+        "exec {params.runner} {params.job_file:q} 2>>{log:q}"

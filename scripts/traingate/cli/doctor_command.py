@@ -1,7 +1,7 @@
 """Check that a site can run the suites, before the first unattended build. Nothing is trained.
 
-It checks the configuration, the folders, the archive and the launchers. Where Slurm answers, it tests each
-request with `sbatch --test-only`, and runs one short task on a node. Exit status 1 means that a check failed.
+It checks the configuration, the folders, the archive and the launchers. Where a scheduler answers, it tests
+each request, and runs one short task on a node. Exit status 1 means that a check failed.
 
   traingate doctor --tier weekly
 """
@@ -11,13 +11,14 @@ from itertools import chain
 
 from traingate.cli.options import add_selection, settings_from
 from traingate.control.diagnosis import Finding, check_archive, check_folders, check_programs
-from traingate.control.slurm_diagnosis import check_slurm
+from traingate.control.scheduler_diagnosis import check_schedulers
 from traingate.plan.build import make_plan
 from traingate.records.build_folder import jobs_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_selection(parser)
+    parser.add_argument("--scheduler", metavar="NAME", help="check only this one (default: each that is installed)")
 
 
 def main(arguments: argparse.Namespace) -> int:
@@ -27,7 +28,7 @@ def main(arguments: argparse.Namespace) -> int:
         "ok" if jobs else "FAILED", f"site {plan['site']}, tier {plan['tier']}: {len(jobs)} to train"
     )
     findings = chain(
-        [planned], check_folders(plan), check_archive(plan), check_programs(plan, jobs), check_slurm(plan)
+        [planned], check_folders(plan), check_archive(plan), check_programs(plan, jobs), check_schedulers(plan, arguments.scheduler)
     )
     failed = 0
     for finding in findings:

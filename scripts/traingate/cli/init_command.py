@@ -1,4 +1,4 @@
-"""Make a ready workflow folder: a Snakefile, config/ with the reference suites, envs/ and the Slurm profile.
+"""Make a ready workflow folder: a Snakefile, config/ with the reference suites, envs/ and the clusters' profiles.
 
 traingate init gate && cd gate && snakemake -c2
 """
@@ -39,14 +39,16 @@ def main(arguments: argparse.Namespace) -> int:
         path for name in ("config", "envs") for path in sorted((root / name).rglob("*")) if path.is_file()
     ]
     copies = {folder / path.relative_to(root): path for path in shipped}
-    for target in (folder / "Snakefile", folder / "slurm", *copies):
+    profiles = [path.name for path in (root / "config/profiles").iterdir()]
+    for target in (folder / "Snakefile", *(folder / name for name in profiles), *copies):
         if target.exists() or target.is_symlink():
             raise UserError(f"{target} exists already; nothing was written")
     for target, source in copies.items():
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(source, target)
     (folder / "Snakefile").write_text(SNAKEFILE)
-    (folder / "slurm").symlink_to("config/profiles/slurm")
+    for name in profiles:  # `--profile NAME` looks here.
+        (folder / name).symlink_to(f"config/profiles/{name}")
     print(
         f"Ready. Next:\n  cd {shlex.quote(str(folder))}\n  snakemake -c2    # or: snakemake --profile slurm"
     )

@@ -10,21 +10,16 @@ Arguments after -- go to the trainer.
 """
 
 import argparse
+import gc
 import re
-import sys
-from pathlib import Path
 
-from traingate import SNAKEFILE
-from traingate.archive.durations import case_seconds
 from traingate.cli.options import add_selection, settings_from, split_trainer_args
+from traingate.control import flags
 from traingate.control.signals import on_stop_signals
-from traingate.control.supervise import supervise
 from traingate.errors import UserError
-from traingate.plan.build import make_plan
-from traingate.records.assets import workflow_root
-from traingate.records.plan import Plan
-from traingate.steps.startup import reporting_failure
-from traingate.steps.workflow import DRAFT_KEY, write_draft
+from traingate.steps.startup import report_failed_start, reporting_failure, results_of
+
+_TAKE_A_FILE = ("config", "configfile", "configfiles", "profile")  # the ends of such flags of Snakemake
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,61 +29,56 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--rerun-failed", action="store_true", help="with --build: train the failed cases again"
     )
     parser.add_argument("--deadline", metavar="TIME", help="stop the whole build after this long, such as 6h")
+    parser.add_argument(
+        "--exclude-nodes",
+        action="extend",
+        type=lambda text: text.replace(",", " ").split(),
+        metavar="N1,N2",
+        help="run no case on these nodes",
+    )
 
 
 def parse(parser: argparse.ArgumentParser, argv: list[str]) -> argparse.Namespace:
     argv, trainer_args = split_trainer_args(argv)
     own: list[str] = []
     foreign: list[str] = []
-    flags = set(re.findall(r"(?<![\w-])--?[\w-]+", parser.format_usage())) | {"--help"}
+    own_flags = set(re.findall(r"(?<![\w-])--?[\w-]+", parser.format_usage())) | {"--help"}
     words = own
     for word in argv:
         if word.startswith("-"):
-            words = own if word.partition("=")[0] in flags else foreign
+            words = own if word.partition("=")[0] in own_flags else foreign
         # A suite file is ours wherever it stands, unless Snakemake's flag before it takes a file.
-        is_suite = word.endswith((".yaml", ".yml")) and not re.search("config|profile", "".join(foreign[-1:]))
+        is_suite = word.endswith((".yaml", ".yml")) and not "".join(foreign[-1:]).endswith(_TAKE_A_FILE)
         (own if is_suite and "=" not in word else words).append(word)
     arguments = parser.parse_intermixed_args(own)
     arguments.trainer_args, arguments.snakemake = trainer_args, foreign
+    arguments.own_flags = sorted(own_flags)
     return arguments
 
 
 def main(arguments: argparse.Namespace) -> int:
-    flags = arguments.snakemake
-    with reporting_failure(vars(arguments), flags), on_stop_signals(_interrupt):
-        if any(re.fullmatch(r"-C|--config(files?)?(=.*)?", flag) for flag in flags):
-            raise UserError(
-                "`traingate run` takes settings from its own flags and config/config.yaml, not --config"
-            )
-        plan = make_plan(settings_from(arguments), case_seconds)
-        command = _snakemake_command(plan, flags)
-    return supervise(plan, command)
+    gc.set_threshold(200_000)  # Collecting while Snakemake's modules load would take a quarter of that time.
+    from traingate.archive.durations import case_seconds
+    from traingate.control.run import run
+    from traingate.plan.build import make_plan
+
+    with on_stop_signals(_interrupt):
+        given = _snakemakes_flags(arguments)
+        with reporting_failure(vars(arguments), lambda: flags.only_looks(given)):
+            plan = make_plan(settings_from(arguments), case_seconds)
+        gc.freeze()
+        return run(plan, arguments.snakemake, given)
+
+
+def _snakemakes_flags(arguments: argparse.Namespace) -> argparse.Namespace:
+    try:
+        return flags.checked(arguments.snakemake, getattr(arguments, "own_flags", []))
+    except UserError as error:
+        # No build is made, but CI must not publish the last one's green report.
+        if ((results := results_of(vars(arguments))) / "latest").exists():
+            report_failed_start(results, "", str(error))
+        raise
 
 
 def _interrupt(reason: str) -> None:
     raise KeyboardInterrupt(reason)
-
-
-def _snakemake_command(plan: Plan, flags: list[str]) -> list[str]:
-    command = [sys.executable, "-P", "-m", "snakemake", "--snakefile", SNAKEFILE]
-    # A call has a folder of its own, so Snakemake's locks and metadata could only cost time.
-    command += ["--config", f"{DRAFT_KEY}={write_draft(plan)}", "--nolock", "--drop-metadata"]
-    command += ["--keep-going", "--scheduler", "greedy"]
-    if not any(re.match(r"-[a-z]*[cj]|--(cores|jobs|profile)", word) for word in flags):
-        command += ["--cores", "all"]
-    # Snakemake weighs every waiting job whenever one ends. Among short jobs, the order matters little.
-    if len(plan["jobs"]) > 100 and all((job["seconds"] or 0) < 10 for job in plan["jobs"]):
-        command += ["--scheduler-subsample", "32"]
-    return command + _with_profile(flags)
-
-
-def _with_profile(flags: list[str]) -> list[str]:
-    """In a folder with no profile named slurm, that name means the shipped one."""
-    if any(Path("slurm").glob("config*.yaml")):
-        return flags
-    shipped = f"--profile={workflow_root() / 'config/profiles/slurm'}"
-    words = [shipped if word == "--profile=slurm" else word for word in flags]
-    for index in range(len(words) - 1):
-        if words[index : index + 2] == ["--profile", "slurm"]:
-            words[index : index + 2] = [shipped]
-    return words

@@ -1,15 +1,13 @@
-"""Finding the site: by name, by this machine's Slurm cluster or host name, else `local`."""
+"""Finding the site: by name, by this machine's cluster or host name, else `local`."""
 
 import os
-import re
-import shutil
 import socket
-import subprocess
 from collections.abc import Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from traingate import plugins, schedulers
 from traingate.config.load_settings import config_folder
 from traingate.config.site import Site
 from traingate.config.validate import validate
@@ -56,9 +54,9 @@ def _read(path: Path) -> LoadedSite:
 
 
 def _matching(sites: list[LoadedSite]) -> str:
-    cluster = slurm_cluster() if any(site.model.match.clusters for site in sites) else ""
+    clusters = _clusters() if any(site.model.match.clusters for site in sites) else []
     host = socket.gethostname()
-    names = [site.name for site in sites if _matches([cluster], site.model.match.clusters)] or [
+    names = [site.name for site in sites if _matches(clusters, site.model.match.clusters)] or [
         site.name for site in sites if _matches([host, host.partition(".")[0]], site.model.match.hosts)
     ]
     if len(names) > 1:
@@ -70,14 +68,14 @@ def _matches(names: list[str], globs: list[str]) -> bool:
     return any(fnmatchcase(name.lower(), glob.lower()) for name in names if name for glob in globs)
 
 
-def slurm_cluster() -> str:
-    if name := os.environ.get("SLURM_CLUSTER_NAME"):
-        return name
-    if not shutil.which("scontrol"):
-        return ""
-    try:
-        answer = subprocess.run(["scontrol", "show", "config"], capture_output=True, text=True, timeout=20)
-    except subprocess.TimeoutExpired:
-        raise UserError("scontrol does not answer, so the site is unknown; name it with --site") from None
-    found = re.search(r"^ClusterName\s*=\s*(\S+)", answer.stdout, re.MULTILINE)
-    return found[1] if found else ""
+def _clusters() -> list[str]:
+    """The name of the cluster under each scheduler that answers."""
+    names = []
+    for scheduler in map(schedulers.find, plugins.names("scheduler")):
+        try:
+            names.append(scheduler.cluster())
+        except TimeoutError as error:
+            raise UserError(f"{error}, so the site is unknown; name it with --site") from None
+        except OSError:
+            continue  # It is not installed, or not set up.
+    return names

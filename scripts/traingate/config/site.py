@@ -10,7 +10,7 @@ from traingate.config.run import Run
 
 class Match(Closed):
     clusters: Texts = []
-    """Globs of Slurm cluster names."""
+    """Globs of cluster names, as the scheduler gives them."""
     hosts: Texts = []
     """Globs of host names."""
 
@@ -21,11 +21,14 @@ class Variant(Closed):
     optional: bool = False
     """Skip the cases if the executable is absent, instead of refusing the build."""
     vars: dict[Name, Any] = {}
+    """Values for the suites' templates, such as paths. They override a suite's own `vars`."""
 
 
 class Site(Variant):
     description: Text = ""
+    """For people who read the file."""
     match: Match = Field(default_factory=Match)
+    """The machines on which this site is chosen when none is named."""
     max_ranks: Count | None = None
     """For all running cases together; a larger case is skipped."""
     variants: dict[Text, Variant | None] = {}

@@ -7,9 +7,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from traingate.errors import UserError
 from traingate.records.job import Job
 from traingate.records.plan import Plan
 from traingate.steps.claims import is_running, read_claims
+from traingate.steps.prepare import find_conda
 
 LOW_DISK_BYTES = 10**9
 _LAUNCHER_PROGRAMS = ("srun", "mpirun", "torchrun", "poprun", "jsrun")
@@ -48,7 +50,11 @@ def check_archive(plan: Plan) -> Iterator[Finding]:
     from traingate.archive.layout import list_builds
     from traingate.archive.reading import read_build
 
-    builds = list_builds(Path(plan["settings"]["archive_dir"]), plan["site"], plan["tier"])
+    try:
+        builds = list_builds(Path(plan["settings"]["archive_dir"]), plan["site"], plan["tier"])
+    except UserError as error:
+        yield Finding("FAILED", f"archive: {error}")
+        return
     problems: list[str] = []
     summaries = [summary for build in builds[:20] if (summary := read_build(build, problems))]
     yield from (Finding("warning", f"archive: {problem}") for problem in problems)
@@ -71,6 +77,8 @@ def check_programs(plan: Plan, jobs: list[Job]) -> Iterator[Finding]:
             )
     if any(job["modules"] for job in jobs) and not {"MODULESHOME", "LMOD_CMD"} & os.environ.keys():
         yield Finding("warning", "cases load modules, but this shell has no module system set up")
+    if any(item["conda_file"] for item in plan["preparations"]) and not find_conda():
+        yield Finding("warning", "cases need a conda environment, but micromamba, mamba and conda are not on PATH")
     if (notify := plan["settings"]["notify"]) and not shutil.which(notify[0]):
         yield Finding("FAILED", f"notify: {notify[0]} is not on PATH")
 

@@ -18,13 +18,14 @@ from traingate.records.plan import Plan
 from traingate.steps.claims import (
     Claim,
     claim_path,
-    identify,
+    new_claim,
+    take,
     is_alive,
     is_running,
     read_claims,
     this_machine,
 )
-from traingate.steps.workflow import CALL_VARIABLE
+from traingate.control.call import CALL_VARIABLE
 
 CLEANER_SECONDS = 300
 RESERVE_BYTES = 4_000_000
@@ -61,35 +62,20 @@ class Guard:
         self.cleaner.kill()
         self.cleaner.communicate()
 
-    def _rivals(self) -> list[Claim]:
-        others = (claim for claim in read_claims(self.results) if claim["call"] != self.plan["call"])
-        return [claim for claim in others if self.whole_folder or claim["build"] == self.plan["build"]]
+    def _conflicts(self, claim: Claim) -> bool:
+        return claim["call"] != self.plan["call"] and (self.whole_folder or claim["build"] == self.plan["build"])
 
     def _claim(self) -> None:
-        """Claim first and look second: of two calls that start together, at least one sees the other."""
-        claim = Claim(
-            build=self.plan["build"],
-            call=self.plan["call"],
-            host=socket.gethostname(),
-            machine=this_machine(),
-            controller=identify(os.getpid()),
-            cleaner=identify(self.cleaner.pid),
-        )
-        for _ in range(4):
-            write_json(self.path, claim)
-            running = [rival for rival in self._rivals() if is_running(self.results, rival)]
-            if not running:
-                return
-            self.path.unlink()
-            time.sleep(random.uniform(0, 0.2))  # If both stepped back, one now goes first.
-        rival = running[0]
+        claim = new_claim(self.plan["build"], self.plan["call"], self.cleaner.pid)
+        if (rival := take(self.results, claim, self._conflicts)) is None:
+            return
         raise UserError(
             f"{self.results}: the build {rival['build']} is still running (process {rival['controller'][0]} "
             f"on {rival['host']}); wait for it, stop it, or use another results folder"
         )
 
     def _recover(self) -> None:
-        for dead in self._rivals():
+        for dead in filter(self._conflicts, read_claims(self.results)):
             if is_running(self.results, dead):
                 continue  # It came after us, and is about to step back.
             say(f"The last call of build {dead['build']} was killed; ending what it left.")
@@ -100,7 +86,7 @@ class Guard:
                 time.sleep(0.05)
             if not clean_up_after(self.results / dead["build"] / "calls" / dead["call"]):
                 raise UserError(
-                    f"Slurm does not confirm that the jobs of build {dead['build']} have ended; "
+                    f"the scheduler does not confirm that the jobs of build {dead['build']} have ended; "
                     f"if they have, delete {claim_path(self.results, dead['call'])}"
                 )
 

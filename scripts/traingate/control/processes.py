@@ -8,7 +8,7 @@ from collections.abc import Iterable
 import psutil
 
 from traingate.steps.claims import identify
-from traingate.steps.workflow import CALL_VARIABLE, DRAFT_KEY
+from traingate.control.call import CALL_VARIABLE
 
 GRACE_SECONDS = 15
 
@@ -25,21 +25,6 @@ def call_processes(call: str) -> set[psutil.Process]:
             if process.parent() not in found:
                 found.update(process.children(recursive=True))
     return found - {psutil.Process()}
-
-
-def kill_snakemake(call: str) -> None:
-    """Asked politely, it would wait for its jobs, and might start more."""
-    for process in call_processes(call):
-        with contextlib.suppress(psutil.Error):
-            if any(word.startswith(f"{DRAFT_KEY}=") for word in process.cmdline()):
-                process.kill()
-
-
-def has_children(pid: int) -> bool:
-    try:
-        return any(identify(child.pid)[1] for child in psutil.Process(pid).children())
-    except psutil.Error:
-        return False
 
 
 def end_processes(call: str) -> None:

@@ -2,23 +2,26 @@
 
 import contextlib
 import os
+import threading
 import time
 from collections import Counter
 
-from traingate.control.slurm_jobs import unfinished_jobs, uses_slurm
-from traingate.records.build_folder import call_folder, jobs_of, read_record
+from traingate.control import submitted
+from traingate.launch import attempts
+from traingate.records.build_folder import call_folder, jobs_of
 from traingate.records.job import Job
 from traingate.records.plan import Plan
 from traingate.records.summary import describe
 from traingate.report.words import one_line
 
 HEARTBEAT_SECONDS = 30
+terminal = 1  # where `say` writes; it moves while Snakemake's own output goes to a log
 
 
 def say(line: str) -> None:
     """A closed terminal or a full log file must not stop the build."""
     with contextlib.suppress(OSError):
-        os.write(1, f"{line}\n".encode(errors="replace"))
+        os.write(terminal, f"{line}\n".encode(errors="replace"))
 
 
 class Progress:
@@ -35,14 +38,18 @@ class Progress:
         self.total = len(self.waiting)
         self.began = self.last_line = time.monotonic()
         say(f"Build {plan['build']} on {plan['site']}: {self.total} to train")
+        for note in plan.get("notes", ()):
+            say(note)
+        self._lock = threading.Lock()
 
     def update(self) -> float:
         """Returns the pause until the next update, which is longer where looking is slow."""
         began = time.monotonic()
-        for folder, job in list(self.waiting.items()):
-            if (version := _version(folder)) != self.seen[folder]:
-                self.seen[folder] = version
-                self._show(job)
+        with self._lock:
+            for folder, job in list(self.waiting.items()):
+                if (version := _version(folder)) != self.seen[folder]:
+                    self.seen[folder] = version
+                    self._show(job)
         pause = min(max(0.5, 30 * (time.monotonic() - began)), HEARTBEAT_SECONDS)
         # A wait of days should not bury the log: the beat slows to one in five minutes.
         if began - self.last_line >= min(max(HEARTBEAT_SECONDS, (began - self.began) / 20), 300):
@@ -50,12 +57,10 @@ class Progress:
         return pause
 
     def _show(self, job: Job) -> None:
-        record = read_record(job)
+        record = attempts.own_attempt(job)
         if record is None or record["status"] == "running":
             return
-        tries = record.get("tries")
-        again = record["status"] == "lost" and isinstance(tries, int) and tries <= job["retries"]
-        if not again:
+        if attempts.is_settled(job, record.get("job_file", ""), record):
             del self.waiting[job["folder"]]
         count = f"{self.total - len(self.waiting):>{len(str(self.total))}}/{self.total}"
         seconds = (record["ended"] or record["started"]) - record["started"]
@@ -68,15 +73,12 @@ class Progress:
         line = (
             f"Waiting, after {minutes:.1f} min: {self.total - len(self.waiting)} of {self.total} have ended"
         )
-        if not uses_slurm(self.call):
+        if not (scheduler := submitted.scheduler_of(self.call)):
             return line
-        jobs = unfinished_jobs(self.call.name)
-        if jobs is None:
-            return f"{line}; Slurm does not answer"
-        states = Counter(
-            f"pending ({job.reason})" if job.state == "PENDING" else job.state.lower() for job in jobs
-        )
-        return f"{line}; Slurm jobs: {', '.join(f'{n} {state}' for state, n in states.items()) or 'none'}"
+        if (jobs := submitted.unfinished(self.call)) is None:
+            return f"{line}; {scheduler.title} does not answer"
+        states = Counter(f"{kind} ({why})" if why and kind == "queued" else kind for kind, why in jobs.values())
+        return f"{line}; {scheduler.title} jobs: {', '.join(f'{n} {s}' for s, n in states.items()) or 'none'}"
 
     def _print(self, line: str) -> None:
         say(line)

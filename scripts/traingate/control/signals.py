@@ -20,7 +20,3 @@ def on_stop_signals(stop: Callable[[str], None]) -> Iterator[None]:
     finally:
         for number, handler in earlier.items():
             signal.signal(number, handler)
-
-
-def deadline_reason(seconds: float) -> str:
-    return f"the build reached its deadline of {seconds:g} s"

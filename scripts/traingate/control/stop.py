@@ -7,7 +7,11 @@ import contextlib
 import sys
 from pathlib import Path
 
-from traingate.control.slurm_jobs import cancel_jobs, uses_slurm
+from traingate.control.processes import end_processes
+from traingate.control.submitted import cancel_all
+from traingate.launch.runner import STOPPED
+from traingate.steps.finish import finish
+from traingate.steps.order import ORDER
 from traingate.errors import UserError
 from traingate.records.files import read_json
 from traingate.records.summary import Summary
@@ -17,29 +21,31 @@ from traingate.steps.startup import report_failed_start
 RESERVE = "reserve"  # a file in the call's folder that keeps room for the report
 
 
+def is_planned(call: Path) -> bool:
+    return (call / ORDER["plan"]).exists()
+
+
+def is_reported(call: Path) -> bool:
+    return (call / ORDER["report"]).exists()
+
+
 def stop_work(call: Path) -> bool:
     """Whether everything is known to have ended."""
-    from traingate.control.processes import end_processes, kill_snakemake
-
-    kill_snakemake(call.name)
-    if not uses_slurm(call):
-        end_processes(call.name)
-        return True
-    answered = cancel_jobs(call.name)
+    with contextlib.suppress(OSError):
+        (call / STOPPED).touch()
+    answered = cancel_all(call)
     end_processes(call.name)
-    return answered and cancel_jobs(call.name)  # An sbatch may have been under way.
+    return answered and cancel_all(call)  # A submit command may have been under way.
 
 
 def conclude(call: Path, reason: str) -> Summary | None:
     """The call's summary, judged now if the workflow did not get that far. None if it never began."""
     build = call.parents[1]
     (call / RESERVE).unlink(missing_ok=True)
-    if (call / "reported").exists():
-        summary: Summary = read_json(call / "judged.json")["summary"]
+    if is_reported(call):
+        summary: Summary = read_json(call / ORDER["archive"])["summary"]
         return summary
-    if (call / "planned").exists():
-        from traingate.steps.finish import finish
-
+    if is_planned(call):
         return finish(build, f"incomplete: {reason}")
     report_failed_start(build.parent, build.name, reason)
     return None
@@ -48,10 +54,13 @@ def conclude(call: Path, reason: str) -> Summary | None:
 def failed_step(call: Path) -> str:
     """Why Snakemake gave up, from the last words of the newest step that had any."""
     with contextlib.suppress(OSError):
-        for log in sorted(call.glob("logs/*.log"), key=lambda log: -log.stat().st_mtime):
+        for log in sorted(call.glob("logs/**/*.log"), key=lambda log: -log.stat().st_mtime):
             lines = log.read_text(errors="replace").strip().splitlines()
-            if lines and not log.name.startswith("prepare"):
-                return f"the step {log.stem} failed: {lines[-1].removeprefix('traingate: ')} (see {log})"
+            if lines and (step := log.relative_to(call / "logs").parts[0].removesuffix(".log")) != "prepare":
+                return f"the step {step} failed: {lines[-1].removeprefix('traingate: ')} (see {log})"
+        if not is_planned(call):
+            lines = (call / "snakemake.log").read_text(errors="replace").strip().splitlines()
+            return "\n".join(["Snakemake did not start the build:", *lines[-20:]])
     return "Snakemake ended before the build was judged"
 
 
@@ -61,7 +70,7 @@ def clean_up_after(call: Path) -> bool:
         return False
     build = call.parents[1]
     with contextlib.suppress(OSError, UserError):
-        if (call / "planned").exists() and read_json(build / "plan.json")["call"] == call.name:
+        if is_planned(call) and read_json(build / "plan.json")["call"] == call.name:
             conclude(call, "the controller was killed")
     claim_path(build.parent, call.name).unlink(missing_ok=True)
     return True
@@ -69,5 +78,5 @@ def clean_up_after(call: Path) -> bool:
 
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
-    if clean_up_after(folder) and folder.exists() and not (folder / "planned").exists():
+    if clean_up_after(folder) and folder.exists() and not is_planned(folder):
         conclude(folder, "the controller was killed")

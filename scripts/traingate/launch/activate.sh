@@ -11,7 +11,12 @@ set --
 if [ "$traingate_kind" = modules ]; then
   # Under cron and in batch jobs no profile has defined `module`.
   for traingate_script in "${MODULESHOME:-/usr/share/modules}/init/bash" /etc/profile.d/{modules,lmod,z00_lmod}.sh; do
-    if ! type module &>/dev/null && [ -r "$traingate_script" ]; then . "$traingate_script"; fi
+    if ! type module &>/dev/null && [ -r "$traingate_script" ]; then
+      . "$traingate_script"
+      # Some do nothing inside a job, which they know by the scheduler's variables. So hide those.
+      type module &>/dev/null || eval "$(env -i HOME="$HOME" PATH="$PATH" ${MODULEPATH+"MODULEPATH=$MODULEPATH"} \
+        ${LD_LIBRARY_PATH+"LD_LIBRARY_PATH=$LD_LIBRARY_PATH"} bash -c '. "$0" >&2; export -p; declare -f' "$traingate_script")"
+    fi
   done
   if ! module load "${traingate_names[@]}"; then
     echo "traingate: could not load the modules: ${traingate_names[*]}" >&2

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import os
 import time
+from contextlib import suppress
 
 from traingate.errors import UserError
 from traingate.records.files import read_json, write_json
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from traingate.launch.failure import Failure
     from traingate.launch.shapes import Attempt
-    from traingate.records.job import Job
+    from traingate.records.job import Job, JobFile
 
-SETTLED = ("ok", "crashed", "timeout")
+SETTLED = ("ok", "crashed", "timeout")  # the trainer's own outcomes, which are never tried again
 JUDGED = "judged.json"  # in an earlier attempt that ended well: how its checks failed
 ENDED_UNSEEN = "the job was ended from outside before it could record why"
 
@@ -31,7 +33,6 @@ def new_attempt(job: Job, job_file: str, tries: int) -> Attempt:
         "programs": {},
         "host": "",
         "nodes": [],
-        "slurm_job": None,
         "started": time.time(),
         "ended": None,
         "stages": [],
@@ -48,6 +49,56 @@ def read_attempt(folder: str) -> Attempt | None:
     except (OSError, UserError):
         return None
     return record if {"fingerprint", "status", "reason"} <= record.keys() else None
+
+
+def own_attempt(job: Job) -> Attempt | None:
+    """The newest, if it is of the case as it is planned now."""
+    record = read_attempt(job["folder"])
+    return record if record and record["fingerprint"] == job["fingerprint"] else None
+
+
+def tries(record: Attempt | None, job_file: str) -> int:
+    return record["tries"] if record and record.get("job_file") == job_file else 0
+
+
+def is_settled(job: Job, job_file: str, record: Attempt | None) -> bool:
+    """Whether the case has an outcome, or is lost with no retry left. Nothing else decides on a retry."""
+    if record is None or record["status"] == "running":
+        return False
+    return record["status"] in SETTLED or tries(record, job_file) > job["retries"]
+
+
+def save(job: Job, record: Attempt) -> None:
+    write_json(os.path.join(job["folder"], "record.json"), record)
+
+
+def end(job: Job, record: Attempt, failure: Failure | None) -> Attempt:
+    record.update({"status": "ok", "ended": time.time()})
+    if failure:
+        record.update({"status": failure.status, "reason": failure.reason, "failed_log": failure.log})
+    save(job, record)
+    return record
+
+
+def never_began(job: Job, job_file: str, tries: int, reason: str) -> Attempt:
+    set_aside(job["folder"])
+    record = new_attempt(job, job_file, tries)
+    record.update({"status": "lost", "reason": reason, "ended": record["started"]})
+    save(job, record)
+    return record
+
+
+def link_output(job_file: JobFile) -> None:
+    """Tells Snakemake that the job's cases are settled."""
+    if "output" in job_file:
+        link(job_file["output"], os.path.join(job_file["cases"][0]["folder"], "record.json"))
+
+
+def link(path: str | os.PathLike[str], target: str | os.PathLike[str]) -> None:
+    folder = os.path.dirname(path)
+    os.makedirs(folder, exist_ok=True)
+    with suppress(FileExistsError):
+        os.symlink(os.path.relpath(target, folder), path)
 
 
 def _numbers(folder: str) -> list[int]:

@@ -5,12 +5,14 @@ from __future__ import annotations
 import os
 import time
 
-from traingate.launch import faults, launchers, software
+from traingate.launch import endings, faults, software
 from traingate.launch.failure import Failure
 from traingate.launch.launch import Launch
+from traingate.launch.launcher import command_lines, layers_of
 from traingate.launch.programs import check_needs, check_programs
 from traingate.launch.watch import Watch
 from traingate.records.origin import drop_outputs, survey
+from traingate.schedulers.allocation import is_among
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,7 +20,7 @@ if TYPE_CHECKING:
 
     from traingate.launch.children import Children
     from traingate.launch.shapes import Layer
-    from traingate.launch.slurm import Allocation
+    from traingate.schedulers.allocation import Allocation
     from traingate.records.job import Hook, Job, Log, Record, Stage, StageRecord
 
 _CLEAN_UP_SECONDS = 60.0  # for after-hooks, when a failed case has used up its time
@@ -84,7 +86,7 @@ class Case:
             try:
                 found = layers(hook, f"{when}-{number}", self.job, {**stage, "cwd": work}, self.allocation)
                 self.hook_logs += _logs(found)
-                self._watch(Launch(found, self.job, work), None)
+                self._watch(Launch(found, self.job, work, self.allocation), None)
             except Failure as failure:
                 failure.reason = f"{when} hook {number}: {failure.reason}"
                 failures.append(failure)
@@ -97,18 +99,21 @@ class Case:
         try:
             if not os.path.isdir(stage["cwd"]):
                 raise Failure("crashed", f"cwd {stage['cwd']} is not a folder")
-            layers = launchers.layers(self.job, stage, self.allocation)
+            layers = layers_of(self.job, stage, self.allocation)
+            here = self.allocation.this_node() if self.allocation else os.uname().nodename
+            if len(layers) == 1 and is_among(here, self.job.get("exclude_nodes", [])):
+                raise Failure("lost", f"not run: it would start on {here}, which is excluded")
             if software.runtime(self.job) == "pyxis" and not layers[-1].get("contained"):
                 raise Failure("crashed", f"Pyxis needs srun, not the launcher {stage['launcher']['kind']}")
             entry: StageRecord = {
                 "name": stage["name"],
-                "commands": launchers.command_lines(layers),
+                "commands": command_lines(layers),
                 "seconds": 0.0,
                 "peak_memory_mb": None,
                 "logs": _logs(layers),
             }
             self.record["stages"].append(entry)
-            self._watch(Launch(layers, self.job, stage["cwd"]), entry, stage["timeout"])
+            self._watch(Launch(layers, self.job, stage["cwd"], self.allocation), entry, stage["timeout"])
         except Failure as failure:
             if len(self.job["stages"]) > 1:
                 failure.reason = f"stage {stage['name']}: {failure.reason}"
@@ -131,10 +136,11 @@ class Case:
                 self.daemons = children.survivors()
             children.end(self.daemons)
             launch.read_mail(again=True)
-            children.output.fault = children.output.fault or launch.fault
-            if children.output.fault:
-                failure = Failure("lost", children.output.fault)
-            failure = failure or faults.judge(launch)
+            if fault := children.output.fault or launch.fault:
+                failure = Failure("lost", fault)
+            failure = failure or faults.judge(launch, self.allocation)
+            for scheduler, job in launch.other_jobs:
+                failure = failure or endings.of_other_job(scheduler, job, children)
         finally:
             launch.close()
         self.seconds_left -= watch.seconds

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from traingate.launch.shapes import Ending
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
-GRACE = 2.0  # seconds from SIGTERM to SIGKILL; well within Slurm's own KillWait
+GRACE = 2.0  # seconds from SIGTERM to SIGKILL; well within a scheduler's own
 
 
 def find_program(name: str, env: Mapping[str, str | None]) -> str | None:

@@ -1,4 +1,4 @@
-"""Tell a crash from the cluster's fault: by statuses, Slurm and the disk. No output excuses a crash."""
+"""Tell a crash from the cluster's fault: by statuses, the launcher and the disk. No output excuses a crash."""
 
 from __future__ import annotations
 
@@ -7,11 +7,13 @@ import os
 import signal
 
 from traingate.launch.failure import Failure
+from traingate.launch.launcher import find
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from traingate.launch.launch import Launch, Member
     from traingate.launch.shapes import Ending
+    from traingate.schedulers.allocation import Allocation
 
 DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT)
 
@@ -49,23 +51,23 @@ def culprits(members: list[Member]) -> list[tuple[Member, Ending]]:
     return sorted(own if any(m.depth for m, _ in own) else failed, key=order)
 
 
-def judge(launch: Launch) -> Failure | None:
+def judge(launch: Launch, allocation: Allocation | None) -> Failure | None:
     """A launch is ok only if every planned process is known to have started once and ended well."""
     failure = _by_endings(launch)
     launcher = launch.members[0]
     if not launch.shimmed or launcher.process["name"] == "torchrun":  # which may quote a rank's error
         return failure
-    from traingate.launch.slurm_messages import by_slurms_words
-
-    text = _tail(launch.path(launcher), 2**20)
+    text = tail(launch.path(launcher), 2**20)
     rank_failed = any(ending["code"] != -signal.SIGTERM for _, ending in culprits(launch.members[1:]))
     if failure and not rank_failed and (rank := _aborting_rank(launch, text)):
         reason = f"{rank.process['name']} called MPI_Abort; {failure.reason}"
         failure, rank_failed = Failure("crashed", reason, rank.process["log"]), True
-    return by_slurms_words(text, launcher.process["log"], failure, rank_failed) or failure
+    # In an allocation, mpirun too starts its ranks through the scheduler's launcher.
+    kind = launch.layers[0].get("kind") or (allocation and allocation.launcher)
+    return (find(kind).explain(text, launcher.process["log"], failure, rank_failed) if kind else None) or failure
 
 
-def _tail(path: str, size: int) -> str:
+def tail(path: str, size: int) -> str:
     with open(path, "rb") as log:
         log.seek(max(0, os.fstat(log.fileno()).st_size - size))
         return log.read().decode(errors="replace")
@@ -74,7 +76,7 @@ def _tail(path: str, size: int) -> str:
 def _aborting_rank(launch: Launch, launchers_text: str) -> Member | None:
     """MPI_Abort has the launcher kill every shim at once, so only MPI's message tells who called it."""
     for member in launch.ranks:
-        text = _tail(launch.path(member), 4096)
+        text = tail(launch.path(member), 4096)
         invoked = f"MPI_ABORT was invoked on rank {member.index} "
         if "application called MPI_Abort(" in text or invoked in text or invoked in launchers_text:
             return member

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from traingate.launch import launchers
 from traingate.launch import layers as parts
+from traingate.launch.launcher import Placement, layers_of
+from traingate.launch.placing import place
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from traingate.launch.shapes import Layer
-    from traingate.launch.slurm import Allocation
+    from traingate.schedulers.allocation import Allocation
     from traingate.records.job import Hook, Job, Stage
 
 
@@ -16,22 +17,20 @@ def layers(hook: Hook, name: str, job: Job, stage: Stage, allocation: Allocation
     """A hook has the neighbouring stage's `env`, and the modules and conda, but runs on the host itself."""
     job = {**job, "container": None, "wrapper": [], "cpus_per_rank": 1, "gpus_per_node": 0, "memory_mb": None}
     launcher = stage["launcher"]
+    hosts = list(dict.fromkeys(host.partition(":")[0] for host in Placement(job, stage, None).hosts))
     stage = {**stage, "name": name, "command": hook["command"], "roles": {}, "ranks": 1, "launcher": {}}
-    hosts = (launcher.get("hosts") or [])[: launcher.get("first_hosts")]
-    hosts = list(dict.fromkeys(host.partition(":")[0] for host in hosts))
     if hook["per_node"] and hosts:
         kept = launcher if launcher["kind"] == "mpirun" else {}
-        stage["launcher"] = {**kept, "kind": "mpirun", "hosts": hosts, "ranks_per_node": 1}
+        stage["launcher"] = {**kept, "kind": "mpirun", "hosts": hosts, "first_hosts": None, "ranks_per_node": 1}
         stage["ranks"] = len(hosts)
-        found = launchers.layers(job, stage, allocation)
-    elif hook["per_node"] and allocation:
-        count = job["nodes"] = stage["ranks"] = len(allocation.nodes())
-        words = ["srun", f"--nodes={count}", f"--ntasks={count}", "--ntasks-per-node=1", "--overlap"]
-        found = launchers.load("srun").step(parts.ranks(job, stage), job, stage, allocation, words)
+        found = layers_of(job, stage, allocation)
+    elif hook["per_node"] and allocation and launcher.get("kind") != "jsrun":
+        job["nodes"] = stage["ranks"] = len(allocation.nodes(job.get("exclude_nodes", [])))
+        found = place({**parts.ranks(job, stage), "overlaps": True}, job, stage, allocation)
     elif hook["per_node"] and launcher.get("kind") in ("srun", "jsrun"):
         stage["launcher"] = {**launcher, "ranks_per_node": 1}
         stage["ranks"] = job["nodes"]
-        found = launchers.layers(job, stage, None)
+        found = layers_of(job, stage, None)
     else:
         found = [parts.ranks(job, stage)]
     processes = found[-1]["processes"]

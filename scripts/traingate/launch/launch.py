@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import os
-import sys
 
-from traingate.launch import variables
-from traingate.launch.mailbox import RUNNER, Mailbox
+from traingate.launch import RUNNER, variables
+from traingate.launch.mailbox import FROM_RUNNER, Mailbox
 from traingate.launch.ports import LOOPBACK, Ports
 
 TYPE_CHECKING = False
@@ -14,8 +13,8 @@ if TYPE_CHECKING:
     from traingate.launch.children import Children
     from traingate.launch.shapes import Ending, Layer, Process, Setting
     from traingate.records.job import Job
+    from traingate.schedulers.allocation import Allocation
 
-_ENTRY = os.path.join(os.path.dirname(os.path.abspath(__file__)), "__main__.py")
 
 
 class Member:
@@ -34,7 +33,7 @@ class Member:
 
 
 class Launch:
-    def __init__(self, layers: list[Layer], job: Job, cwd: str) -> None:
+    def __init__(self, layers: list[Layer], job: Job, cwd: str, allocation: Allocation | None) -> None:
         self.layers = layers
         self.members = [
             Member(process, depth, index)
@@ -43,16 +42,23 @@ class Launch:
         ]
         self.ranks = self.members[-len(layers[-1]["processes"]) :]
         self.shimmed = len(layers) > 1
-        self.fault = ""  # why a log behind a shim is not whole
+        self.fault = ""  # why a shim could not do its part
         self.master: dict[str, str] = {}
         self._mailboxes: dict[int, Mailbox] = {}
         self._ports = Ports()
         self._dismissed = False
+        self.other_jobs: set[tuple[str, str]] = set()  # that the launcher got for itself: scheduler and id
+        passed = [*variables.GPU_VARIABLES] if self.shimmed or allocation else []
+        if self.shimmed:
+            passed += [*variables.MPI_VARIABLES, *layers[0].get("passes", [])]
+            passed += allocation.own_variables if allocation else []
         self._setting: Setting = {
             "folder": job["folder"],
             "cwd": cwd,
             "threads": job["cpus_per_rank"],
-            "hidden": variables.hidden_names(job, self.shimmed),
+            "hidden": variables.hidden_names(job, passed),
+            "job": allocation.job if allocation else "",
+            "excluded": job.get("exclude_nodes", []),
             "master": {},
         }
 
@@ -90,8 +96,8 @@ class Launch:
         for depth in range(len(self.layers) - 1, 0, -1):
             mailbox = self._mailboxes[depth] = Mailbox(f"{setting['folder']}/.launch-{os.urandom(4).hex()}")
             mailbox.create(inner, setting)
-            python = "python3" if inner.get("contained") else sys.executable
-            shim = [python, "-I", "-S", _ENTRY, "--shim", mailbox.folder]
+            python = "python3" if inner.get("contained") else RUNNER[0]
+            shim = [python, *RUNNER[1:], "--shim", mailbox.folder]
             outer = self.layers[depth - 1]
             inner = {
                 **outer,
@@ -106,11 +112,12 @@ class Launch:
                 nodes = [message["node"] for message in messages if "node" in message]
                 member.starts, member.node = len(nodes), next(iter(nodes), None)
                 member.ending = next((message["ending"] for message in messages if "ending" in message), None)
+                self.other_jobs.update(tuple(message["job"]) for message in messages if "job" in message)
                 self.fault = self.fault or "".join(message.get("fault", "") for message in messages)
 
     def queued(self) -> bool:
-        """Whether Slurm has yet to start the step."""
-        if not self.shimmed or not self.layers[1].get("step"):
+        """Whether the launcher still waits for its CPUs."""
+        if not self.layers[0].get("queues"):
             return False
         return not any(member.starts for member in self.members if member.depth)
 
@@ -118,7 +125,7 @@ class Launch:
         """Whether only servers are left. Those behind a launcher are told to end, and waited for."""
         if self.shimmed and not self._dismissed and _only_servers_left(self.ranks):
             self._dismissed = True
-            self._mailboxes[len(self.layers) - 1].post(RUNNER, {"stop": True})
+            self._mailboxes[len(self.layers) - 1].post(FROM_RUNNER, {"stop": True})
         return _only_servers_left(self.members[: len(self.layers[0]["processes"])])
 
     def output_size(self) -> int:

@@ -11,26 +11,14 @@ if TYPE_CHECKING:
 
 OPEN_MPI_RANK = ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_LOCAL_RANK")
 MPICH_RANK = ("PMI_RANK", "MPI_LOCALRANKID")
-SLURM_RANK = ("SLURM_PROCID", "SLURM_LOCALID")
-JSRUN_RANK = ("JSM_NAMESPACE_RANK", "JSM_NAMESPACE_LOCAL_RANK")
 PLAIN_RANK = ("RANK", "LOCAL_RANK")
-
-
-def nodes(job: Job, stage: Stage) -> int:
-    return min(job["nodes"], stage["ranks"])
-
-
-def per_node(job: Job, stage: Stage) -> int:
-    return stage["launcher"].get("ranks_per_node") or -(-stage["ranks"] // nodes(job, stage))
 
 
 def ranks(job: Job, stage: Stage, before: list[str] | None = None) -> Layer:
     """The user's processes. `before` replaces the words that set up the case's software."""
     before = [*(software.for_ranks(job, stage) if before is None else before), *job["wrapper"]]
     if stage["roles"]:
-        from traingate.launch.launchers.roles import members
-
-        return members(stage, before)
+        return _roles(stage, before)
     command = before + stage["command"]
     env: dict[str, str | None] = dict(stage["env"])
     world = str(stage["ranks"])
@@ -48,6 +36,29 @@ def ranks(job: Job, stage: Stage, before: list[str] | None = None) -> Layer:
             for rank in range(stage["ranks"])
         ]
     }
+
+
+def _roles(stage: Stage, before: list[str]) -> Layer:
+    """Servers come last, so that a launcher's own numbers are the ranks."""
+    world = sum(role["count"] for role in stage["roles"].values() if not role["server"])
+    processes: list[Process] = []
+    for name, role in sorted(stage["roles"].items(), key=lambda item: item[1]["server"]):
+        for number in range(role["count"]):
+            rank = None if role["server"] else len(processes)
+            given = {"WORLD_SIZE": str(world), "TRAINGATE_ROLE": name, "TRAINGATE_ROLE_ID": str(number)}
+            label = f"{name}-{number}" if rank is None else f"rank{rank}"
+            processes.append(
+                {
+                    "name": f"server {name} {number}" if rank is None else f"rank {rank} ({name} {number})",
+                    "command": before + role["command"],
+                    "env": {**stage["env"], **role["env"]},
+                    "given": given if rank is None else {**given, "RANK": str(rank)},
+                    "log": f"logs/{stage['name']}.{label}.log",
+                    "rank": rank,
+                    "server": role["server"],
+                }
+            )
+    return {"processes": processes, "endpoints": "roles"}
 
 
 def launcher(name: str, command: list[str], stage: Stage, env: dict[str, str | None] | None = None) -> Layer:

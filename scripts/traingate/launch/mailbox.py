@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
     from traingate.launch.shapes import Layer, Setting
 
-RUNNER = "runner"
+FROM_RUNNER = "runner"
 
 
 class Mailbox:
@@ -26,7 +26,7 @@ class Mailbox:
 
     def create(self, layer: Layer, setting: Setting) -> None:
         write_json(f"{self.folder}/launch.json", {"layer": layer, "setting": setting})
-        for sender in (RUNNER, *range(len(layer["processes"]))):
+        for sender in (FROM_RUNNER, *range(len(layer["processes"]))):
             open(f"{self.folder}/{sender}", "x").close()
 
     def launch(self) -> tuple[Layer, Setting]:

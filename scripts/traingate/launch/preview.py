@@ -1,15 +1,25 @@
 """The command lines of a case, without starting it."""
 
 from traingate.errors import UserError
-from traingate.launch import launchers
+from traingate.launch import software
 from traingate.launch.failure import Failure
-from traingate.records.job import Job
+from traingate.launch.launcher import command_lines, layers_of
+from traingate.records.job import Job, Stage
 
 
 def planned_commands(job: Job) -> list[list[str]]:
     """A line for each stage and role, as outside an allocation. ${TRAINGATE_...} is left as written."""
     try:
-        stages = [launchers.layers(job, stage, None) for stage in job["stages"]]
+        stages = [layers_of(job, stage, None) for stage in job["stages"]]
     except Failure as failure:
         raise UserError(failure.reason) from None
-    return [line for layers in stages for line in launchers.command_lines(layers)]
+    return [line for layers in stages for line in command_lines(layers)]
+
+
+def in_its_software(job: Job, folder: str) -> list[str]:
+    """The words that run a tool, such as a reader of weights, with the case's software. It sees `folder`."""
+    stage: Stage = {**job["stages"][-1], "cwd": folder, "command": [], "roles": {}, "ranks": 1, "launcher": {}}
+    job = {**job, "folder": folder, "wrapper": [], "nodes": 1, "gpus_per_node": 0, "exclusive": False}
+    if software.runtime(job) == "pyxis":
+        return command_lines(layers_of(job, stage, None))[0]
+    return software.for_ranks(job, stage)

@@ -7,21 +7,23 @@ import sys
 import time
 from contextlib import suppress
 
+from traingate import plugins, schedulers
 from traingate.errors import UserError
-from traingate.launch import attempts, faults
+from traingate.launch import attempts, endings, faults, futility
 from traingate.launch.case import Case
 from traingate.launch.failure import Failure
 from traingate.launch.guard import guarded
-from traingate.records.files import read_json, write_json
+from traingate.records.files import read_json
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from traingate.launch.children import Children
     from traingate.launch.shapes import Attempt
-    from traingate.launch.slurm import Allocation
     from traingate.records.job import Job, JobFile
+    from traingate.schedulers.allocation import Allocation
 
 TRY_AGAIN = os.EX_TEMPFAIL
+STOPPED = "stopped"  # a file in the call's folder: nothing more may start
 
 
 class Superseded(Exception):
@@ -31,31 +33,38 @@ class Superseded(Exception):
 def main(path: str) -> int:
     try:
         job_file: JobFile = read_json(path)
+        allocation = _find_allocation(job_file)
     except (OSError, UserError) as error:
-        print(f"traingate: cannot read the job file: {error}", file=sys.stderr)
+        print(f"traingate: cannot start the job: {error}", file=sys.stderr)
         return 2
-    return guarded(lambda children: Runner(os.path.realpath(path), job_file, children).run())
+    return guarded(lambda children: Runner(os.path.realpath(path), job_file, children, allocation).run())
+
+
+def _find_allocation(job_file: JobFile) -> Allocation | None:
+    if "plugins" not in job_file:
+        return schedulers.current_allocation(plugins.built_in("scheduler"))
+    if sys.flags.no_site:  # The runner starts faster without installed packages, but a plugin may need them.
+        import site
+
+        site.main()
+    plugins.load(job_file["plugins"])
+    return schedulers.current_allocation(plugins.names("scheduler"))
 
 
 class Runner:
-    def __init__(self, path: str, job_file: JobFile, children: Children) -> None:
-        self.path = path
-        self.job_file = job_file
-        self.children = children
-        self.allocation: Allocation | None = None
+    def __init__(self, path: str, job_file: JobFile, children: Children, allocation: Allocation | None) -> None:
+        self.path, self.job_file, self.children, self.allocation = path, job_file, children, allocation
+        self.call = job_file.get("call", "")
         self.allocation_ends = False
-        if job_id := os.environ.get("SLURM_JOB_ID"):
-            from traingate.launch import slurm
-
-            self.allocation = slurm.Allocation(job_id)
 
     def run(self) -> int:
         status = 0
         for job in self.job_file["cases"]:
-            if self.allocation_ends:  # Its SIGTERM is on the way, and is no fault of the next case.
+            # An ending job's SIGTERM is on the way, and is no fault of the next case.
+            if self.allocation_ends or (self.call and os.path.exists(f"{self.call}/{STOPPED}")):
                 return TRY_AGAIN
             try:
-                if self._deserves_another_try(job):
+                if not attempts.is_settled(job, self.path, self._latest(job)):
                     status = TRY_AGAIN
             except Superseded:
                 return 0
@@ -66,62 +75,60 @@ class Runner:
             self.children.wait(0)
             if self.children.interrupted:
                 return 128 + self.children.interrupted
+        if not status:
+            attempts.link_output(self.job_file)
         return status
 
-    def _deserves_another_try(self, job: Job) -> bool:
-        """Runs the case unless it is settled."""
-        last, tries = attempts.read_attempt(job["folder"]), 0
-        if last and last["fingerprint"] == job["fingerprint"]:
-            if last["status"] in attempts.SETTLED:
-                return False
-            if last.get("job_file") == self.path:
-                tries = last["tries"]
-            if tries > job["retries"]:
-                if last["status"] == "running":
-                    last.update({"status": "lost", "reason": attempts.ENDED_UNSEEN})
-                    _save(job, last)
-                return False
-        record = self._attempt(job, tries + 1)
-        return record["status"] == "lost" and record["tries"] <= job["retries"]
+    def _latest(self, job: Job) -> Attempt:
+        """Runs the case, unless that is needless."""
+        last = attempts.own_attempt(job)
+        if last and attempts.is_settled(job, self.path, last):
+            return last
+        tries = attempts.tries(last, self.path)
+        if last and tries > job["retries"]:
+            return attempts.end(job, last, Failure("lost", attempts.ENDED_UNSEEN))
+        if reason := futility.reason_not_to_run(job, self.call):
+            return attempts.never_began(job, self.path, job["retries"] + 1, reason)
+        return self._attempt(job, tries + 1)
 
     def _attempt(self, job: Job, tries: int) -> Attempt:
         folder = job["folder"]
         attempts.set_aside(folder)
         record = self._new_record(job, tries)
-        _save(job, record)
+        attempts.save(job, record)
         self.children.output.fault = ""
         reserve = os.path.join(folder, ".reserve")  # room for the last record, should the disk fill up
+        failure = None
         try:
-            with open(reserve, "wb") as file:
-                file.write(os.urandom(8192))
-            os.mkdir(os.path.join(folder, "logs"))
-            os.mkdir(os.path.join(folder, "work"))
-            failure = Case(job, record, self.children, self.allocation, lambda: _update(job, record)).run()
-        except Failure as error:
-            failure = error
-        except OSError as error:
-            failure = Failure("lost", f"the runner failed on {record['host']}: {error}")
-        finally:
-            self.children.end()
-        if blamed := self._blame_the_cluster(folder, failure):
-            failure = Failure(blamed.status, blamed.reason, failure.log if failure else None)
+            try:
+                with open(reserve, "wb") as file:
+                    file.write(os.urandom(8192))
+                os.mkdir(os.path.join(folder, "logs"))
+                os.mkdir(os.path.join(folder, "work"))
+                failure = Case(job, record, self.children, self.allocation, lambda: _update(job, record)).run()
+            except Failure as error:
+                failure = error
+            except OSError as error:
+                failure = Failure("lost", f"the runner failed on {record['host']}: {error}")
+            finally:
+                self.children.end()
+            if blamed := self._blame_the_cluster(folder, failure):
+                failure = Failure(blamed.status, blamed.reason, failure.log if failure else None)
+        except Exception as error:
+            if not (place := plugins.blame(error)):
+                raise
+            failure = Failure("crashed", f"a plugin failed: {place}")
         if attempts.is_superseded(folder, record):
             raise Superseded
         with suppress(FileNotFoundError):
             os.unlink(reserve)
-        record.update({"status": "ok", "ended": time.time()})
-        if failure:
-            record.update({"status": failure.status, "reason": failure.reason, "failed_log": failure.log})
-        _save(job, record)
-        return record
+        if failure and failure.status == "crashed" and failure.log:
+            futility.note_crash(job, record, failure.log, self.call)
+        return attempts.end(job, record, failure)
 
     def _blame_the_cluster(self, folder: str, failure: Failure | None) -> Failure | None:
-        """Asked after every case, however it ended: a trainer may answer SIGTERM with status 0.
-
-        A scheduler notes that it is ending a job before it signals anyone. So if it still calls the job
-        running now that the last rank is gone, it did not cut the case short.
-        """
-        if self.allocation and (ending := self.allocation.ending()):
+        """Even after status 0: the case or its logs may have been cut short."""
+        if self.allocation and (ending := endings.of_own_job(self.allocation, self.children, bool(failure))):
             self.allocation_ends = True
             return ending
         self.children.wait(0)
@@ -131,22 +138,17 @@ class Runner:
         return faults.full_disk(folder, suspicious=bool(failure)) or (Failure("lost", cut) if cut else None)
 
     def _new_record(self, job: Job, tries: int) -> Attempt:
-        host = os.uname().nodename
-        return {
-            **attempts.new_attempt(job, self.path, tries),
-            "commit": self.job_file["commit"],
-            "programs": {path: program["sha256"] for path, program in job["programs"].items()},
-            "host": host,
-            "nodes": [os.environ.get("SLURMD_NODENAME", host) if self.allocation else host],
-            "slurm_job": self.allocation.job_id if self.allocation else None,
-        }
-
-
-def _save(job: Job, record: Attempt) -> None:
-    write_json(os.path.join(job["folder"], "record.json"), record)
+        record = attempts.new_attempt(job, self.path, tries)
+        record["commit"] = self.job_file["commit"]
+        record["programs"] = {path: program["sha256"] for path, program in job["programs"].items()}
+        record["host"] = os.uname().nodename
+        record["nodes"] = [self.allocation.this_node() if self.allocation else record["host"]]
+        if self.allocation:
+            record["job"] = self.allocation.label
+        return record
 
 
 def _update(job: Job, record: Attempt) -> None:
     if attempts.is_superseded(job["folder"], record):
         raise Superseded
-    _save(job, record)
+    attempts.save(job, record)

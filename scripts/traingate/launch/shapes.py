@@ -26,7 +26,10 @@ class Layer(TypedDict, total=False):
     index: list[tuple[str, str]]  # the variables that may give the shim its rank and its local rank
     spans: bool  # runs on several nodes
     address: str  # of the first node, where that is known beforehand
-    step: bool  # a Slurm step, which may have to wait for its CPUs
+    kind: str  # the launcher that can explain these processes' messages
+    queues: bool  # this launcher may have to wait for its CPUs
+    passes: list[str]  # globs of the variables that this launcher sets anew for each rank
+    overlaps: bool  # these processes may share CPUs with other cases
     keeps_master: bool  # the launcher sets MASTER_ADDR and MASTER_PORT itself
     contained: bool  # the shim runs inside the case's container
 
@@ -38,6 +41,8 @@ class Setting(TypedDict):
     cwd: str
     threads: int
     hidden: list[str]  # names of the caller's variables that `inherit` leaves out
+    job: str  # the allocation that the runner is in, if any
+    excluded: list[str]  # nodes on which no rank may start
     master: dict[str, str]  # MASTER_ADDR and MASTER_PORT; empty if the first rank is to choose them
 
 

@@ -9,16 +9,21 @@ import os
 import signal
 import sys
 
+from traingate import plugins, schedulers
 from traingate.launch import system, variables
 from traingate.launch.children import GRACE, Children
-from traingate.launch.mailbox import RUNNER, Mailbox
+from traingate.launch.mailbox import FROM_RUNNER, Mailbox
 from traingate.launch.ports import LOOPBACK, Ports
+from traingate.schedulers.allocation import is_among
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
     from traingate.launch.shapes import Layer
+    from traingate.schedulers.allocation import Allocation
+
+_LOCAL_SIZES = {"OMPI_COMM_WORLD_RANK": "OMPI_COMM_WORLD_LOCAL_SIZE", "PMI_RANK": "MPI_LOCALNRANKS"}
 
 
 def main(path: str) -> int:
@@ -35,11 +40,20 @@ def main(path: str) -> int:
         return _refuse(f"the launcher started rank {index}, but only {count} were planned")
 
     ports = Ports()
-    greeting: dict[str, object] = {"node": os.environ.get("SLURMD_NODENAME") or os.uname().nodename}
+    allocation = schedulers.current_allocation(plugins.built_in("scheduler"))
+    node = allocation.this_node() if allocation else os.uname().nodename
+    greeting: dict[str, object] = {"node": node}
+    if allocation and allocation.job != setting["job"]:
+        greeting["job"] = allocation.scheduler.name, allocation.job
+    if is_among(node, setting["excluded"]):
+        mailbox.post(index, {**greeting, "fault": f"the launcher chose the excluded node {node}"})
+        return 2
+    if local_size := os.environ.get(_LOCAL_SIZES.get(rank_name, "")):  # MPI may have had hosts of its own.
+        layer["spans"] = int(local_size) < count
     if layer.get("keeps_master"):
         setting["master"] = {name: os.environ[name] for name in ("MASTER_ADDR", "MASTER_PORT")}
     if layer.get("endpoints") or (index == 0 and not setting["master"]):
-        address = _address(layer, index)
+        address = _address(layer, index, allocation)
         greeting["master"] = {"MASTER_ADDR": address, "MASTER_PORT": str(ports.take())}
         greeting["endpoint"] = f"{address}:{ports.take()}"
     mailbox.post(index, greeting)
@@ -57,7 +71,7 @@ def main(path: str) -> int:
     dismissed = False
     while not (ending["time"] or children.interrupted or dismissed or children.output.fault):
         children.wait(0.2 if process["server"] else 3600)
-        dismissed = process["server"] and not ending["time"] and bool(mailbox.read(RUNNER))
+        dismissed = process["server"] and not ending["time"] and bool(mailbox.read(FROM_RUNNER))
     children.end(grace=GRACE / 2)  # Less than the runner's, which would else kill the shim first.
     ending["peak_mb"] = children.peak_mb
     mailbox.post(index, {"ending": ending, "fault": children.output.fault})
@@ -71,16 +85,12 @@ def _refuse(reason: str) -> int:
     return 2
 
 
-def _address(layer: Layer, index: int) -> str:
+def _address(layer: Layer, index: int, allocation: Allocation | None) -> str:
     if not layer.get("spans"):
         return LOOPBACK
     if index == 0 and "address" in layer:
         return layer["address"]
-    if node := os.environ.get("SLURMD_NODENAME"):
-        from traingate.launch.slurm import node_address
-
-        return node_address(node)
-    return os.uname().nodename
+    return allocation.address(allocation.this_node()) if allocation else os.uname().nodename
 
 
 def _greeting(mailbox: Mailbox, peer: int, children: Children) -> dict[str, Any]:

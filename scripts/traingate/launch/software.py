@@ -12,7 +12,7 @@ _HERE = os.path.dirname(os.path.abspath(__file__))
 _ACTIVATE = ["bash", os.path.join(_HERE, "activate.sh")]
 
 
-def _modules(job: Job) -> list[str]:
+def modules(job: Job) -> list[str]:
     return [*_ACTIVATE, "modules", *job["modules"], "--"] if job["modules"] else []
 
 
@@ -22,18 +22,19 @@ def _conda(job: Job) -> list[str]:
 
 def on_host(job: Job) -> list[str]:
     """For hooks, and for launchers, which often come from a module or from the conda environment."""
-    return _modules(job) + _conda(job)
+    return modules(job) + _conda(job)
 
 
 def for_ranks(job: Job, stage: Stage) -> list[str]:
-    return _modules(job) + _apptainer(job, stage) + _conda(job)
+    """Pyxis has entered its image already, where the host's modules do not exist."""
+    return ([] if runtime(job) == "pyxis" else modules(job)) + _apptainer(job, stage) + _conda(job)
 
 
 def runtime(job: Job) -> str | None:
     return job["container"].get("runtime", "apptainer") if job["container"] else None
 
 
-def _mounts(job: Job, stage: Stage) -> list[str]:
+def mounts(job: Job, stage: Stage) -> list[str]:
     """The user's, and the folders that the case and the shim need."""
     given = list((job["container"] or {}).get("mounts", []))
     needed = [job["folder"], os.path.dirname(_HERE), *job["needs"].values()]
@@ -51,19 +52,15 @@ def _apptainer(job: Job, stage: Stage) -> list[str]:
     container = job["container"]
     if not container or runtime(job) != "apptainer":
         return []
-    words = ["apptainer", "exec", "--pwd", stage["cwd"], *(["--nv"] if job["gpus_per_node"] else [])]
-    for mount in _mounts(job, stage):
+    words = ["apptainer", "exec", "--pwd", stage["cwd"], ]
+    if _wants_gpus(job) and not {"--nv", "--rocm"} & set(container.get("options", [])):
+        words.append("--nv")
+    for mount in mounts(job, stage):
         words += ["--bind", mount]
     return [*words, *container.get("options", []), container["image"]]
 
 
-def pyxis_options(job: Job, stage: Stage) -> list[str]:
-    container = job["container"]
-    if not container or runtime(job) != "pyxis":
-        return []
-    return [
-        f"--container-image={container['image']}",
-        f"--container-mounts={','.join(_mounts(job, stage))}",
-        f"--container-workdir={stage['cwd']}",
-        *container.get("options", []),
-    ]
+def _wants_gpus(job: Job) -> bool:
+    """Each scheduler has several ways to ask for GPUs. --nv does no harm where there is none."""
+    options = [*job["sbatch_options"], *job.get("submit_options", [])]
+    return bool(job["gpus_per_node"]) or any("gpu" in word or word.startswith("-G") for word in options)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 
-from traingate.launch import launchers
+from traingate import plugins
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,16 +18,17 @@ REFERENCE = r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)\}"
 _THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 # Snakemake sets these to the job's threads, and each rank would take them all.
 _SNAKEMAKES_THREADS = ("GOTO_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "NUMEXPR_NUM_THREADS")
-# Slurm and MPI set these anew for each rank, so `inherit` must not hide them.
-_LAUNCHERS_OWN = ("SLURM_*", "SLURMD_*", "PMI_*", "PMIX_*", "OMPI_*", "CUDA_VISIBLE_DEVICES")
+# Launchers and schedulers set these for each rank, so `inherit` must not hide them.
+MPI_VARIABLES = ("PMI_*", "PMIX_*", "OMPI_*")
+GPU_VARIABLES = ("*_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", "ZE_AFFINITY_MASK")
 
 
-def hidden_names(job: Job, launched: bool) -> list[str]:
+def hidden_names(job: Job, passed: list[str]) -> list[str]:
     if job["inherit"] is None:
         return []
     from fnmatch import fnmatchcase
 
-    globs = [*job["inherit"], *(_LAUNCHERS_OWN if launched else ())]
+    globs = [*job["inherit"], *passed]
     if job["modules"]:
         globs += ["MODULEPATH", "MODULESHOME"]
     # A launcher may load modules or activate conda; each rank must do so again, without what is hidden.
@@ -69,8 +70,13 @@ def resolve(
     own = {**setting["master"], **process["given"]}
     if "RANK" in own:
         own["LOCAL_RANK"] = local_rank
+        if not layer.get("spans") and not layer.get("keeps_master"):
+            own["LOCAL_WORLD_SIZE"] = own["WORLD_SIZE"]
     if kind := layer.get("endpoints"):
-        own.update(launchers.load(kind).peer_variables(layer["processes"], index, endpoints))
+        by_role: dict[str, list[str]] = {}
+        for peer, endpoint in zip(layer["processes"], endpoints, strict=True):
+            by_role.setdefault(peer["given"]["TRAINGATE_ROLE"], []).append(endpoint)
+        own.update(plugins.find("launcher", kind)().peer_variables(own, by_role))
     ours = with_our_names(own)
 
     env = dict(os.environ)

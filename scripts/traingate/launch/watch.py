@@ -20,7 +20,7 @@ class Watch:
     def __init__(self, launch: Launch, children: Children) -> None:
         self.launch = launch
         self.children = children
-        self.seconds = 0.0  # not counting the wait for a Slurm step
+        self.seconds = 0.0  # not counting the wait for CPUs
 
     def until_ended(self, seconds: float, limit: str, silence: float | None) -> Failure | None:
         """Returns a timeout or a full disk, if there was one. Processes may still be alive."""

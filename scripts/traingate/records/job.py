@@ -67,6 +67,9 @@ class Job(TypedDict):
     needs: dict[str, str]  # name of a preparation -> its folder; ready when FOLDER.ready exists
     reads: NotRequired[list[str]]  # absolute globs of the files that its metrics come from
     code: NotRequired[str]  # a digest of the Python code around its scripts
+    # Only in a job file, and so in no fingerprint:
+    exclude_nodes: NotRequired[list[str]]
+    kin: NotRequired[str]  # the same for cases that start the same program in the same environment
 
 
 class JobFile(TypedDict):
@@ -74,6 +77,9 @@ class JobFile(TypedDict):
 
     commit: str | None
     cases: list[Job]
+    call: NotRequired[str]  # the call's folder
+    output: NotRequired[str]  # becomes a link to the first record, once every case is settled
+    plugins: NotRequired[list[str]]  # the setting, if a launcher or a scheduler is not built in
 
 
 class Log(TypedDict):
@@ -110,7 +116,6 @@ class Record(TypedDict):
     programs: dict[str, str]  # path -> sha256
     host: str
     nodes: list[str]
-    slurm_job: str | None
     job: NotRequired[str]  # as its scheduler knows it: "LSF job 12"
     started: float  # seconds since the epoch
     ended: float | None

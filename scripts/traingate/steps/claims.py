@@ -1,14 +1,16 @@
-"""Which calls are at work in a results folder: a small file for each, since file locks fail on NFS."""
+"""The lock on a build or on prepared data: a small file for each holder, since file locks fail on NFS."""
 
 import contextlib
 import os
+import random
 import socket
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypedDict
 
 from traingate.errors import UserError
-from traingate.records.files import read_json
+from traingate.records.files import read_json, write_json
 
 # A claim from another machine counts for this long after its last refresh.
 STALE_SECONDS = 300
@@ -35,26 +37,41 @@ def read_claims(results: Path) -> Iterator[Claim]:
                 yield claim
 
 
+def take(results: Path, claim: Claim, conflicts: Callable[[Claim], bool]) -> Claim | None:
+    """Returns a running rival, or None once the claim is ours.
+
+    Claim first and look second: of two that start together, at least one sees the other.
+    """
+    for _ in range(4):
+        write_json(claim_path(results, claim["call"]), claim)
+        others = (other for other in read_claims(results) if other["call"] != claim["call"])
+        rival = next((other for other in others if conflicts(other) and is_running(results, other)), None)
+        if rival is None:
+            break
+        claim_path(results, claim["call"]).unlink()
+        time.sleep(random.uniform(0, 0.2))  # If both stepped back, one now goes first.
+    return rival
+
+
+def new_claim(build: str, call: str, cleaner: int) -> Claim:
+    host, me = socket.gethostname(), identify(os.getpid())
+    return Claim(build=build, call=call, host=host, machine=this_machine(), controller=me, cleaner=identify(cleaner))
+
+
 def this_machine() -> str:
-    """Process ids mean the same thing wherever this is equal; containers can share a host name."""
-    try:
-        return f"{socket.gethostname()} {os.readlink('/proc/self/ns/pid')}"
-    except OSError:
-        return socket.gethostname()
+    """Process ids mean the same wherever this is equal. Containers can share a host name, but not process 1."""
+    return f"{socket.gethostname()} {identify(1)[1]}"
 
 
 def identify(pid: int) -> tuple[int, str]:
     """The id and start time of a process, since ids are reused. The time is empty once it has ended."""
-    if os.path.exists("/proc/self/stat"):  # Ticks since boot, which no change of the clock moves.
-        try:
-            fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].decode().split()
-        except OSError:
-            return pid, ""
-        return pid, "" if fields[0] == "Z" else fields[19]
     import psutil
 
     try:
-        return pid, str(psutil.Process(pid).create_time())
+        booted, process = psutil.boot_time(), psutil.Process(pid)
+        if process.status() == psutil.STATUS_ZOMBIE:
+            return pid, ""
+        return pid, f"{process.create_time() - booted:.2f}"  # since boot, which no change of the clock moves
     except psutil.Error:
         return pid, ""
 

@@ -2,9 +2,8 @@
 
 import contextlib
 import os
-import re
 import socket
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -17,33 +16,19 @@ from traingate.steps.claims import is_running, read_claims
 
 FOLDER = "startup-failed"
 
-# Snakemake's flags that run no job. Short flags may be joined, as in -np.
-_ONLY_LOOKS = re.compile(
-    r"-[pqkFf]*[nlSDv][pqkFfn]*|--(dry-?run|(d3)?dag|rulegraph|filegraph|(detailed-)?summary|lint|list(-[a-z-]+)?"
-    r"|print-compilation|unlock|version)(=.*)?"
-)
-
-
-def only_looks(flags: Sequence[str]) -> bool:
-    """
-    >>> only_looks(["-c2", "-np"]), only_looks(["--dag"]), only_looks(["--nolock", "--touch"])
-    (True, True, False)
-    """
-    return any(_ONLY_LOOKS.fullmatch(flag) for flag in flags)
-
 
 @contextlib.contextmanager
-def reporting_failure(given: Mapping[str, Any], flags: Sequence[str]) -> Iterator[None]:
+def reporting_failure(given: Mapping[str, Any], only_looks: Callable[[], bool]) -> Iterator[None]:
     """`given` holds the call's own settings, which may be the very thing that is wrong."""
     try:
         yield
     except (Exception, KeyboardInterrupt) as error:
-        if not only_looks(flags):
-            report_failed_start(_results(given), str(given.get("build") or ""), str(error))
+        if not only_looks():
+            report_failed_start(results_of(given), str(given.get("build") or ""), str(error))
         raise
 
 
-def _results(given: Mapping[str, Any]) -> Path:
+def results_of(given: Mapping[str, Any]) -> Path:
     from traingate.config.load_settings import config_folder
     from traingate.config.yaml_file import read_yaml
 

@@ -1,30 +1,22 @@
-"""IBM's jsrun, inside an LSF allocation: one resource set on each node."""
-
-from __future__ import annotations
+"""IBM's jsrun, inside an LSF job: one resource set on each node."""
 
 from traingate.launch import layers as parts
-from traingate.launch import software
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from traingate.launch.shapes import Layer
-    from traingate.launch.slurm import Allocation
-    from traingate.records.job import Job, Stage
+from traingate.launch.launcher import Launcher, Placement
 
 
-def layers(job: Job, stage: Stage, allocation: Allocation | None) -> list[Layer]:
-    per_node, cpus = parts.per_node(job, stage), job["cpus_per_rank"]
-    nodes = -(-stage["ranks"] // per_node)
-    # jsrun takes only one of these two.
-    tasks = ["--np", stage["ranks"]] if stage["ranks"] % per_node else ["--tasks_per_rs", per_node]
-    shape = [
-        *("--nrs", nodes, "--rs_per_host", 1, *tasks),
-        *("--cpu_per_rs", per_node * cpus, "--gpu_per_rs", job["gpus_per_node"]),
-    ]
-    options = parts.options(stage)
-    if not any(word.startswith(("-b", "--bind")) for word in options):
-        shape += ["--bind", f"packed:{cpus}"]
-    command = [*software.on_host(job), *parts.program(stage, "jsrun"), *map(str, shape), *options]
-    ranks = parts.ranks(job, stage)
-    ranks.update({"index": [parts.JSRUN_RANK, parts.OPEN_MPI_RANK], "spans": nodes > 1})
-    return [parts.launcher("jsrun", command, stage), ranks]
+class Jsrun(Launcher):
+    name = "jsrun"
+    keys = ("program", "options", "ranks_per_node")
+    rank_variables = (("JSM_NAMESPACE_RANK", "JSM_NAMESPACE_LOCAL_RANK"), parts.OPEN_MPI_RANK)
+
+    def command(self, placement: Placement) -> list[str]:
+        ranks, per_node, cpus = placement.ranks, placement.ranks_per_node, placement.cpus_per_rank
+        # jsrun takes only one of these two.
+        tasks = ["--np", ranks] if ranks % per_node else ["--tasks_per_rs", per_node]
+        words = ["jsrun", "--nrs", -(-ranks // per_node), "--rs_per_host", 1, *tasks]
+        words += ["--cpu_per_rs", per_node * cpus, "--gpu_per_rs", placement.gpus_per_node]
+        if not any(word.startswith(("-b", "--bind")) for word in parts.options(placement.stage)):
+            words += ["--bind", f"packed:{cpus}"]
+        if excluded := placement.job.get("exclude_nodes"):
+            words += ["--exclude_hosts", ",".join(excluded)]
+        return list(map(str, words))

@@ -10,49 +10,46 @@ from traingate.launch import layers as parts
 from traingate.launch import software
 from traingate.launch.children import find_program
 from traingate.launch.failure import Failure
+from traingate.launch.launcher import Launcher, Placement
 from traingate.launch.variables import REFERENCE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from traingate.launch.shapes import Layer
-    from traingate.launch.slurm import Allocation
     from traingate.records.job import Job, Stage
 
+_OWN_HOSTS = r"--?(hostfile|machinefile|rankfile|hosts?|H|f)(=.*)?"
 
-def layers(job: Job, stage: Stage, allocation: Allocation | None) -> list[Layer]:
-    given = stage["launcher"]
-    hosts = (given.get("hosts") or [])[: given.get("first_hosts")]
-    if allocation and not hosts:
-        hosts = allocation.nodes()[: parts.nodes(job, stage)]
-    hosts = hosts[: stage["ranks"]]
-    per_node = given.get("ranks_per_node") or (-(-stage["ranks"] // len(hosts)) if hosts else None)
-    program = parts.program(stage, "mpirun")
-    arguments = _hydra if is_hydra(job, program, stage) else _open_mpi
-    command = [*software.on_host(job), *program, "-np", str(stage["ranks"])]
-    command += arguments(stage, hosts, per_node) + parts.options(stage)
 
-    ranks = parts.ranks(job, stage)
-    ranks.update({"index": [parts.OPEN_MPI_RANK, parts.MPICH_RANK], "spans": len(set(hosts)) > 1})
-    if ranks["spans"]:
-        first = hosts[0].partition(":")[0]
-        ranks["address"] = allocation.address(first) if allocation else first
-    env = allocation.variables(job["cpus_per_rank"]) if allocation else {}
-    return [parts.launcher("mpirun", command, stage, env), ranks]
+class Mpirun(Launcher):
+    name = "mpirun"
+    keys = ("program", "options", "hosts", "first_hosts", "ranks_per_node", "forward", "mca")
+    rank_variables = (parts.OPEN_MPI_RANK, parts.MPICH_RANK)
+
+    def command(self, placement: Placement) -> list[str]:
+        stage = placement.stage
+        given = stage["launcher"]
+        if not given.get("hosts") and any(re.fullmatch(_OWN_HOSTS, word) for word in parts.options(stage)):
+            placement.hosts = []
+        per_node = placement.ranks_per_node if placement.hosts else given.get("ranks_per_node")
+        arguments = _hydra if is_hydra(placement.job, parts.program(stage, "mpirun"), stage) else _open_mpi
+        return ["mpirun", "-np", str(placement.ranks), *arguments(stage, placement.hosts, per_node)]
 
 
 def _open_mpi(stage: Stage, hosts: list[str], per_node: int | None) -> list[str]:
-    options = " ".join(parts.options(stage))
+    mca = stage["launcher"].get("mca") or {}
+    options = " ".join([*parts.options(stage), *mca, *mca.values()])
     # The site's rank limit decides what fits. Bound ranks of parallel cases would share the first cores.
     words = [] if "oversubscribe" in options else ["--oversubscribe"]
-    words += [] if "-bind-to" in options else ["--bind-to", "none"]
+    binds = re.search(r"-bind-to|binding_policy|:pe(-list)?=|-cpu-(set|list)|-rankfile", options, re.IGNORECASE)
+    words += [] if binds else ["--bind-to", "none"]
     if hosts:
         words += ["--host", ",".join(host if ":" in host else f"{host}:{per_node}" for host in hosts)]
-    # In an allocation Slurm's own slots would count, not those of --host.
+    # In an allocation the scheduler's own slots would count, not those of --host.
     if per_node and "-map-by" not in options and not any(":" in host for host in hosts):
         words += ["--map-by", f"ppr:{per_node}:node"]
     for name in _forwarded(stage):
         words += ["-x", name]
-    for name, value in (stage["launcher"].get("mca") or {}).items():
+    for name, value in mca.items():
         words += ["--mca", name, value]
     return words
 

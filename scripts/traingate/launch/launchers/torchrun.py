@@ -6,33 +6,30 @@ import os
 
 from traingate.launch import layers as parts
 from traingate.launch import software
-from traingate.launch.launchers import srun
+from traingate.launch.launcher import Launcher, Placement
+from traingate.launch.placing import own_launcher, place
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from traingate.launch.shapes import Layer, Process
-    from traingate.launch.slurm import Allocation
+    from traingate.schedulers.allocation import Allocation
     from traingate.records.job import Job, Stage
 
 
-def layers(job: Job, stage: Stage, allocation: Allocation | None) -> list[Layer]:
-    as_step = allocation is not None or software.runtime(job) == "pyxis"
-    nodes = parts.nodes(job, stage) if as_step else 1
-    agents: Layer = {
-        "processes": [_agent(job, stage, node, nodes) for node in range(nodes)],
-        "launches": True,
-    }
-    ranks = parts.ranks(job, stage, before=[])  # The agents have set up the software.
-    ranks.update({"index": [parts.PLAIN_RANK], "keeps_master": True, "contained": bool(job["container"])})
-    ranks["spans"] = nodes > 1
-    if not as_step:
-        return [agents, ranks]
-    cpus = -(-stage["ranks"] // nodes) * job["cpus_per_rank"]
-    words = ["srun", f"--nodes={nodes}", f"--ntasks={nodes}", "--ntasks-per-node=1"]
-    # Slurm may have spread the job's CPUs unevenly, and would then refuse the same number on each node.
-    fits = allocation is None or sum(own >= cpus for own in allocation.cpus().values()) >= nodes
-    words += [f"--cpus-per-task={cpus}", "--exact"] if fits else ["--whole"]
-    return [*srun.step(agents, job, stage, allocation, words), ranks]
+class Torchrun(Launcher):
+    name = "torchrun"
+
+    def layers(self, job: Job, stage: Stage, allocation: Allocation | None) -> list[Layer]:
+        nodes = Placement(job, stage, allocation).nodes if allocation or own_launcher(job, allocation) else 1
+        agents: Layer = {
+            "processes": [_agent(job, stage, node, nodes) for node in range(nodes)],
+            "launches": True,
+        }
+        ranks = parts.ranks(job, stage, before=[])  # The agents have set up the software.
+        ranks.update({"index": [parts.PLAIN_RANK], "keeps_master": True, "contained": bool(job["container"])})
+        ranks["spans"] = nodes > 1
+        cpus = -(-stage["ranks"] // nodes) * job["cpus_per_rank"]
+        return [*place(agents, {**job, "cpus_per_rank": cpus}, stage, allocation), ranks]
 
 
 def _agent(job: Job, stage: Stage, node: int, nodes: int) -> Process:

@@ -6,11 +6,13 @@ import time
 from pathlib import Path
 
 from traingate.launch.children import Children
-from traingate.launch.claim import HEARTBEAT, Claim
 from traingate.launch.failure import Failure
 from traingate.launch.faults import describe
 from traingate.launch.guard import guarded
 from traingate.records.plan import Preparation
+from traingate.steps.claims import claim_path, new_claim, take
+
+HEARTBEAT_SECONDS = 2.0
 
 
 def prepare(preparation: Preparation) -> bool:
@@ -29,12 +31,13 @@ def _is_ready(preparation: Preparation) -> bool:
 
 def _claim_and_make(preparation: Preparation, children: Children) -> int:
     folder = preparation["folder"]
-    claim = Claim(Path(f"{folder}.claims"))
+    claims, claim = Path(f"{folder}.claims"), new_claim(preparation["name"], os.urandom(6).hex(), os.getpid())
+    own = claim_path(claims, claim["call"])
     try:
-        while not (children.interrupted or _is_ready(preparation) or claim.take()):
+        while not (children.interrupted or _is_ready(preparation) or not take(claims, claim, lambda _: True)):
             children.wait(0.2)
         if not (children.interrupted or _is_ready(preparation)):
-            _make(preparation, children, claim)
+            _make(preparation, children, own)
             Path(f"{folder}.ready").touch()
     except Failure as failure:
         with open(f"{folder}.log", "a") as log:
@@ -42,11 +45,11 @@ def _claim_and_make(preparation: Preparation, children: Children) -> int:
     except OSError as error:
         os.write(2, f"traingate: cannot prepare {preparation['name']}: {error}\n".encode(errors="replace"))
     finally:
-        claim.release()
+        own.unlink(missing_ok=True)
     return 128 + children.interrupted if children.interrupted else 0
 
 
-def _make(preparation: Preparation, children: Children, claim: Claim) -> None:
+def _make(preparation: Preparation, children: Children, claim: Path) -> None:
     folder, name = Path(preparation["folder"]), preparation["name"]
     Path(f"{folder}.ready").unlink(missing_ok=True)
     Path(f"{folder}.log").write_text("")
@@ -69,8 +72,8 @@ def _make(preparation: Preparation, children: Children, claim: Claim) -> None:
         while not (ending["time"] or children.interrupted):
             if (left := deadline - time.monotonic()) <= 0:
                 raise Failure("timeout", f"{name} timed out after {preparation['timeout']:g} s")
-            children.wait(min(left, HEARTBEAT))
-            claim.beat()
+            children.wait(min(left, HEARTBEAT_SECONDS))
+            os.utime(claim)
     finally:
         children.end()
     if children.output.fault:
@@ -79,11 +82,15 @@ def _make(preparation: Preparation, children: Children, claim: Claim) -> None:
         raise Failure("crashed", f"{name} was stopped" if ending["stopped"] else describe(name, ending))
 
 
+def find_conda() -> str | None:
+    """Activation turns these commands into shell functions, and leaves their paths in two variables."""
+    beside = [os.path.dirname(os.environ[name]) for name in ("MAMBA_EXE", "CONDA_EXE") if name in os.environ]
+    path = os.pathsep.join([*os.get_exec_path(), *beside])
+    return next(filter(None, (shutil.which(name, path=path) for name in ("micromamba", "mamba", "conda"))), None)
+
+
 def conda_command(conda_file: str, prefix: str) -> list[str]:
-    # Activation turns these commands into shell functions, and leaves their paths in the variables.
-    found = [shutil.which("micromamba"), os.environ.get("MAMBA_EXE"), shutil.which("mamba")]
-    found += [shutil.which("conda"), os.environ.get("CONDA_EXE")]
-    tool = next(filter(None, found), None)
+    tool = find_conda()
     if tool is None:
         raise Failure("crashed", f"{conda_file} needs micromamba, mamba or conda, and none is on PATH")
     target = ["--prefix", prefix, "--file", conda_file]

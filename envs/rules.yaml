@@ -1,3 +1,0 @@
-# All that the rules need besides traingate's own interpreter. Snakemake builds it only under `--sdm conda`.
-channels: [conda-forge]
-dependencies: [bash]

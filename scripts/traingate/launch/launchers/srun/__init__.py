@@ -1,0 +1,108 @@
+"""The ranks as one Slurm step. Outside an allocation srun asks for one itself."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from traingate.launch import layers as parts
+from traingate.launch import software
+from traingate.launch.failure import Failure
+from traingate.launch.launcher import Launcher
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from traingate.launch.shapes import Layer
+    from traingate.records.job import Job, Stage
+    from traingate.schedulers.allocation import Allocation
+
+# srun would read the allocation's shape from these as if it were the step's.
+_INHERITED_SHAPE = (
+    *("SLURM_NTASKS", "SLURM_NPROCS", "SLURM_CPUS_PER_TASK", "SRUN_CPUS_PER_TASK", "SLURM_TRES_PER_TASK"),
+    *("SLURM_MEM_PER_", "SLURM_CPU_BIND", "SLURM_DISTRIBUTION", "SLURM_GPUS"),
+)
+_FIRST_SPECIAL_STEP = 0xFFFFFFF0  # the batch and interactive steps, which hold no CPUs
+
+
+class Srun(Launcher):
+    name = "srun"
+    keys = ("program", "options", "ranks_per_node")
+    rank_variables = (("SLURM_PROCID", "SLURM_LOCALID"),)
+
+    def layers(self, job: Job, stage: Stage, allocation: Allocation | None) -> list[Layer]:
+        return self.spread(parts.ranks(job, stage), job, stage, allocation)
+
+    def spread(self, layer: Layer, job: Job, stage: Stage, allocation: Allocation | None) -> list[Layer]:
+        if allocation and allocation.launcher != self.name:
+            allocation = None
+        nodes, pyxis = min(job["nodes"], stage["ranks"]), _pyxis(job, stage)
+        words = [*parts.program(stage, "srun"), f"--nodes={nodes}", f"--ntasks={stage['ranks']}"]
+        words += _share(job, stage, nodes, allocation)
+        words += ["--kill-on-bad-exit=1", "--wait=0", "--export=ALL"]
+        if job["gpus_per_node"] and not _gpu_options(job):
+            words.append(f"--gpus-per-node={job['gpus_per_node']}")
+        if job["memory_mb"]:
+            words.append(f"--mem={job['memory_mb']}M")
+        elif allocation:
+            words.append("--mem=0")  # May use the job's memory, without keeping it from other steps.
+        if excluded := job.get("exclude_nodes"):
+            words.append(f"--exclude={','.join(excluded)}")
+        if allocation is None:
+            words += _request(job)
+        elif layer.get("overlaps") or 0 <= int(os.environ.get("SLURM_STEP_ID", -1)) < _FIRST_SPECIAL_STEP:
+            words.append("--overlap")  # The step that we are in would never give up its CPUs.
+        layer.update({"index": list(self.rank_variables), "spans": nodes > 1, "contained": bool(pyxis)})
+        unset: dict[str, str | None] = {name: None for name in os.environ if name.startswith(_INHERITED_SHAPE)}
+        # The host's modules do not exist inside an image, but what they set is passed on.
+        words = [*(software.modules(job) if pyxis else []), *words, *pyxis, *parts.options(stage)]
+        step = parts.launcher("srun", words, stage, unset)
+        step.update({"kind": self.name, "queues": True, "passes": ["SLURM_*", "SLURMD_*"]})
+        return [step, layer]
+
+    def explain(self, output: str, log: str, failure: Failure | None, rank_failed: bool) -> Failure | None:
+        from traingate.launch.launchers.srun.messages import by_slurms_words
+
+        return by_slurms_words(output, log, failure, rank_failed)
+
+
+def _share(job: Job, stage: Stage, nodes: int, allocation: Allocation | None) -> list[str]:
+    """--exact takes no more CPUs than these, so that parallel cases share an allocation but no CPU."""
+    cpus, asked = job["cpus_per_rank"], stage["launcher"].get("ranks_per_node")
+    per_node = asked or -(-stage["ranks"] // nodes)
+    even = [f"--ntasks-per-node={per_node}"]  # Lightning needs the variable that this sets.
+    if allocation:
+        # Slurm may have spread the job's CPUs unevenly, and would then refuse the same number on each node.
+        have = [allocation.cpus[node] for node in allocation.nodes(job.get("exclude_nodes", []))]
+        if sum(sorted((min(own // cpus, per_node) for own in have), reverse=True)[:nodes]) < stage["ranks"]:
+            if stage["ranks"] == nodes > 1:
+                return [*even, "--whole"]
+            even = even if asked else []
+    return [f"--cpus-per-task={cpus}", *even, "--exact"]
+
+
+def _gpu_options(job: Job) -> list[str]:
+    options = " ".join([*job["sbatch_options"], *job.get("submit_options", [])])
+    found = re.findall(r"(?:^| )(--gpus[\w-]*|--gres(?=[= ]\S*gpu)|-G)[= ]?(\S+)", options)
+    return [f"{flag}{'=' * flag.startswith('--')}{value}" for flag, value in found]
+
+
+def _request(job: Job) -> list[str]:
+    from traingate.schedulers import find
+    from traingate.schedulers.request import request_for
+
+    words = [f"--time={request_for([job], find('slurm'), '', '').minutes}", *_gpu_options(job)]
+    words += [f"--partition={job['partition']}"] if job["partition"] else []
+    words += [f"--account={job['account']}"] if job["account"] else []
+    return words + (["--exclusive"] if job["exclusive"] else [])
+
+
+def _pyxis(job: Job, stage: Stage) -> list[str]:
+    container = job["container"]
+    if not container or software.runtime(job) != "pyxis":
+        return []
+    return [
+        f"--container-image={container['image']}",
+        f"--container-mounts={','.join(software.mounts(job, stage))}",
+        f"--container-workdir={stage['cwd']}",
+        *container.get("options", []),
+    ]

@@ -1,0 +1,1 @@
+"""The built-in schedulers. Each is the module of its own name."""

@@ -1,0 +1,81 @@
+"""What one job asks of a scheduler."""
+
+import math
+import os
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, cast
+
+from traingate.records.job import Job
+from traingate.schedulers.allocation import OWN_JOB_VARIABLE
+from traingate.schedulers.base import Scheduler
+
+# The runner must reach its own timeouts, and write its records, before the scheduler ends the job.
+SPARE_SECONDS_PER_JOB = 90
+SPARE_SECONDS_PER_CASE = 20
+SPARE_SECONDS_FOR_AFTER_HOOKS = 60
+SPARE_SECONDS_TO_UNPACK_AN_IMAGE = 900  # Pyxis does so for each stage, before the case's own time begins.
+
+
+@dataclass
+class Request:
+    name: str  # letters, digits and . _ -
+    script: str  # for bash. It runs once, on the first node, and needs the submitter's variables.
+    minutes: int | None = None
+    nodes: int = 1
+    ranks: int = 1
+    ranks_per_node: int = 1
+    cpus_per_rank: int = 1
+    gpus_per_node: int = 0
+    memory_mb: int | None = None  # per node
+    partition: str | None = None
+    account: str | None = None
+    exclusive: bool = False
+    exclude_nodes: list[str] = field(default_factory=list)
+    options: list[str] = field(default_factory=list)  # the user's own, for the submit command
+    launcher: str = "local"
+
+
+def request_for(cases: Sequence[Job], scheduler: Scheduler, name: str, script: str) -> Request:
+    """The cases have one shape, and run in turn."""
+    job = cases[0]
+    ranks = max(job["ranks"], job["nodes"])
+    asked = (stage["launcher"].get("ranks_per_node") or 0 for stage in job["stages"])
+    per_node = max(math.ceil(ranks / job["nodes"]), *asked)
+    own_options = cast(Mapping[str, Any], job).get(scheduler.own_options, [])
+    return Request(
+        name=name,
+        script=script,
+        minutes=math.ceil((SPARE_SECONDS_PER_JOB + sum(map(_seconds, cases))) / 60),
+        nodes=job["nodes"],
+        ranks=ranks,
+        ranks_per_node=min(per_node, ranks),
+        cpus_per_rank=job["cpus_per_rank"],
+        gpus_per_node=job["gpus_per_node"],
+        memory_mb=job["memory_mb"],
+        partition=job["partition"],
+        account=job["account"],
+        exclusive=job["exclusive"],
+        exclude_nodes=job.get("exclude_nodes", []),
+        options=[*own_options, *job.get("submit_options", [])],
+        launcher=job["stages"][0]["launcher"].get("kind", "local"),
+    )
+
+
+def job_script(command: str, log: Path, scheduler: Scheduler) -> str:
+    """It finds its own log and folder, since each scheduler reads some characters of a path as placeholders."""
+    lines = ["#!/bin/bash", f"exec >>{shlex.quote(str(log))} 2>&1", f"cd {shlex.quote(os.getcwd())} || exit"]
+    if scheduler.job_variable:
+        lines.append(f"export {OWN_JOB_VARIABLE}=${scheduler.job_variable}")
+    return "\n".join([*lines, "set -euo pipefail", command, ""])
+
+
+def _seconds(case: Job) -> float:
+    seconds = case["timeout"] + SPARE_SECONDS_PER_CASE
+    if case["after"]:
+        seconds += SPARE_SECONDS_FOR_AFTER_HOOKS
+    if (case["container"] or {}).get("runtime") == "pyxis":
+        seconds += SPARE_SECONDS_TO_UNPACK_AN_IMAGE * len(case["stages"])
+    return seconds
