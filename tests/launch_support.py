@@ -7,11 +7,9 @@ import sys
 import time
 from pathlib import Path
 
-import traingate.launch
+from traingate.launch import RUNNER
 from traingate.records.build_folder import call_folder
 from traingate.steps.start import start
-
-RUNNER = [sys.executable, "-I", "-S", str(Path(traingate.launch.__file__).with_name("__main__.py"))]
 
 
 def sh(script):

@@ -37,7 +37,6 @@ def environment(folder):
 
 @contextmanager
 def private_cluster():
-    """Also for a test that would leave the shared cluster damaged."""
     path = f"{os.environ['PATH']}{os.pathsep}/usr/sbin"
     if absent := [
         name for name in ("slurmctld", "slurmd", "srun", "munged") if not shutil.which(name, path=path)

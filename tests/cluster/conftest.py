@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from xml.etree import ElementTree
 import psutil
 import pytest
 
+from batch_systems import gridengine, lsf  # noqa: F401
 from traingate import SNAKEFILE
 
 # Every start is noted in marks/NAME. A case named slow* then waits until the file `go` exists.
@@ -32,6 +34,14 @@ class Site:
         (folder / "trainer.sh").write_text(TRAINER)
         (folder / "config/suites").mkdir(parents=True)
         (folder / "slurm").symlink_to(os.path.join(os.path.dirname(SNAKEFILE), "slurm"))
+
+    def init(self):
+        """Makes this a folder as `init` does, but with none of its suites."""
+        shutil.rmtree(self.folder / "config")
+        (self.folder / "slurm").unlink()
+        self.end(self.start(".", program=("-m", "traingate", "init")), 0)
+        (self.folder / "config/suites").rename(self.folder / "shipped")
+        (self.folder / "config/suites").mkdir()
 
     def suite(self, *cases, name="s", **run):
         command = ["sh", f"{self.folder}/trainer.sh", str(self.folder), "{{ case }}"]
@@ -96,6 +106,9 @@ class Site:
     def cases(self, build="latest"):
         suites = self.summary(build)["suites"]
         return {case["params"]["case"]: case for suite in suites for case in suite["cases"]}
+
+    def records(self):
+        return [json.loads(path.read_text()) for path in self.results.glob("latest/cases/*/*/record.json")]
 
     def statuses(self, build="latest"):
         return {name: case["status"] for name, case in self.cases(build).items()}

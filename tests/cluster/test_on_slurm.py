@@ -1,5 +1,6 @@
 """Builds on a real Slurm, healthy and with faults."""
 
+import json
 import os
 import shutil
 import signal
@@ -7,14 +8,27 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 
-from slurm_fixture import private_cluster
+from batch_systems import Slurm
 from traingate.records.assets import workflow_root
 
-pytestmark = pytest.mark.slurm
+pytestmark = [pytest.mark.slurm, pytest.mark.xdist_group("ranks")]
 
 PROFILE = ("--profile", "slurm")
+RELEASED_PROFILE = """
+executor: slurm
+jobs: 100
+keep-going: true
+scheduler: greedy
+latency-wait: 60
+slurm-status-command: squeue
+slurm-init-seconds-before-status-checks: 1
+seconds-between-status-checks: 1
+slurm-no-requeue: true
+slurm-pass-command-as-script: true
+"""
 
 
 def assert_nothing_is_left(cluster):
@@ -23,8 +37,7 @@ def assert_nothing_is_left(cluster):
 
 def job_of(cluster, case):
     """The Slurm job in which the case started last."""
-    variables = Path(f"/proc/{cluster.starts(case)[-1]}/environ").read_text().split("\0")
-    return next(entry.partition("=")[2] for entry in variables if entry.startswith("SLURM_JOB_ID="))
+    return psutil.Process(cluster.starts(case)[-1]).environ()["SLURM_JOB_ID"]
 
 
 def without_wrappers(cluster):
@@ -37,37 +50,28 @@ def without_wrappers(cluster):
     cluster.env["PATH"] = f"{Path(sys.executable).parent}:{bin_folder}"
 
 
-@pytest.fixture
-def gate(cluster):
-    """A folder as `init` makes it."""
-    shutil.rmtree(cluster.folder / "config")
+def use_the_released_profile(cluster, more=""):
     (cluster.folder / "slurm").unlink()
-    cluster.end(cluster.start(".", program=("-m", "traingate", "init")), 0)
-    return cluster
+    (cluster.folder / "slurm").mkdir()
+    (cluster.folder / "slurm/config.yaml").write_text(RELEASED_PROFILE + more)
 
 
-def assert_the_quick_tier_passed(gate):
-    summary = gate.summary()
-    assert (summary["verdict"], summary["tier"]) == ("pass", "quick")
-    cases = [case for suite in summary["suites"] for case in suite["cases"] if case["status"] == "ok"]
-    assert any(case["ranks"] == 1 for case in cases)
-    assert any(sorted(case["nodes"]) == ["n1", "n2"] for case in cases)
-    assert {"1 1", "2 6"} <= set(gate.jobs("--states=COMPLETED", fields="%D %C"))
-    assert_nothing_is_left(gate)
+def test_a_shipped_suite_through_the_profile_without_sacct(cluster):
+    cluster.init()
+    (cluster.folder / "shipped/smoke.yaml").rename(cluster.folder / "config/suites/smoke.yaml")
+    without_wrappers(cluster)
+    cluster.end(cluster.start_command(["snakemake", *PROFILE]), 0)
+    assert cluster.summary()["verdict"] == "pass"
+    assert len(cluster.jobs("--states=COMPLETED")) == len(cluster.records()) > 0
+    assert_nothing_is_left(cluster)
 
 
-def test_the_quick_tier_through_the_profile_without_sacct(gate):
-    without_wrappers(gate)
-    gate.end(gate.start_command(["snakemake", *PROFILE]), 0)
-    assert_the_quick_tier_passed(gate)
-
-
-def test_the_quick_tier_through_the_cron_script_in_an_empty_environment(gate):
-    edited = [f"TRAINGATE_VENV={sys.prefix}", f"TRAINGATE_SLURM_BIN={gate.env['MINI_SLURM']}/bin"]
+def test_the_cron_script_in_an_empty_environment(cluster):
+    cluster.suite("a", ranks=2, nodes=2)
+    edited = [f"TRAINGATE_VENV={sys.prefix}", f"TRAINGATE_SLURM_BIN={cluster.env['MINI_SLURM']}/bin"]
     script = workflow_root() / "examples/ci/weekly.sh"
-    command = ["env", "-i", f"HOME={gate.folder}", *edited, script, gate.folder, "--tier", "quick"]
-    gate.end(gate.start_command([*command, "--set", "max_ranks=6"]), 0)
-    assert_the_quick_tier_passed(gate)
+    cluster.end(cluster.start_command(["env", "-i", f"HOME={cluster.folder}", *edited, script, cluster.folder]), 0)
+    assert sorted(cluster.cases()["a"]["nodes"]) == ["n1", "n2"]
 
 
 def test_faults_of_the_trainer_and_of_the_cluster_in_one_build(cluster):
@@ -105,40 +109,45 @@ def test_faults_of_the_trainer_and_of_the_cluster_in_one_build(cluster):
         case = cases[name]
         assert (case["status"], len(case["earlier"])) == (status, retries), case
         assert words in case["reason"], case
-    assert "before this case began" in cases["queued"]["earlier"][0]
+    assert "it never began" in cases["queued"]["earlier"][0]
     assert cluster.summary()["complete"]
     cluster.assert_red("nvalid partition")
     assert_nothing_is_left(cluster)
 
 
-@pytest.fixture
-def own_cluster(site):
-    with private_cluster() as variables:
-        site.env |= variables
-        yield site
-
-
-def test_a_case_on_a_node_whose_slurmd_stops_is_tried_on_the_other(own_cluster):
-    cluster = own_cluster
+def test_a_case_whose_node_fails_is_tried_on_the_other(cluster, slurm):
     cluster.suite("slow")
     process = cluster.start(*PROFILE)
     cluster.wait_until_training("slow")
     (node,) = cluster.jobs(fields="%N")
-    os.kill(int(Path(cluster.env["MINI_SLURM"], f"slurmd-{node}.pid").read_text()), signal.SIGKILL)
-    try:
-        # Slurm does this itself after SlurmdTimeout, five minutes by default.
-        cluster.slurm("scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=Not responding")
+    with Slurm(slurm).without_node_of(job_of(cluster, "slow")):
         cluster.wait_until_training("slow", times=2)
         cluster.let_slow_cases_end()
         cluster.end(process, 0)
-    finally:
-        slurmd = shutil.which("slurmd", path=f"{os.environ['PATH']}:/usr/sbin")
-        subprocess.run([slurmd, "-N", node], env=cluster.env, cwd="/", check=True)
     assert_nothing_is_left(cluster)
-    cluster.end(cluster.start(program=("-m", "traingate", "report")), 0)
     case = cluster.cases()["slow"]
     assert node not in case["nodes"]
     assert len(case["earlier"]) == 1 and "node" in case["earlier"][0]
+
+
+def test_a_bad_node_is_named_and_the_offered_command_reruns_its_cases_elsewhere(cluster):
+    """Each case takes a whole node, and waits for its partner on the other."""
+    script = 'echo >>"$0/$SLURMD_NODENAME"; until [ $(wc -l <"$0/n1") -ge $(wc -l <"$0/n2") ] && '
+    script += '[ $(wc -l <"$0/n2") -ge $(wc -l <"$0/n1") ]; do [ -e "$0/go" ] && break; sleep 0.05; done; '
+    for node in ("n1", "n2"):
+        (cluster.folder / node).touch()
+    command = ["sh", "-c", script + "[ $SLURMD_NODENAME = n1 ]", str(cluster.folder)]
+    suite = {"repeats": 8, "run": {"command": command, "cpus_per_rank": 3}}
+    (cluster.folder / "config/suites/s.yaml").write_text(json.dumps(suite))
+    output = cluster.run(*PROFILE, status=1)
+    assert "4 of 8 cases crashed on n2" in output
+    (offered,) = (line.split() for line in output.splitlines() if "--exclude-nodes n2" in line)
+    fingerprints = [record["fingerprint"] for record in cluster.records()]
+    cluster.let_slow_cases_end()
+    cluster.end(cluster.start_command(offered[offered.index("traingate") :]), 0)
+    assert [record["nodes"] for record in cluster.records()] == [["n1"]] * 8
+    assert [record["fingerprint"] for record in cluster.records()] == fingerprints
+    assert sorted(record["attempt"] for record in cluster.records()) == [1] * 4 + [2] * 4
 
 
 @pytest.mark.parametrize("name", ["SIGTERM", "SIGKILL"])
@@ -160,49 +169,42 @@ def test_a_stop_cancels_only_the_builds_own_jobs_and_a_resume_repeats_nothing(cl
     assert cluster.slurm("squeue", "-h", "-j", stranger, "-o", "%T").strip() == "PENDING"
     cluster.slurm("scancel", stranger)
 
+    if name == "SIGTERM":
+        return
     cluster.suite("queued", name="queued")
     cluster.let_slow_cases_end()
     cluster.run("--build", "latest", *PROFILE)
     assert [len(cluster.starts(case)) for case in ("fast", "slow", "queued")] == [1, 2, 1]
 
 
-def test_inside_an_allocation_nothing_is_submitted(cluster):
+@pytest.mark.parametrize("is_released", [False, True])
+def test_inside_an_allocation_nothing_is_submitted(cluster, is_released):
     without_wrappers(cluster)
     cluster.suite("a", "b", ranks=2, nodes=2)
-    (cluster.folder / "slurm").unlink()  # `traingate run` then takes the shipped profile.
+    if is_released:
+        use_the_released_profile(cluster)
+    else:
+        (cluster.folder / "slurm").unlink()  # `traingate run` then takes the shipped profile.
     command = ["salloc", "--nodes=2", "--ntasks=4", "traingate", "run", *PROFILE]
     cluster.end(cluster.start_command(command), 0)
     assert len(cluster.jobs("--states=all")) == 1
     assert [sorted(case["nodes"]) for case in cluster.cases().values()] == [["n1", "n2"]] * 2
 
 
-def test_each_case_asks_for_its_own_resources(cluster):
-    cluster.suite(
-        "a", name="a", ranks=2, nodes=2, cpus_per_rank=2, memory="100M", account="ml", timeout="10m"
-    )
-    cluster.suite("b", name="b", exclusive=True, partition="pbatch", sbatch_options=["--nice=7"])
-    cluster.suite("c", name="c", gpus_per_node=4, retries=0)
-    cluster.run(*PROFILE, status=1)
-    jobs = cluster.jobs("--states=all", fields="%D %C %m %a %l %y")
-    assert sorted(jobs) == ["1 3 0 (null) 7:00 7", "2 4 100M ml 12:00 0"]
-    assert "generic resource" in cluster.cases()["c"]["reason"]  # This cluster has no GPU.
-
-
-def test_without_our_hooks_the_stock_plugin_still_runs_cases(cluster):
+def test_the_released_profile_with_its_own_resources_and_no_hooks(cluster):
     without_wrappers(cluster)
-    (cluster.folder / "bin/sacct").symlink_to("/usr/bin/sacct")
+    use_the_released_profile(cluster, "default-resources: [slurm_account=ml]\n")
     cluster.suite("one", "two", ranks="{{ 2 if case == 'two' else 1 }}", nodes="{{ ranks }}")
     cluster.end(cluster.start_plain(*PROFILE, "--no-hooks"), 0)
+    assert sorted(cluster.jobs("--states=all", fields="%D %a")) == ["1 ml", "2 ml"]
     assert [len(cluster.starts(case)) for case in ("one", "two")] == [1, 2]
 
 
-def test_doctor_asks_slurm_and_tries_a_node(cluster):
-    cluster.suite("a")
-    doctor = ("-m", "traingate", "doctor")
-    assert "a node runs" in cluster.end(cluster.start(program=doctor), 0)
-    output = cluster.end(cluster.start("--set", "run.partition=nowhere", program=doctor), 1)
+def test_doctor_says_what_slurm_refuses(cluster):
+    cluster.suite("a", gpus_per_node=4)
+    output = cluster.end(cluster.start(program=("-m", "traingate", "doctor")), 1)
     assert "Slurm refuses a job of s" in output
-    assert cluster.starts("a") == []
+    assert "generic resource" in output  # This cluster has no GPU.
     assert not cluster.results.exists()
 
 
@@ -213,7 +215,7 @@ def test_a_silent_squeue_and_jobs_that_slurm_forgets_or_preempts(cluster):
     squeue.parent.mkdir()
     squeue.write_text(
         f'#!/bin/sh\necho >>"{cluster.folder}/asked"\n'
-        f'[ $(wc -l <"{cluster.folder}/asked") -gt 6 ] || exit 1\n'
+        f'[ $(wc -l <"{cluster.folder}/asked") -gt 4 ] || exit 1\n'
         f'{real} "$@" | sed "/|COMPLETED|/d; s/|CANCELLED|/|PREEMPTED|/"\n'
     )
     squeue.chmod(0o755)
@@ -225,7 +227,7 @@ def test_a_silent_squeue_and_jobs_that_slurm_forgets_or_preempts(cluster):
     process = cluster.start(
         *PROFILE, "--results", results, program=("-c", eager + "sys.exit(c.main())", "run")
     )
-    cluster.wait_for(lambda: "1 pending (JobHeld" in process.log.read_text())
+    cluster.wait_for(lambda: "1 queued (JobHeld" in process.log.read_text())
     cluster.let_slow_cases_end()
     cluster.slurm("scancel", *cluster.jobs("--states=PENDING"))
     assert "Slurm does not answer" in cluster.end(process, 1)

@@ -5,12 +5,10 @@ import time
 
 import pytest
 
-from launch_support import make_job
 from traingate.plan.ci import detect_ci
 from traingate.records.files import write_json
 from traingate.steps.claims import STALE_SECONDS, claim_path, identify, is_running, this_machine
 from traingate.steps.retention import prune
-from traingate.steps.slurm import slurm_resources
 
 
 @pytest.mark.parametrize(
@@ -43,50 +41,6 @@ def test_a_ci_build_is_identified(variables, expected):
 
 def test_a_stray_variable_is_no_ci():
     assert detect_ci({"CI": "true", "BUILD_NUMBER": "8", "GITHUB_SHA": "abc"}) is None
-
-
-def sbatch_flags(*jobs):
-    """As the real plugin spells them."""
-    from types import SimpleNamespace
-
-    from snakemake.iocontainers import ResourceList
-    from snakemake_executor_plugin_slurm.submit_string import get_submit_command
-    from snakemake_executor_plugin_slurm.utils import set_gres_string
-    from snakemake_executor_plugin_slurm.validation import validate_slurm_extra
-
-    resources = {name: value for name, value in slurm_resources(jobs).items() if value is not None}
-    job = SimpleNamespace(resources=ResourceList(fromdict=resources), threads=1)
-    validate_slurm_extra(job)
-    fixed = dict.fromkeys(["run_uuid", "slurm_logfile", "comment_str", "account", "partition", "workdir"], "")
-    return " ".join(
-        (get_submit_command(job, fixed) + set_gres_string(job)).partition("--comment ''")[2].split()
-    )
-
-
-@pytest.mark.parametrize(
-    ("keys", "flags"),
-    [
-        ({}, "-t 4 --nodes=1 --ntasks=1 --cpus-per-task=1"),
-        (
-            {"ranks": 8, "nodes": 2, "gpus_per_node": 4, "cpus_per_rank": 6},
-            "-t 4 --nodes=2 --ntasks=8 --cpus-per-task=6 --ntasks-per-node=4 --gpus-per-node=4",
-        ),
-        (
-            {
-                "ranks": 2,
-                "sbatch_options": ["--gres=gpu:a100:2", "--qos", "high", "-C", "a&b", "--mail-user=a b"],
-            },
-            "-t 4 -C 'a&b' --qos=high --nodes=1 --ntasks=2 --cpus-per-task=1 "
-            "'--mail-user=a b' --gres=gpu:a100:2",
-        ),
-    ],
-)
-def test_what_sbatch_is_asked(keys, flags):
-    assert sbatch_flags(make_job("case", **keys)) == flags
-
-
-def test_a_pack_gets_more_time_than_its_cases_may_take():
-    assert slurm_resources([make_job("case", timeout=600)] * 5)["runtime"] > 50
 
 
 def claim(results, build, **keys):

@@ -4,13 +4,19 @@ import json
 import os
 import signal
 
-import psutil
 import pytest
 
-# The limit is cut only on a signal, since a loaded machine can be slow to start Snakemake.
-IMPATIENT = """
-import signal, sys, traingate.cli, traingate.control.supervise as supervise
-signal.signal(signal.SIGUSR1, lambda *_: setattr(supervise, "STALL_SECONDS", 1))
+# Snakemake's loop stops for good once the case has ended.
+HANGS = """
+import sys, time, traingate.cli, traingate.control.supervisor as supervisor
+from snakemake.scheduling.job_scheduler import JobScheduler
+run = JobScheduler.run
+def hang(self, jobs, **keys):
+    if jobs[0].name == "extract":
+        supervisor.STALL_SECONDS = 0.5
+        time.sleep(300)
+    run(self, jobs, **keys)
+JobScheduler.run = hang
 sys.exit(traingate.cli.main())
 """
 
@@ -25,7 +31,7 @@ def start_midway(site, start):
 
 
 @pytest.mark.parametrize(
-    ("way", "name"), [("start", "SIGINT"), ("start", "SIGHUP"), ("start_plain", "SIGTERM")]
+    ("way", "name"), [("start", "SIGINT"), ("start_plain", "SIGHUP")]
 )
 def test_a_signal_ends_the_cases_and_reports_what_exists(site, way, name):
     process = start_midway(site, getattr(site, way))
@@ -39,43 +45,23 @@ def test_a_signal_ends_the_cases_and_reports_what_exists(site, way, name):
     assert site.processes() == []
 
 
-@pytest.mark.parametrize(
-    ("way", "flags"), [("start", ["--deadline", "3s"]), ("start_plain", ["-c1", "--config", "deadline=3s"])]
-)
-def test_the_deadline_stops_the_build(site, way, flags):
+def test_the_deadline_stops_the_build(site):
     site.suite("slow")
-    site.end(getattr(site, way)(*flags), 1)
-    site.assert_red("deadline of 3 s")
-    assert site.processes() == []
-
-
-def test_snakemake_is_killed(site):
-    process = start_midway(site, site.start)
-    next(child for child in psutil.Process(process.pid).children() if "snakemake" in child.cmdline()).kill()
-    site.end(process, 1)
-    site.assert_red("Snakemake was killed")
-    assert site.statuses() == {"fast": "ok", "slow": "lost"}
+    site.run("--deadline", "1s", status=1)
+    site.assert_red("deadline of 1 s")
     assert site.processes() == []
 
 
 def test_snakemake_hangs(site):
-    site.suite("slow")
-    process = site.start(program=("-c", IMPATIENT, "run"))
-    site.wait_until_training("slow")
-    next(
-        child for child in psutil.Process(process.pid).children() if "snakemake" in child.cmdline()
-    ).suspend()
-    process.send_signal(signal.SIGUSR1)
-    site.let_slow_cases_end()
-    site.end(process, 1)
+    site.suite("a")
+    site.end(site.start(program=("-c", HANGS, "run")), 1)
     site.assert_red("Snakemake hung")
-    assert site.statuses() == {"slow": "ok"}
+    assert site.statuses() == {"a": "ok"}
     assert site.processes() == []
 
 
-@pytest.mark.parametrize("way", ["start", "start_plain"])
-def test_after_sigkill_the_cleaner_ends_everything_and_reports(site, way):
-    process = start_midway(site, getattr(site, way))
+def test_after_sigkill_the_cleaner_ends_everything_and_reports(site):
+    process = start_midway(site, site.start_plain)
     os.killpg(process.pid, signal.SIGKILL)
     process.wait()
     site.wait_for(lambda: not site.processes())

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from traingate import SNAKEFILE
+from traingate.cli import main
 
 
 def test_the_terminal_has_a_line_for_each_case_and_the_verdict_last(site):
@@ -26,7 +27,7 @@ def test_a_failed_start_never_leaves_the_last_green_result(site):
     site.run("--build", "green")
     for start, status, words in [
         (lambda: site.start("--tier", "wekly"), 2, "wekly"),
-        (lambda: site.start("--no-such-flag"), 2, "unrecognized arguments: --no-such-flag"),
+        (lambda: site.start("--no-such-flag"), 2, "unknown flag --no-such-flag"),
         (lambda: site.start_plain("-c1", "--config", "site=nowhere"), 2, "nowhere"),
     ]:
         assert words in site.end(start(), status)
@@ -45,7 +46,19 @@ def test_looking_makes_no_build(site):
     site.suite("a")
     assert "dry-run" in site.run("-np")
     site.run("-n", "--tier", "wekly", status=2)
-    assert "digraph" in site.run("--dag")
+    graph = site.run("--dag")
+    assert "suite: s" in graph and "case: a-" in graph
+    assert not site.results.exists()
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"), [("--results-dir=x", "--results"), ("--deadlin", "--deadline"), ("--dry-rum", "--dry-run")]
+)
+def test_an_unknown_flag_makes_no_build_and_the_nearest_is_named(site, monkeypatch, capsys, typed, meant):
+    monkeypatch.chdir(site.folder)
+    site.suite("a")
+    assert main(["run", "-c2", typed]) == 2
+    assert f"did you mean '{meant}'" in capsys.readouterr().err
     assert not site.results.exists()
 
 

@@ -1,18 +1,16 @@
 """The rules' steps in order, in this process, with the real runner between them."""
 
 import json
-import subprocess
 from pathlib import Path
 
 import pytest
 
+from launch_support import train
 from traingate.checks.shared_files import shared_file_problems
-from traingate.errors import UserError
 from traingate.records.build_folder import call_folder
-from traingate.steps.__main__ import STEPS
+from traingate.steps.__main__ import main
 from traingate.steps.finish import finish
 from traingate.steps.rerun import rerun_command
-from traingate.steps.workflow import RUNNER, write_draft
 
 SUITE = """
     matrix: {x: %s}
@@ -22,20 +20,17 @@ SUITE = """
 BOUNDS = "{kind: bounds, metric: x, min: 5}"
 
 
-def train(plan):
-    call = call_folder(plan)
-    STEPS["plan"](call, write_draft(plan))
-    assert summary(plan)["verdict"] == "error"
-    for job in call.glob("jobs/*.json"):
-        subprocess.run([*RUNNER, job], check=True)
-    return plan
-
-
 def gate(plan, *, extract=True):
+    """The exit status of the last step."""
     for step in ["extract"] * extract + ["check"]:
-        assert STEPS[step](call_folder(plan), "0") == 0
-    assert STEPS["archive"](call_folder(plan)) == STEPS["report"](call_folder(plan)) == 0
-    return STEPS["gate"](call_folder(plan))
+        main(call_folder(plan), step, ["s"])
+    for step in ("archive", "report"):
+        main(call_folder(plan), step, [])
+    try:
+        main(call_folder(plan), "gate", [])
+    except SystemExit:
+        return 1
+    return 0
 
 
 def summary(plan):
@@ -163,7 +158,7 @@ def test_metrics_are_read_again_when_their_source_changes(plan):
         plan(SUITE % ("[5]", BOUNDS) + "    metrics: [{format: key_value, scale: 0.5}]", build="b")
     )
     assert (second["jobs"], gate(second), outcomes(second)) == ([], 1, "ok fail")
-    with pytest.raises(UserError, match="a later call"):
+    with pytest.raises(SystemExit, match="a later call"):
         gate(first)
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from launch_support import alive, explained, hook, make_job, output_of, pids_in, run, sh
 
-pytestmark = pytest.mark.mpi
+pytestmark = [pytest.mark.mpi, pytest.mark.xdist_group("ranks")]
 ABORT = "from mpi4py.MPI import COMM_WORLD as world; world.Abort(5) if world.rank else world.Barrier()"
 FLAVOURS = {
     "openmpi": {

@@ -8,11 +8,10 @@ from pathlib import Path
 import pytest
 
 from launch_support import alive, sh, wait_for
-from traingate.launch import claim
 from traingate.launch.failure import Failure
-from traingate.launch.prepare import conda_command
+from traingate.steps.prepare import conda_command
 
-CALL = "import json, sys, traingate.launch.prepare as p; sys.exit(not p.prepare(json.loads(sys.argv[1])))"
+CALL = "import json, sys, traingate.steps.prepare as p; sys.exit(not p.prepare(json.loads(sys.argv[1])))"
 
 
 def start(folder, script, timeout=60):
@@ -52,20 +51,6 @@ def test_a_killed_predecessor_holds_nobody_up(tmp_path):
     first.wait(60)
     assert not alive([command])
     assert start(tmp_path / "data", "true").wait(60) == 0
-
-
-def test_another_hosts_claim_lasts_while_its_heart_beats(tmp_path, monkeypatch):
-    (tmp_path / "1").mkdir()
-    (tmp_path / "1" / "owner").write_text("elsewhere\n1\n")
-    clock = [0]
-    monkeypatch.setattr(claim.time, "monotonic", lambda: clock[0])
-    mine = claim.Claim(tmp_path)
-    for clock[0] in (0, 100, 200):
-        os.utime(tmp_path / "1", (clock[0], clock[0]))
-        assert not mine.take()
-    clock[0] = 400
-    assert mine.take()
-    assert not claim.Claim(tmp_path).take()
 
 
 def test_whichever_conda_is_found(tmp_path, monkeypatch):

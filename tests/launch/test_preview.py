@@ -1,14 +1,13 @@
 """Planned command lines. For poprun, jsrun, Pyxis and GPUs these arguments are all that is checked."""
 
 import shlex
-from typing import get_args
 
 import pytest
 
 from launch_support import make_job, role
-from traingate.config.launcher import Kind
+from traingate import plugins
 from traingate.errors import UserError
-from traingate.launch.preview import planned_commands
+from traingate.launch.preview import in_its_software, planned_commands
 
 
 def line(launcher, command=("train",), **keys):
@@ -16,7 +15,7 @@ def line(launcher, command=("train",), **keys):
     return shlex.join(words)
 
 
-@pytest.mark.parametrize("kind", get_args(Kind))
+@pytest.mark.parametrize("kind", sorted(plugins.built_in("launcher")))
 def test_every_kind_plans_without_its_program_and_writes_nothing(kind, tmp_path):
     launcher = {"kind": kind, "program": ["absent"]}
     (words,) = planned_commands(make_job(tmp_path / "case", ["train", "a b"], ranks=256, launcher=launcher))
@@ -41,6 +40,31 @@ def test_srun_with_gpus():
 
 def test_one_rank_asks_for_one_node():
     assert line("srun", nodes=2).startswith("srun --nodes=1 --ntasks=1 ")
+
+
+def test_a_step_always_names_its_tasks_per_node_as_lightning_needs():
+    assert " --ntasks-per-node=2 " in line("srun", ranks=2)
+
+
+def test_gpus_asked_for_by_gres_reach_srun_and_the_container():
+    words = line("srun", sbatch_options=["--gres", "gpu:a100:2"], container={"image": "torch.sif"}).split()
+    assert {"--gres=gpu:a100:2", "--nv"} <= set(words)
+
+
+def test_excluded_nodes_are_left_out():
+    assert " --exclude=a,b " in line("srun", exclude_nodes=["a", "b"])
+    assert " --host b:1,c:1 " in line({**MPI, "program": ["mpirun.openmpi"]}, ranks=2, exclude_nodes=["a"])
+
+
+def test_open_mpi_is_left_to_bind_where_the_mapping_does():
+    assert "--bind-to" not in line({"kind": "mpirun", "program": ["mpirun.openmpi"], "options": ["--map-by", "slot:PE=4"]})
+
+
+def test_under_pyxis_modules_load_on_the_host_and_weights_are_read_in_the_image():
+    keys = {"container": {"runtime": "pyxis", "image": "torch.sqsh"}, "modules": ["cuda/12"]}
+    for words in (line("srun", **keys).split(), in_its_software(make_job("/case", **keys), "/build")):
+        order = ["cuda/12", "srun", "--container-image=torch.sqsh"]
+        assert [word for word in words if word in order] == order
 
 
 MPI = {"kind": "mpirun", "hosts": ["a", "b", "c"], "first_hosts": 2, "forward": ["NCCL_DEBUG"]}

@@ -355,6 +355,15 @@ def test_a_launcher_must_start_every_rank_once(case, starts, reason):
     assert (record["status"], record["reason"]) == ("crashed" if reason else "ok", reason)
 
 
+@pytest.mark.parametrize(("on_this_node", "address"), [(2, "127.0.0.1"), (1, os.uname().nodename)])
+def test_ranks_that_mpi_spreads_by_itself_get_a_real_address(case, on_this_node, address):
+    starts = 'for rank in 0 1; do OMPI_COMM_WORLD_RANK=$rank "$@" & done; wait'
+    launcher = {"kind": "prefix", "program": [*sh(starts), "sh"]}
+    job = make_job(case, sh("echo $MASTER_ADDR"), ranks=2, launcher=launcher)
+    run(job, env={"OMPI_COMM_WORLD_LOCAL_SIZE": str(on_this_node)})
+    assert output_of(job) == [address] * 2
+
+
 def test_a_launcher_cannot_hide_a_crash(case):
     launcher = {"kind": "prefix", "program": [*sh('"$@"; true'), "sh"]}
     assert run(make_job(case, sh("exit 4"), launcher=launcher))["reason"] == "rank 0 exited with status 4"

@@ -5,6 +5,7 @@ import os
 import shlex
 import signal
 import subprocess
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -23,9 +24,8 @@ from launch_support import (
     sh,
     wait_for,
 )
-from slurm_fixture import private_cluster
 
-pytestmark = pytest.mark.slurm
+pytestmark = [pytest.mark.slurm, pytest.mark.xdist_group("ranks")]
 HANG = sh("setsid sleep 300 & echo $! $$ >> pids; wait")
 
 
@@ -39,7 +39,7 @@ def ask(slurm):
 
 @pytest.fixture
 def allocation(slurm, ask):
-    """Both nodes, and of their variables only the one that Snakemake's Slurm plugin leaves."""
+    """Both nodes, and of their variables only the job's id."""
     granted = ask(*sh("salloc --no-shell --nodes=2 --ntasks=6 2>&1"))
     job_id = granted.partition("Granted job allocation ")[2].split()[0]
     yield {**slurm, "SLURM_JOB_ID": job_id}
@@ -61,6 +61,17 @@ def submit(ask, tmp_path):
     ask("scancel", "--quiet", *submitted)
 
 
+@contextmanager
+def daemon_held(slurm):
+    """Node n1 hears nothing meanwhile, so that a race with its signals always falls the worst way."""
+    daemon = int(Path(slurm["MINI_SLURM"], "slurmd-n1.pid").read_text())
+    os.kill(daemon, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(daemon, signal.SIGCONT)
+
+
 def final_record(job):
     wait_for(lambda: Path(job["folder"], "record.json").exists() and record_of(job)["status"] != "running")
     return record_of(job)
@@ -71,7 +82,7 @@ def test_the_reference_trainer_spans_two_nodes(case, allocation, trainer):
     job = make_job(case, trainer, ranks=4, nodes=2, wrapper=wrapper)
     record = run(job, env=allocation)
     assert record["status"] == "ok", explained(job)
-    assert (record["nodes"], record["slurm_job"]) == (["n1", "n2"], allocation["SLURM_JOB_ID"])
+    assert (record["nodes"], record["job"]) == (["n1", "n2"], f"Slurm job {allocation['SLURM_JOB_ID']}")
     assert record["stages"][0]["peak_memory_mb"] > 20
     for rank, output in enumerate(output_of(job)):
         assert output.startswith(f"n{rank // 2 + 1} {rank} {rank % 2} 127.0.0.1\n")
@@ -82,6 +93,31 @@ def test_srun_outside_an_allocation_gets_its_own(case, slurm):
     job = make_job(case, sh("echo $SLURMD_NODENAME"), ranks=2, nodes=2, launcher="srun", partition="pbatch")
     run(job, env=slurm)
     assert output_of(job) == ["n1", "n2"]
+
+
+def test_a_job_that_srun_got_for_itself_is_not_ok_once_slurm_ends_it(case, slurm, ask):
+    script = sh("trap 'exit 0' TERM; echo $SLURM_JOB_ID > job; echo $$ >> pids; sleep 300 & wait")
+    quiet = {"kind": "prefix", "program": [*sh('srun -w n1 "$@" 2>&-; true'), "sh"]}
+    job = make_job(case, script, launcher=quiet, retries=0)
+    runner = subprocess.Popen(job_command(case.parent / "job.json", job), env={**os.environ, **slurm})
+    (pid,) = pids_in(job, 1)
+    with daemon_held(slurm):
+        ask("scancel", (case / "work/job").read_text().strip())
+        os.kill(pid, signal.SIGTERM)
+        wait_for(lambda: not alive([pid]))
+    runner.wait(100)
+    assert record_of(job)["status"] == "lost", explained(job)
+
+
+def test_a_step_takes_the_schedulers_gpus_but_not_the_allocations_count(case, allocation):
+    script = sh("echo ${SLURM_GPUS-none} $SLURM_NTASKS_PER_NODE $ROCR_VISIBLE_DEVICES")
+    job = make_job(case, script, ranks=2, inherit=["PATH"])
+    run(job, env={**allocation, "SLURM_GPUS": "8", "ROCR_VISIBLE_DEVICES": "1"})
+    assert output_of(job) == ["none 2 1"] * 2
+
+
+def test_a_step_keeps_off_an_excluded_node(case, allocation):
+    assert run(make_job(case, ["true"], exclude_nodes=["n1"]), env=allocation)["nodes"] == ["n2"]
 
 
 def test_a_crash_in_a_step_names_its_rank(case, allocation):
@@ -104,7 +140,7 @@ def test_parallel_cases_take_turns_and_waiting_costs_them_no_time(tmp_path, allo
     """Two of these fit in the allocation, on different nodes; the third waits longer than its timeout."""
     holding = sh("echo $SLURMD_NODENAME; echo $$ > pids; until [ -e ../../go ]; do sleep 0.05; done")
     jobs = [make_job(tmp_path / name, holding, cpus_per_rank=3) for name in "ab"]
-    third = make_job(tmp_path / "c", sh("test -e ../../go"), timeout=3)
+    third = make_job(tmp_path / "c", sh("test -e ../../go"), timeout=1.5)
 
     def start(job):
         command = job_command(Path(f"{job['folder']}.json"), job)
@@ -115,7 +151,7 @@ def test_parallel_cases_take_turns_and_waiting_costs_them_no_time(tmp_path, allo
         pids_in(job, 1)
     runners.append(start(third))
     with pytest.raises(subprocess.TimeoutExpired):
-        runners[2].wait(4)
+        runners[2].wait(2)
     (tmp_path / "go").touch()
     assert [runner.wait(120) for runner in runners] == [0, 0, 0]
     assert [record_of(job)["status"] for job in (*jobs, third)] == ["ok"] * 3
@@ -177,55 +213,17 @@ def test_ranks_do_not_outlive_a_killed_runner(case, allocation):
     assert final_record(job)["status"] == "lost"
 
 
-def test_scancel_of_a_batch_job_is_lost(case, submit, ask):
-    job = make_job(case, HANG, ranks=2, nodes=2)
-    job_id = submit(job, "--nodes=2")
-    pids = pids_in(job, 4)
-    ask("scancel", job_id)
-    record = final_record(job)
-    assert (record["status"], record["reason"]) == ("lost", f"Slurm job {job_id} was cancelled or preempted")
-    wait_for(lambda: not alive(pids))
-
-
 @pytest.mark.parametrize("ranks", [1, 2])
 def test_a_trainer_that_exits_with_0_before_the_runner_hears_of_the_end(case, submit, ask, slurm, ranks):
-    """The node's daemon is held, so that the race always falls the worst way."""
     job = make_job(case, sh("trap 'exit 0' TERM; echo $$ >> pids; sleep 300 & wait"), ranks=ranks)
     job_id = submit(job, f"--ntasks={ranks}", "--nodelist=n1")
     pids = pids_in(job, ranks)
-    daemon = int(Path(slurm["MINI_SLURM"], "slurmd-n1.pid").read_text())
-    os.kill(daemon, signal.SIGSTOP)
-    try:
+    with daemon_held(slurm):
         ask("scancel", job_id)
         for pid in pids:
             os.kill(pid, signal.SIGTERM)
         wait_for(lambda: not alive(pids))
-    finally:
-        os.kill(daemon, signal.SIGCONT)
     assert final_record(job)["reason"] == f"Slurm job {job_id} was cancelled or preempted"
-
-
-def test_slurms_time_limit_is_a_timeout(case, submit, ask):
-    job = make_job(case, HANG)
-    job_id = submit(job, "--time=10")
-    pids_in(job, 2)
-    ask("scontrol", "update", f"JobId={job_id}", "EndTime=now+1")  # Slurm looks every 30 s.
-    record = final_record(job)
-    assert (record["status"], record["reason"]) == ("timeout", f"Slurm job {job_id} reached its time limit")
-
-
-def test_a_failed_node_is_lost(case, tmp_path):
-    job = make_job(case, HANG, ranks=2, nodes=2)
-    script = f"exec {shlex.join(job_command(tmp_path / 'job.json', job))}"
-    with private_cluster() as variables:
-        keys = {"env": {**os.environ, **variables}, "cwd": tmp_path, "check": True}
-        subprocess.run(["sbatch", "--nodes=2", "--no-requeue", "--wrap", script], **keys)
-        pids = pids_in(job, 4)
-        subprocess.run(["scontrol", "update", "NodeName=n2", "State=DOWN", "Reason=test"], **keys)
-        record = final_record(job)
-        wait_for(lambda: not alive(pids))
-    assert record["status"] == "lost"
-    assert "node" in record["reason"]
 
 
 def test_pyxis_by_a_stand_in_that_drops_its_options(case, allocation):

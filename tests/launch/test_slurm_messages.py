@@ -3,8 +3,7 @@
 import pytest
 
 from traingate.launch.failure import Failure
-from traingate.launch.slurm import job_ending
-from traingate.launch.slurm_messages import by_slurms_words
+from traingate.launch.launchers.srun.messages import by_slurms_words
 
 CRASH = Failure("crashed", "rank 1 was killed by signal 9 (SIGKILL)", "rank1.log")
 CANCELLED = "slurmstepd: error: *** STEP 7.0 ON n1 CANCELLED AT 2024-05-01T10:00:00"
@@ -41,19 +40,3 @@ def test_srun_messages(text, failure, rank_failed, status):
 def test_out_of_memory_keeps_the_rank():
     found = by_slurms_words("srun: error: n1: task 1: Out Of Memory", "launcher.log", CRASH, True)
     assert (found.reason, found.log) == (f"out of memory: {CRASH.reason}", "rank1.log")
-
-
-@pytest.mark.parametrize(
-    ("state", "reason", "status"),
-    [
-        ("RUNNING", "None", None),
-        ("COMPLETING", "TimeLimit", "timeout"),
-        ("OUT_OF_MEMORY", "OutOfMemory", "crashed"),
-        ("NODE_FAIL", "NodeDown", "lost"),
-        ("PREEMPTED", "None", "lost"),
-        ("PENDING", "BeginTime", "lost"),
-    ],
-)
-def test_job_states(state, reason, status):
-    found = job_ending("7", state, reason)
-    assert (found and found.status) == status

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from launch_support import explained, hook, make_job, output_of, run, sh
-from traingate.launch.prepare import prepare
+from traingate.steps.prepare import prepare
 
 THROUGH_A_LAUNCHER = {"kind": "prefix", "program": ["env"]}
 
@@ -33,6 +33,16 @@ def test_a_module_gives_the_command_and_the_hooks(case, modules, keys):
     job = make_job(case, ["tool", "--", "a  $b"], modules=["tool/1.0"], before=[hook(["tool"])], **keys)
     assert run(job, env=modules)["status"] == "ok", explained(job)
     assert output_of(job) == ["1.0 -- a  $b"]
+
+
+def test_a_module_system_whose_profile_does_nothing_inside_a_job(case, modules, tmp_path):
+    """As OpenHPC's does."""
+    (tmp_path / "init").mkdir()
+    real = Path(os.environ.get("MODULESHOME", "/usr/share/modules"), "init", "bash")
+    (tmp_path / "init/bash").write_text(f'[ -n "$SLURM_NODELIST" ] && return\nexport OURS=1; . {real}\n')
+    job = make_job(case, sh("tool $OURS"), modules=["tool/1.0"], inherit=["PATH", "SLURM_NODELIST"])
+    run(job, env={**modules, "MODULESHOME": str(tmp_path), "SLURM_NODELIST": "n1"})
+    assert output_of(job) == ["1.0 1"]
 
 
 def test_an_unknown_module_is_a_crash(case, modules):

@@ -18,7 +18,9 @@ from traingate.records.build_folder import jobs_of
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_selection(parser)
-    parser.add_argument("--scheduler", metavar="NAME", help="check only this one (default: each that is installed)")
+    parser.add_argument(
+        "--scheduler", metavar="NAME", help="check only this one (default: each that is installed)"
+    )
 
 
 def main(arguments: argparse.Namespace) -> int:
@@ -28,7 +30,11 @@ def main(arguments: argparse.Namespace) -> int:
         "ok" if jobs else "FAILED", f"site {plan['site']}, tier {plan['tier']}: {len(jobs)} to train"
     )
     findings = chain(
-        [planned], check_folders(plan), check_archive(plan), check_programs(plan, jobs), check_schedulers(plan, arguments.scheduler)
+        [planned],
+        check_folders(plan),
+        check_archive(plan),
+        check_programs(plan, jobs),
+        check_schedulers(plan, arguments.scheduler),
     )
     failed = 0
     for finding in findings:

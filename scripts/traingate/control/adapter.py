@@ -54,4 +54,7 @@ def _add_what_the_profile_sets(request: Request, resources: Any, settings: Any) 
     flags |= {"qos": settings.qos or flags["qos"], "reservation": settings.reservation}
     given = [f"--{name}={value}" for name, value in flags.items() if value]
     request.options = [*given, *shlex.split(resources.get("slurm_extra") or ""), *request.options]
-    request.exclude_nodes = [*request.exclude_nodes, *filter(None, (settings.exclude_failed_nodes or "").split(","))]
+    request.exclude_nodes = [
+        *request.exclude_nodes,
+        *filter(None, (settings.exclude_failed_nodes or "").split(",")),
+    ]

@@ -78,7 +78,9 @@ def check_programs(plan: Plan, jobs: list[Job]) -> Iterator[Finding]:
     if any(job["modules"] for job in jobs) and not {"MODULESHOME", "LMOD_CMD"} & os.environ.keys():
         yield Finding("warning", "cases load modules, but this shell has no module system set up")
     if any(item["conda_file"] for item in plan["preparations"]) and not find_conda():
-        yield Finding("warning", "cases need a conda environment, but micromamba, mamba and conda are not on PATH")
+        yield Finding(
+            "warning", "cases need a conda environment, but micromamba, mamba and conda are not on PATH"
+        )
     if (notify := plan["settings"]["notify"]) and not shutil.which(notify[0]):
         yield Finding("FAILED", f"notify: {notify[0]} is not on PATH")
 

@@ -59,7 +59,9 @@ class Executor(RemoteExecutor):
         if in_allocation():
             scheduler = schedulers.find("local")
         self.call = Path(os.environ[CALL_VARIABLE])
-        self.follower = Follower(scheduler, self.call, self.workflow.execution_settings.latency_wait, self.logger.info)
+        self.follower = Follower(
+            scheduler, self.call, self.workflow.execution_settings.latency_wait, self.logger.info
+        )
 
     def scheduler_name(self) -> str:
         return str(self.workflow.executor_settings.scheduler)
@@ -82,7 +84,9 @@ class Executor(RemoteExecutor):
         if is_training(job):
             work = training = Training(job.params.job_file, Path(job.log[0]).absolute())
             name = self._name(f"{job.wildcards.suite}.{job.wildcards.case}")
-            request = request_for(training.cases, scheduler, name, job_script(job.shellcmd, work.log, scheduler))
+            request = request_for(
+                training.cases, scheduler, name, job_script(job.shellcmd, work.log, scheduler)
+            )
         else:
             work = other = OtherRule(self.call / "logs" / f"{job.name}.{job.jobid}.{job.attempt}.log")
             command = f"({self.format_job_exec(job)}) && status=0 || status=$?; echo $status >{shlex.quote(str(other.status))}"

@@ -42,11 +42,16 @@ def checked(flags: list[str], own_flags: list[str]) -> argparse.Namespace:
         flag = unknown[0].partition("=")[0]
         theirs = [word.strip("[]") for word in _parser().format_usage().split() if word.startswith("[--")]
         # Ours come first, since Snakemake has hundreds.
-        hints = [did_you_mean(flag.lstrip("-"), (name.lstrip("-") for name in names)) for names in (own_flags, theirs)]
+        hints = [
+            did_you_mean(flag.lstrip("-"), (name.lstrip("-") for name in names))
+            for names in (own_flags, theirs)
+        ]
         hint = next((hint.replace(" '", " '--") for hint in hints if hint.endswith("?")), "; see --help")
         raise UserError(f"unknown flag {flag}{hint}")
     if given.config or given.configfile:
-        raise UserError("`traingate run` takes settings from its own flags and config/config.yaml, not --config")
+        raise UserError(
+            "`traingate run` takes settings from its own flags and config/config.yaml, not --config"
+        )
     return given
 
 

@@ -99,15 +99,17 @@ class Follower:
             job.kind, job.since = kind, time.monotonic()
         waited = time.monotonic() - job.since
         failure = failure_of(self._label(job), state or ("killed", "vanished from the queue"))
-        if kind == "stuck" or (kind == "unreachable" and waited >= UNREACHABLE_SECONDS):
-            self._give_up(job, failure)
-        elif kind == "queued" and job.work.is_futile():
+        if (
+            kind == "stuck"
+            or (kind == "unreachable" and waited >= UNREACHABLE_SECONDS)
+            or (kind == "queued" and job.work.is_futile())
+        ):
             self._give_up(job, failure)
         elif kind in ("killed", "timeout", "memory", "failed"):
             self._close(job, failure, was_ended=kind in ("killed", "timeout"))
-        elif kind in ("done", "forgotten") and (waited >= self.latency or job.work.has_answered()):
-            self._close(job, failure)
-        elif kind == "ending" and waited >= ENDING_SECONDS and job.work.has_answered():
+        elif (kind in ("done", "forgotten") and (waited >= self.latency or job.work.has_answered())) or (
+            kind == "ending" and waited >= ENDING_SECONDS and job.work.has_answered()
+        ):
             self._close(job, failure)
 
     def _give_up(self, job: Followed, failure: Failure) -> None:
@@ -119,7 +121,9 @@ class Follower:
     def _close(self, job: Followed, failure: Failure, was_ended: bool = False) -> None:
         if job.kind in ("done", "failed"):
             with contextlib.suppress(OSError, IndexError):
-                failure.reason += f": {job.work.log.read_text(errors='replace').strip().splitlines()[-1][:300]}"
+                failure.reason += (
+                    f": {job.work.log.read_text(errors='replace').strip().splitlines()[-1][:300]}"
+                )
         try:
             job.problem = "" if job.work.close(failure, was_ended) else failure.reason
         except OSError as error:

@@ -2,30 +2,27 @@
 
 import contextlib
 import os
-import random
-import socket
 import subprocess
 import sys
 import time
 from pathlib import Path
 
+from traingate.control.call import CALL_VARIABLE
 from traingate.control.progress import say
 from traingate.control.stop import RESERVE, clean_up_after
 from traingate.errors import UserError
 from traingate.records.build_folder import call_folder
-from traingate.records.files import write_json
 from traingate.records.plan import Plan
 from traingate.steps.claims import (
     Claim,
     claim_path,
-    new_claim,
-    take,
     is_alive,
     is_running,
+    new_claim,
     read_claims,
+    take,
     this_machine,
 )
-from traingate.control.call import CALL_VARIABLE
 
 CLEANER_SECONDS = 300
 RESERVE_BYTES = 4_000_000
@@ -63,7 +60,9 @@ class Guard:
         self.cleaner.communicate()
 
     def _conflicts(self, claim: Claim) -> bool:
-        return claim["call"] != self.plan["call"] and (self.whole_folder or claim["build"] == self.plan["build"])
+        return claim["call"] != self.plan["call"] and (
+            self.whole_folder or claim["build"] == self.plan["build"]
+        )
 
     def _claim(self) -> None:
         claim = new_claim(self.plan["build"], self.plan["call"], self.cleaner.pid)

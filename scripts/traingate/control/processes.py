@@ -7,8 +7,8 @@ from collections.abc import Iterable
 
 import psutil
 
-from traingate.steps.claims import identify
 from traingate.control.call import CALL_VARIABLE
+from traingate.steps.claims import identify
 
 GRACE_SECONDS = 15
 

@@ -77,7 +77,9 @@ class Progress:
             return line
         if (jobs := submitted.unfinished(self.call)) is None:
             return f"{line}; {scheduler.title} does not answer"
-        states = Counter(f"{kind} ({why})" if why and kind == "queued" else kind for kind, why in jobs.values())
+        states = Counter(
+            f"{kind} ({why})" if why and kind == "queued" else kind for kind, why in jobs.values()
+        )
         return f"{line}; {scheduler.title} jobs: {', '.join(f'{n} {s}' for s, n in states.items()) or 'none'}"
 
     def _print(self, line: str) -> None:

@@ -79,7 +79,15 @@ def _probe(plan: Plan, scheduler: Scheduler, smallest: Request) -> Finding:
     """One task for a moment, where the smallest case would run."""
     results = Path(plan["settings"]["results"])
     with tempfile.TemporaryDirectory(dir=nearest_folder(results), prefix=".doctor-") as trial:
-        words = [sys.executable, "-P", "-c", _PROBE, f"{trial}/seen", scheduler.name, *plan["settings"]["plugins"]]
+        words = [
+            sys.executable,
+            "-P",
+            "-c",
+            _PROBE,
+            f"{trial}/seen",
+            scheduler.name,
+            *plan["settings"]["plugins"],
+        ]
         log = Path(trial, "log")
         shape = {"nodes": 1, "ranks": 1, "ranks_per_node": 1, "minutes": 2, "exclusive": False}
         request = dataclasses.replace(smallest, script=job_script(shlex.join(words), log, scheduler), **shape)  # type: ignore[arg-type]
@@ -92,7 +100,10 @@ def _probe(plan: Plan, scheduler: Scheduler, smallest: Request) -> Finding:
         if not has_ended:
             return Finding("warning", f"{scheduler.title}: no node was free within {QUEUE_SECONDS} s")
         said = log.read_text(errors="replace").strip()[-400:] if log.exists() else "it left no output"
-        return Finding("FAILED", f"a node cannot run {sys.executable}, ask for its job's state and write in {results}: {said}")
+        return Finding(
+            "FAILED",
+            f"a node cannot run {sys.executable}, ask for its job's state and write in {results}: {said}",
+        )
 
 
 def _run(scheduler: Scheduler, request: Request, tag: str) -> bool:

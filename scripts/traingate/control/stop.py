@@ -9,13 +9,13 @@ from pathlib import Path
 
 from traingate.control.processes import end_processes
 from traingate.control.submitted import cancel_all
-from traingate.launch.runner import STOPPED
-from traingate.steps.finish import finish
-from traingate.steps.order import ORDER
 from traingate.errors import UserError
+from traingate.launch.runner import STOPPED
 from traingate.records.files import read_json
 from traingate.records.summary import Summary
 from traingate.steps.claims import claim_path
+from traingate.steps.finish import finish
+from traingate.steps.order import ORDER
 from traingate.steps.startup import report_failed_start
 
 RESERVE = "reserve"  # a file in the call's folder that keeps room for the report

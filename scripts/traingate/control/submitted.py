@@ -58,7 +58,9 @@ def cancel_all(call: Path) -> bool:
     while (jobs := unfinished(call)) != {}:
         active = [job for job, (kind, _) in (jobs or {}).items() if kind != "ending"]
         if time.monotonic() > give_up:
-            return jobs is not None and not active  # A job on a dead node ends only when the node is given up.
+            return (
+                jobs is not None and not active
+            )  # A job on a dead node ends only when the node is given up.
         if active and (scheduler := scheduler_of(call)):
             with contextlib.suppress(Exception):  # The next look tells whether it worked.
                 scheduler.cancel(active)

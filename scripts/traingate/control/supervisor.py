@@ -90,7 +90,9 @@ class Supervisor:
             # A submit command that timed out may have queued its job all the same.
             all_ended = submitted.cancel_all(self.call) if is_reported(self.call) else stop_work(self.call)
             if not all_ended:
-                say("The scheduler does not confirm that the jobs have ended; the next call will cancel them.")
+                say(
+                    "The scheduler does not confirm that the jobs have ended; the next call will cancel them."
+                )
             self.reason = self.reason or ("" if is_reported(self.call) else failed_step(self.call))
             self.summary = conclude(self.call, self.reason)
         except (OSError, UserError) as error:

@@ -58,17 +58,25 @@ class Training:
 
     def close(self, failure: Failure, was_ended: bool) -> bool:
         records = self._records()
-        begun = [record for record, was in zip(records, self._before, strict=True) if record and record["started"] != was]
+        begun = [
+            record
+            for record, was in zip(records, self._before, strict=True)
+            if record and record["started"] != was
+        ]
         is_done = True
         for case, record in zip(self.cases, records, strict=True):
             if record and record in begun:
                 # The runner asks too, but not every scheduler can tell while the job lasts.
-                if record["status"] == "running" or (was_ended and record is begun[-1] and record["status"] == "ok"):
+                if record["status"] == "running" or (
+                    was_ended and record is begun[-1] and record["status"] == "ok"
+                ):
                     record = attempts.end(case, record, failure)
             elif not attempts.is_settled(case, self.path, record):
                 reason = self._futility(case)
                 tries = (case["retries"] if reason else attempts.tries(record, self.path)) + 1
-                record = attempts.never_began(case, self.path, tries, reason or f"it never began: {failure.reason}")
+                record = attempts.never_began(
+                    case, self.path, tries, reason or f"it never began: {failure.reason}"
+                )
             is_done &= attempts.is_settled(case, self.path, record)
         if is_done:
             attempts.link_output(self.job_file)

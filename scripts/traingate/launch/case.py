@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 
     from traingate.launch.children import Children
     from traingate.launch.shapes import Layer
-    from traingate.schedulers.allocation import Allocation
     from traingate.records.job import Hook, Job, Log, Record, Stage, StageRecord
+    from traingate.schedulers.allocation import Allocation
 
 _CLEAN_UP_SECONDS = 60.0  # for after-hooks, when a failed case has used up its time
 

@@ -40,7 +40,9 @@ def early_error(log: str, stage: Stage) -> tuple[str, bool] | None:
         before = list(_reached(tree, int(line)))
         if any(_may_avoid(node, int(line)) for node in before):
             return None
-        if any(isinstance(node, (ast.Import, ast.ImportFrom)) and node.lineno == int(line) for node in before):
+        if any(
+            isinstance(node, (ast.Import, ast.ImportFrom)) and node.lineno == int(line) for node in before
+        ):
             return error[0][:300], os.path.basename(words[0] if words else "").startswith("python")
     return None
 

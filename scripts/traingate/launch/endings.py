@@ -60,7 +60,9 @@ def _unconfirmed(label: str, error: OSError) -> Failure:
     return Failure("lost", f"it is not known whether {label} was cut short: {error}")
 
 
-def _ask(scheduler: Scheduler, job: str, children: Children, seconds: float, unclear: str = "") -> State | None:
+def _ask(
+    scheduler: Scheduler, job: str, children: Children, seconds: float, unclear: str = ""
+) -> State | None:
     give_up, pause = time.monotonic() + seconds, 0.05
     while True:
         is_last = children.interrupted or time.monotonic() >= give_up

@@ -64,7 +64,9 @@ def judge(launch: Launch, allocation: Allocation | None) -> Failure | None:
         failure, rank_failed = Failure("crashed", reason, rank.process["log"]), True
     # In an allocation, mpirun too starts its ranks through the scheduler's launcher.
     kind = launch.layers[0].get("kind") or (allocation and allocation.launcher)
-    return (find(kind).explain(text, launcher.process["log"], failure, rank_failed) if kind else None) or failure
+    return (
+        find(kind).explain(text, launcher.process["log"], failure, rank_failed) if kind else None
+    ) or failure
 
 
 def tail(path: str, size: int) -> str:

@@ -31,19 +31,34 @@ def kin_of(job: Job, suite_file: str) -> str:
     stage = job["stages"][0]
     commands = [role["command"] for role in stage["roles"].values()] or [stage["command"]]
     # Up to the script, the module or the code: its first argument that is no flag.
-    heads = [words[: next((n for n in range(1, len(words)) if words[n][:1] != "-"), 0) + 1] for words in commands]
+    heads = [
+        words[: next((n for n in range(1, len(words)) if words[n][:1] != "-"), 0) + 1] for words in commands
+    ]
     env = {name: value for name, value in stage["env"].items() if not name.startswith("TRAINGATE_")}
     roles_env = [role["env"] for role in stage["roles"].values()]
-    around = [job.get(key) for key in ("wrapper", "conda", "modules", "container", "inherit", "before", "partition")]
-    facts = [suite_file, heads, sorted(job["programs"]), env, roles_env, stage["cwd"], stage["launcher"], around]
-    return hashlib.sha256(json.dumps(facts).replace(json.dumps(job["folder"])[1:-1], "").encode()).hexdigest()[:16]
+    around = [
+        job.get(key) for key in ("wrapper", "conda", "modules", "container", "inherit", "before", "partition")
+    ]
+    facts = [
+        suite_file,
+        heads,
+        sorted(job["programs"]),
+        env,
+        roles_env,
+        stage["cwd"],
+        stage["launcher"],
+        around,
+    ]
+    return hashlib.sha256(
+        json.dumps(facts).replace(json.dumps(job["folder"])[1:-1], "").encode()
+    ).hexdigest()[:16]
 
 
 def note_crash(job: Job, record: Attempt, log: str, call: str) -> None:
     if "kin" not in job or len(record["stages"]) != 1:
         return
-    from traingate.launch.faults import tail
     from traingate.launch.early_error import early_error
+    from traingate.launch.faults import tail
 
     with suppress(OSError):
         if found := early_error(tail(os.path.join(job["folder"], log), 2**16), job["stages"][0]):
@@ -66,7 +81,9 @@ def reason_not_to_run(job: Job, call: str) -> str:
     elif any(record["status"] == "running" and _may_live(record, deaths) for record in others):
         return ""  # It is too soon to say.
     else:
-        reason = f"not run: the first {len(deaths)} cases of this program all died at once: {deaths[0]['error']}"
+        reason = (
+            f"not run: the first {len(deaths)} cases of this program all died at once: {deaths[0]['error']}"
+        )
     write_json(f"{folder}.json", {"reason": reason})
     return reason
 

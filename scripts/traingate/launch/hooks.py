@@ -9,8 +9,8 @@ from traingate.launch.placing import place
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from traingate.launch.shapes import Layer
-    from traingate.schedulers.allocation import Allocation
     from traingate.records.job import Hook, Job, Stage
+    from traingate.schedulers.allocation import Allocation
 
 
 def layers(hook: Hook, name: str, job: Job, stage: Stage, allocation: Allocation | None) -> list[Layer]:
@@ -21,7 +21,13 @@ def layers(hook: Hook, name: str, job: Job, stage: Stage, allocation: Allocation
     stage = {**stage, "name": name, "command": hook["command"], "roles": {}, "ranks": 1, "launcher": {}}
     if hook["per_node"] and hosts:
         kept = launcher if launcher["kind"] == "mpirun" else {}
-        stage["launcher"] = {**kept, "kind": "mpirun", "hosts": hosts, "first_hosts": None, "ranks_per_node": 1}
+        stage["launcher"] = {
+            **kept,
+            "kind": "mpirun",
+            "hosts": hosts,
+            "first_hosts": None,
+            "ranks_per_node": 1,
+        }
         stage["ranks"] = len(hosts)
         found = layers_of(job, stage, allocation)
     elif hook["per_node"] and allocation and launcher.get("kind") != "jsrun":

@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from traingate.schedulers.allocation import Allocation
 
 
-
 class Member:
     """A process of any layer."""
 

@@ -18,7 +18,14 @@ def planned_commands(job: Job) -> list[list[str]]:
 
 def in_its_software(job: Job, folder: str) -> list[str]:
     """The words that run a tool, such as a reader of weights, with the case's software. It sees `folder`."""
-    stage: Stage = {**job["stages"][-1], "cwd": folder, "command": [], "roles": {}, "ranks": 1, "launcher": {}}
+    stage: Stage = {
+        **job["stages"][-1],
+        "cwd": folder,
+        "command": [],
+        "roles": {},
+        "ranks": 1,
+        "launcher": {},
+    }
     job = {**job, "folder": folder, "wrapper": [], "nodes": 1, "gpus_per_node": 0, "exclusive": False}
     if software.runtime(job) == "pyxis":
         return command_lines(layers_of(job, stage, None))[0]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-import time
 from contextlib import suppress
 
 from traingate import plugins, schedulers
@@ -52,7 +51,9 @@ def _find_allocation(job_file: JobFile) -> Allocation | None:
 
 
 class Runner:
-    def __init__(self, path: str, job_file: JobFile, children: Children, allocation: Allocation | None) -> None:
+    def __init__(
+        self, path: str, job_file: JobFile, children: Children, allocation: Allocation | None
+    ) -> None:
         self.path, self.job_file, self.children, self.allocation = path, job_file, children, allocation
         self.call = job_file.get("call", "")
         self.allocation_ends = False
@@ -105,7 +106,9 @@ class Runner:
                     file.write(os.urandom(8192))
                 os.mkdir(os.path.join(folder, "logs"))
                 os.mkdir(os.path.join(folder, "work"))
-                failure = Case(job, record, self.children, self.allocation, lambda: _update(job, record)).run()
+                failure = Case(
+                    job, record, self.children, self.allocation, lambda: _update(job, record)
+                ).run()
             except Failure as error:
                 failure = error
             except OSError as error:

@@ -4,8 +4,6 @@ import gc
 import sys
 from pathlib import Path
 
-gc.set_threshold(200_000)  # Collecting while modules load would take a fifth of a short step's time.
-
 
 def main(call: Path, step: str, arguments: list[str]) -> None:
     from traingate import plugins
@@ -27,5 +25,6 @@ def main(call: Path, step: str, arguments: list[str]) -> None:
 if __name__ == "__main__":
     if len(sys.argv) < 3:
         sys.exit(__doc__)
+    gc.set_threshold(200_000)  # Collecting while modules load would take a fifth of a short step's time.
     main(Path(sys.argv[1]), sys.argv[2], sys.argv[3:])
     gc.freeze()

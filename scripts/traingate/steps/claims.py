@@ -55,7 +55,9 @@ def take(results: Path, claim: Claim, conflicts: Callable[[Claim], bool]) -> Cla
 
 def new_claim(build: str, call: str, cleaner: int) -> Claim:
     host, me = socket.gethostname(), identify(os.getpid())
-    return Claim(build=build, call=call, host=host, machine=this_machine(), controller=me, cleaner=identify(cleaner))
+    return Claim(
+        build=build, call=call, host=host, machine=this_machine(), controller=me, cleaner=identify(cleaner)
+    )
 
 
 def this_machine() -> str:

@@ -29,7 +29,7 @@ def extract(plan: Plan, suite: str) -> None:
 
     planned = _suite(plan, suite)
     extract_suite(plan, planned)
-    link(output(plan, "extract", suite=suite), metrics_file(plan, planned["name"]))
+    link(output(plan, "extract", suite=suite), metrics_file(plan, planned["name"]).with_suffix(".bin"))
 
 
 def check(plan: Plan, suite: str) -> None:

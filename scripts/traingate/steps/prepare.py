@@ -86,7 +86,9 @@ def find_conda() -> str | None:
     """Activation turns these commands into shell functions, and leaves their paths in two variables."""
     beside = [os.path.dirname(os.environ[name]) for name in ("MAMBA_EXE", "CONDA_EXE") if name in os.environ]
     path = os.pathsep.join([*os.get_exec_path(), *beside])
-    return next(filter(None, (shutil.which(name, path=path) for name in ("micromamba", "mamba", "conda"))), None)
+    return next(
+        filter(None, (shutil.which(name, path=path) for name in ("micromamba", "mamba", "conda"))), None
+    )
 
 
 def conda_command(conda_file: str, prefix: str) -> list[str]:

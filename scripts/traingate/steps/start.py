@@ -34,8 +34,12 @@ def start(plan: Plan) -> None:
 def _write_job_files(plan: Plan) -> None:
     call, jobs, settings = call_folder(plan), labelled_jobs(plan), plan["settings"]
     files = {label(suite["name"]): suite["file"] for suite in plan["suites"]}
-    kinds = {stage["launcher"]["kind"] for cases in jobs.values() for case in cases for stage in case["stages"]}
-    is_plugged = kinds - plugins.built_in("launcher") or set(plugins.names("scheduler")) - plugins.built_in("scheduler")
+    kinds = {
+        stage["launcher"]["kind"] for cases in jobs.values() for case in cases for stage in case["stages"]
+    }
+    is_plugged = kinds - plugins.built_in("launcher") or set(plugins.names("scheduler")) - plugins.built_in(
+        "scheduler"
+    )
     excluded = settings.get("exclude_nodes", [])
     for (suite, case), cases in jobs.items():
         job_file = JobFile(

@@ -40,7 +40,9 @@ def _open_mpi(stage: Stage, hosts: list[str], per_node: int | None) -> list[str]
     options = " ".join([*parts.options(stage), *mca, *mca.values()])
     # The site's rank limit decides what fits. Bound ranks of parallel cases would share the first cores.
     words = [] if "oversubscribe" in options else ["--oversubscribe"]
-    binds = re.search(r"-bind-to|binding_policy|:pe(-list)?=|-cpu-(set|list)|-rankfile", options, re.IGNORECASE)
+    binds = re.search(
+        r"-bind-to|binding_policy|:pe(-list)?=|-cpu-(set|list)|-rankfile", options, re.IGNORECASE
+    )
     words += [] if binds else ["--bind-to", "none"]
     if hosts:
         words += ["--host", ",".join(host if ":" in host else f"{host}:{per_node}" for host in hosts)]

@@ -29,4 +29,7 @@ class Roles(Launcher):
     def peer_variables(self, own: dict[str, str], endpoints: dict[str, list[str]]) -> dict[str, str]:
         """For the process with the variables `own`, given the endpoints of each role."""
         lists = {f"TRAINGATE_ENDPOINTS_{role.upper()}": ",".join(endpoints[role]) for role in endpoints}
-        return {"TRAINGATE_ENDPOINT": endpoints[own["TRAINGATE_ROLE"]][int(own["TRAINGATE_ROLE_ID"])], **lists}
+        return {
+            "TRAINGATE_ENDPOINT": endpoints[own["TRAINGATE_ROLE"]][int(own["TRAINGATE_ROLE_ID"])],
+            **lists,
+        }

@@ -12,8 +12,8 @@ from traingate.launch.placing import own_launcher, place
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from traingate.launch.shapes import Layer, Process
-    from traingate.schedulers.allocation import Allocation
     from traingate.records.job import Job, Stage
+    from traingate.schedulers.allocation import Allocation
 
 
 class Torchrun(Launcher):

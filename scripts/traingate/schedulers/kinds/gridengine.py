@@ -27,7 +27,9 @@ class GridEngine(Scheduler):
         import shlex
 
         # A job starts in a login shell, whose profile may replace these.
-        kept = [f"export {name}={shlex.quote(os.environ.get(name, ''))}" for name in ("PATH", "LD_LIBRARY_PATH")]
+        kept = [
+            f"export {name}={shlex.quote(os.environ.get(name, ''))}" for name in ("PATH", "LD_LIBRARY_PATH")
+        ]
         script = "\n".join([*(line for line in kept if not line.endswith("=''")), request.script])
         try:
             return self.run("qsub", "-terse", *self._flags(request), *more, script=script).split()[-1]
@@ -70,7 +72,10 @@ class GridEngine(Scheduler):
             account = self.run("qacct", "-j", job)
         except OSError:
             return None  # It is written some seconds after the job's end.
-        failed, status = (re.findall(rf"(?m)^{key}\s+(\d+)", account)[-1] for key in ("failed", "exit_status"))
+        # Tasks on other nodes have entries too; the job's own is the last.
+        failed, status = (
+            re.findall(rf"(?m)^{key}\s+(\d+)", account)[-1] for key in ("failed", "exit_status")
+        )
         if failed == "37":
             return "timeout", "reached its limit of time or memory"
         if failed != "0":

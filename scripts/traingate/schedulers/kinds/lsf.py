@@ -87,7 +87,9 @@ def _flags(request: Request) -> list[str]:
         words += [] if "-n" in options else ["-n", str(slots * request.nodes)]
         needs += [] if "span[" in " ".join(options) else [f"span[ptile={slots}]"]
         needs += [f"rusage[mem={request.memory_mb}MB/host]"] if request.memory_mb else []
-        words += ["-gpu", f"num={request.gpus_per_node}"] * bool(request.gpus_per_node and "-gpu" not in options)
+        words += ["-gpu", f"num={request.gpus_per_node}"] * bool(
+            request.gpus_per_node and "-gpu" not in options
+        )
         words += ["-x"] if request.exclusive else []
     words += ["-R", " ".join(needs)] if needs else []
     for flag, value in (("-W", request.minutes), ("-q", request.partition), ("-P", request.account)):

@@ -52,7 +52,9 @@ class Srun(Launcher):
         elif layer.get("overlaps") or 0 <= int(os.environ.get("SLURM_STEP_ID", -1)) < _FIRST_SPECIAL_STEP:
             words.append("--overlap")  # The step that we are in would never give up its CPUs.
         layer.update({"index": list(self.rank_variables), "spans": nodes > 1, "contained": bool(pyxis)})
-        unset: dict[str, str | None] = {name: None for name in os.environ if name.startswith(_INHERITED_SHAPE)}
+        unset: dict[str, str | None] = {
+            name: None for name in os.environ if name.startswith(_INHERITED_SHAPE)
+        }
         # The host's modules do not exist inside an image, but what they set is passed on.
         words = [*(software.modules(job) if pyxis else []), *words, *pyxis, *parts.options(stage)]
         step = parts.launcher("srun", words, stage, unset)

@@ -74,7 +74,9 @@ class Slurm(Scheduler):
 
         number, _, cluster = job.partition(";")
         try:
-            text = self.ask("scontrol", *([f"--clusters={cluster}"] if cluster else []), "show", "job", number)
+            text = self.ask(
+                "scontrol", *([f"--clusters={cluster}"] if cluster else []), "show", "job", number
+            )
         except OSError as error:
             if "Invalid job id" in str(error):
                 return "killed", "vanished from the queue"
@@ -84,7 +86,9 @@ class Slurm(Scheduler):
             return "killed", "was preempted"
         state, reason = field(text, "JobState"), field(text, "Reason")
         if state == "COMPLETING":  # Then only the reason tells why.
-            state = {"TimeLimit": "TIMEOUT", "OutOfMemory": "OUT_OF_MEMORY", "NodeDown": "NODE_FAIL"}.get(reason, state)
+            state = {"TimeLimit": "TIMEOUT", "OutOfMemory": "OUT_OF_MEMORY", "NodeDown": "NODE_FAIL"}.get(
+                reason, state
+            )
         return state_of(state, reason)
 
     def cancel(self, jobs: list[str]) -> None:
@@ -95,7 +99,9 @@ class Slurm(Scheduler):
         from traingate.schedulers.kinds.slurm.allocation import cpus_by_node
 
         def expand(hosts: str) -> list[str]:
-            return self.ask("scontrol", "show", "hostnames", hosts).split() if "[" in hosts else hosts.split(",")
+            return (
+                self.ask("scontrol", "show", "hostnames", hosts).split() if "[" in hosts else hosts.split(",")
+            )
 
         return cpus_by_node(self.ask("scontrol", "show", "-d", "job", job), expand)
 
