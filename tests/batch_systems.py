@@ -34,7 +34,9 @@ class Slurm(System):
     nodes, hold = ("n1", "n2"), "--hold"
 
     def asked(self, job):
-        return self.run("squeue", "-h", "--states=all", "-j", job, "-o", "%D nodes, %C CPUs, %m, %l, %a").strip()
+        return self.run(
+            "squeue", "-h", "--states=all", "-j", job, "-o", "%D nodes, %C CPUs, %m, %l, %a"
+        ).strip()
 
     @contextmanager
     def capped(self, count):
@@ -114,7 +116,9 @@ class Lsf(System):
 @pytest.fixture(scope="session")
 def gridengine():
     """The variables to add to a command's environment."""
-    if not os.path.exists("/usr/lib/gridengine/sge_qmaster") or not os.path.exists("/usr/lib/gridengine/sge_execd"):
+    if not os.path.exists("/usr/lib/gridengine/sge_qmaster") or not os.path.exists(
+        "/usr/lib/gridengine/sge_execd"
+    ):
         pytest.skip("Grid Engine is not installed")
     port = three_free_ports()
     folder = tempfile.mkdtemp(prefix="gridengine-")

@@ -5,7 +5,6 @@ import shlex
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -44,7 +43,9 @@ class Queue:
         command = job_command(Path(f"{cases[0]['folder']}.json"), *cases)
         work = Training(command[-1], Path(f"{cases[0]['folder']}.log"))
         script = job_script(f"exec {shlex.join(command)}", work.log, self.scheduler)
-        self.jobs.append(follower.Followed(request_for(cases, self.scheduler, f"tg.{self.call.name}", script), work))
+        self.jobs.append(
+            follower.Followed(request_for(cases, self.scheduler, f"tg.{self.call.name}", script), work)
+        )
         self.follower.advance([job for job in self.jobs if not job.is_over])
         return self.jobs[-1]
 
@@ -120,7 +121,10 @@ def test_a_full_queue_loses_no_case(queue):
 
 @for_clusters
 def test_a_job_that_cannot_run_is_lost_with_the_reason(queue):
-    refused, too_big = queue.case("a", partition="nowhere", retries=1), queue.case("b", ranks=3, nodes=3, cpus_per_rank=3)
+    refused, too_big = (
+        queue.case("a", partition="nowhere", retries=1),
+        queue.case("b", ranks=3, nodes=3, cpus_per_rank=3),
+    )
     jobs = [queue.add(refused), queue.add(too_big)]
     queue.wait()
     assert [record_of(case)["status"] for case in (refused, too_big)] == ["lost", "lost"]
@@ -145,7 +149,9 @@ def test_the_jobs_end_counts_where_the_runner_could_not_know(queue):
     case = queue.case("a", WAITS)
     job = queue.add(case)
     (pid,) = pids_in(case, 1)
-    Path(queue.system.env["MINI_LSF"], job.job, "reason").write_text("TERM_RUNLIMIT: job killed after its limit")
+    Path(queue.system.env["MINI_LSF"], job.job, "reason").write_text(
+        "TERM_RUNLIMIT: job killed after its limit"
+    )
     os.kill(pid, signal.SIGTERM)
     queue.wait()
     assert record_of(case)["reason"] == f"LSF job {job.job} reached its time limit"
@@ -216,7 +222,10 @@ def test_no_rank_runs_on_an_excluded_node(queue):
 def test_doctor_tries_each_request_and_a_node(queue):
     cases = [{"id": "a", "job": queue.case("a")}, {"id": "b", "job": queue.case("b", partition="nowhere")}]
     plan = {"site": "s", "call": queue.call.name, "settings": {"results": str(queue.folder), "plugins": []}}
-    plan |= {"suites": [{"name": "s", "cases": cases}], "jobs": [{"suite": "s", "cases": [name]} for name in "ab"]}
+    plan |= {
+        "suites": [{"name": "s", "cases": cases}],
+        "jobs": [{"suite": "s", "cases": [name]} for name in "ab"],
+    }
     refused, accepted, probed = check_schedulers(plan, queue.name)
     assert (refused.level, accepted.level, probed.level) == ("FAILED", "ok", "ok"), probed
     assert "accepts 1 of 2" in accepted.text

@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 import signal
-import subprocess
 import sys
 from pathlib import Path
 
@@ -70,7 +69,9 @@ def test_the_cron_script_in_an_empty_environment(cluster):
     cluster.suite("a", ranks=2, nodes=2)
     edited = [f"TRAINGATE_VENV={sys.prefix}", f"TRAINGATE_SLURM_BIN={cluster.env['MINI_SLURM']}/bin"]
     script = workflow_root() / "examples/ci/weekly.sh"
-    cluster.end(cluster.start_command(["env", "-i", f"HOME={cluster.folder}", *edited, script, cluster.folder]), 0)
+    cluster.end(
+        cluster.start_command(["env", "-i", f"HOME={cluster.folder}", *edited, script, cluster.folder]), 0
+    )
     assert sorted(cluster.cases()["a"]["nodes"]) == ["n1", "n2"]
 
 

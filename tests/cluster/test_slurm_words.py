@@ -59,7 +59,9 @@ def test_what_sbatch_is_asked(scheduler, keys, flags):
     assert scheduler.asked == [f"sbatch --parsable {flags} --job-name=tg.x --output=/dev/null --no-requeue"]
 
 
-POLICY = "sbatch: error: Batch job submission failed: Job violates accounting/QOS policy (job submit limit, ..."
+POLICY = (
+    "sbatch: error: Batch job submission failed: Job violates accounting/QOS policy (job submit limit, ..."
+)
 
 
 @pytest.mark.parametrize(
@@ -73,7 +75,9 @@ def test_only_a_full_queue_is_waited_for(scheduler, cause, is_temporary):
     assert isinstance(refusal.value, BlockingIOError) == is_temporary
 
 
-NEVER = "QOSMinGRES QOSMaxCpuPerNode AssocMaxWallDurationPerJobLimit MaxMemPerLimit InvalidQOS AccountNotAllowed"
+NEVER = (
+    "QOSMinGRES QOSMaxCpuPerNode AssocMaxWallDurationPerJobLimit MaxMemPerLimit InvalidQOS AccountNotAllowed"
+)
 
 
 @pytest.mark.parametrize(
@@ -87,7 +91,9 @@ NEVER = "QOSMinGRES QOSMaxCpuPerNode AssocMaxWallDurationPerJobLimit MaxMemPerLi
 )
 def test_which_pending_jobs_can_never_start(scheduler, reason, nodes, kind):
     scheduler.answers["squeue"] = f"7|PENDING|{reason}|big|{nodes}|tg.call\n8|RUNNING|None|big|1|other\n"
-    scheduler.answers["scontrol"] = "PartitionName=big MaxNodes=4 MinNodes=0 TotalNodes=9\nPartitionName=x MaxNodes=9"
+    scheduler.answers["scontrol"] = (
+        "PartitionName=big MaxNodes=4 MinNodes=0 TotalNodes=9\nPartitionName=x MaxNodes=9"
+    )
     assert scheduler.poll("call", ["7"]) == {"7": (kind, reason)}
 
 

@@ -30,9 +30,7 @@ def start_midway(site, start):
     return process
 
 
-@pytest.mark.parametrize(
-    ("way", "name"), [("start", "SIGINT"), ("start_plain", "SIGHUP")]
-)
+@pytest.mark.parametrize(("way", "name"), [("start", "SIGINT"), ("start_plain", "SIGHUP")])
 def test_a_signal_ends_the_cases_and_reports_what_exists(site, way, name):
     process = start_midway(site, getattr(site, way))
     assert not site.summary()["complete"]

@@ -52,7 +52,8 @@ def test_looking_makes_no_build(site):
 
 
 @pytest.mark.parametrize(
-    ("typed", "meant"), [("--results-dir=x", "--results"), ("--deadlin", "--deadline"), ("--dry-rum", "--dry-run")]
+    ("typed", "meant"),
+    [("--results-dir=x", "--results"), ("--deadlin", "--deadline"), ("--dry-rum", "--dry-run")],
 )
 def test_an_unknown_flag_makes_no_build_and_the_nearest_is_named(site, monkeypatch, capsys, typed, meant):
     monkeypatch.chdir(site.folder)

@@ -37,8 +37,16 @@ def test_a_missing_import_is_tried_twice_in_each_suite(build, tmp_path):
 @pytest.mark.parametrize(
     ("script", "command", "statuses"),
     [
-        ("def main():\n  import absent\nif __name__ == '__main__':\n  main()", PYTHON, "crashed crashed lost lost"),
-        ("import absent", '[sh, -c, "$0 -S $1 $2", "{{ python }}", "{{ suite_dir }}/train.py", "{{ x }}"]', "crashed crashed crashed lost"),
+        (
+            "def main():\n  import absent\nif __name__ == '__main__':\n  main()",
+            PYTHON,
+            "crashed crashed lost lost",
+        ),
+        (
+            "import absent",
+            '[sh, -c, "$0 -S $1 $2", "{{ python }}", "{{ suite_dir }}/train.py", "{{ x }}"]',
+            "crashed crashed crashed lost",
+        ),
         ("def (", PYTHON, "crashed crashed crashed lost"),
     ],
 )
@@ -63,4 +71,7 @@ def test_a_fault_that_depends_on_the_arguments_hides_nothing(build, script):
 def test_another_environment_is_tried(build, tmp_path):
     (tmp_path / "4").mkdir()
     (tmp_path / "4/absent.py").touch()
-    assert build("import absent", env='{PYTHONPATH: "{{ suite_dir }}/{{ x // 4 * 4 }}"}')[0] == "crashed crashed lost ok"
+    assert (
+        build("import absent", env='{PYTHONPATH: "{{ suite_dir }}/{{ x // 4 * 4 }}"}')[0]
+        == "crashed crashed lost ok"
+    )

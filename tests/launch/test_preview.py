@@ -57,7 +57,9 @@ def test_excluded_nodes_are_left_out():
 
 
 def test_open_mpi_is_left_to_bind_where_the_mapping_does():
-    assert "--bind-to" not in line({"kind": "mpirun", "program": ["mpirun.openmpi"], "options": ["--map-by", "slot:PE=4"]})
+    assert "--bind-to" not in line(
+        {"kind": "mpirun", "program": ["mpirun.openmpi"], "options": ["--map-by", "slot:PE=4"]}
+    )
 
 
 def test_under_pyxis_modules_load_on_the_host_and_weights_are_read_in_the_image():
