@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -58,7 +58,8 @@ class Slurm(System):
         try:
             yield
         finally:
-            self.run("scontrol", "update", f"NodeName={node}", "State=RESUME")
+            with suppress(subprocess.CalledProcessError):  # It may have come back by itself.
+                self.run("scontrol", "update", f"NodeName={node}", "State=RESUME")
             self.run("scontrol", "reconfigure")  # Else the node is asked only minutes later.
             while self.run("sinfo", "-h", "-n", node, "-o", "%t").strip() != "idle":
                 time.sleep(0.1)

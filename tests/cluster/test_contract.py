@@ -196,7 +196,7 @@ def test_another_process_cancels_the_jobs_of_a_killed_controller_and_no_others(q
     queue.add(running)
     queue.add(queue.case("b", WAITS, **held))
     pids = pids_in(running, 1)
-    script = "import pathlib, sys, traingate.control.submitted as s; assert s.cancel_all(pathlib.Path(sys.argv[1]))"
+    script = "import sys, traingate.control.submitted as s; assert s.cancel_all(s.Path(sys.argv[1]))"
     subprocess.run([sys.executable, "-c", script, queue.call], check=True)
     wait_for(lambda: not alive(pids))
     assert submitted.unfinished(queue.call) == {}

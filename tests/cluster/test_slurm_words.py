@@ -59,9 +59,7 @@ def test_what_sbatch_is_asked(scheduler, keys, flags):
     assert scheduler.asked == [f"sbatch --parsable {flags} --job-name=tg.x --output=/dev/null --no-requeue"]
 
 
-POLICY = (
-    "sbatch: error: Batch job submission failed: Job violates accounting/QOS policy (job submit limit, ..."
-)
+POLICY = "sbatch: error: Batch job submission failed: Job violates accounting/QOS policy (job submit limit"
 
 
 @pytest.mark.parametrize(

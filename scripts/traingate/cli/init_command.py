@@ -1,4 +1,4 @@
-"""Make a ready workflow folder: a Snakefile, config/ with the reference suites, envs/ and the clusters' profiles.
+"""Make a ready workflow folder: a Snakefile, config/ with the reference suites, envs/ and profiles.
 
 traingate init gate && cd gate && snakemake -c2
 """

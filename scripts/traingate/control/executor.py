@@ -89,7 +89,8 @@ class Executor(RemoteExecutor):
             )
         else:
             work = other = OtherRule(self.call / "logs" / f"{job.name}.{job.jobid}.{job.attempt}.log")
-            command = f"({self.format_job_exec(job)}) && status=0 || status=$?; echo $status >{shlex.quote(str(other.status))}"
+            command = f"({self.format_job_exec(job)}) && status=0 || status=$?\n"
+            command += f"echo $status >{shlex.quote(str(other.status))}"
             request = Request(self._name(job.name), job_script(command, work.log, scheduler))
         work.log.parent.mkdir(parents=True, exist_ok=True)
         submitted.begin(self.call, scheduler)

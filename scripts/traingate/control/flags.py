@@ -70,6 +70,6 @@ def refuse_executor(name: str, is_local: bool, submits_at_once: bool) -> None:
         raise UserError("--immediate-submit would skip the steps that judge a build")
     if not is_local and name not in _EXECUTORS:
         raise UserError(
-            f"the executor {name} cannot give a case its ranks, nor tell how its job ended; use --profile slurm, "
-            "lsf or gridengine, or add a scheduler as a plugin"
+            f"the executor {name} cannot give a case its ranks, nor tell how its job ended; "
+            "use --profile slurm, lsf or gridengine, or add a scheduler as a plugin"
         )

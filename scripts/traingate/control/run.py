@@ -1,4 +1,4 @@
-"""`traingate run`: Snakemake in this process, under the supervisor from the start, with its output in a log."""
+"""`traingate run`: Snakemake in this process, supervised from the start, with its output in a log."""
 
 import argparse
 import contextlib

@@ -1,4 +1,4 @@
-"""What `traingate doctor` checks on a scheduler: that it takes each request, and that a node can do our work."""
+"""What `traingate doctor` checks on a scheduler: it takes each request, and a node can do our work."""
 
 import contextlib
 import dataclasses

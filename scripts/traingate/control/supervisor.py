@@ -1,4 +1,4 @@
-"""Watches over one call from inside Snakemake's process. However it ends, a true report and no job are left."""
+"""Watches over a call from inside Snakemake. However it ends, it leaves a true report and no job."""
 
 import atexit
 import contextlib

@@ -1,4 +1,4 @@
-"""The runner: it starts the ranks of a case, and records how they ended. It needs only the standard library."""
+"""The runner starts a case's ranks and records how they ended, with only the standard library."""
 
 import os
 import sys

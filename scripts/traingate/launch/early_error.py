@@ -21,7 +21,7 @@ _BRANCHES = (ast.If, ast.IfExp, ast.Match, ast.For, ast.While, ast.BoolOp)
 
 
 def early_error(log: str, stage: Stage) -> tuple[str, bool] | None:
-    """The error, and whether that is proven. It is not where a script around the program might choose another."""
+    """The error, and whether that is proven. A script around the program might choose another."""
     _, has_traceback, trace = re.sub(r"(?m)^\[rank\d+\]: ", "", log).rpartition(_TRACEBACK)
     if not has_traceback:
         found = re.search(_CANNOT_LOAD, trace.strip().rpartition("\n")[2])

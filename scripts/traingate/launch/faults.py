@@ -1,4 +1,4 @@
-"""Tell a crash from the cluster's fault: by statuses, the launcher and the disk. No output excuses a crash."""
+"""Tell a crash from the cluster's fault, by statuses, launcher and disk. No output excuses a crash."""
 
 from __future__ import annotations
 

@@ -65,7 +65,7 @@ def request_for(cases: Sequence[Job], scheduler: Scheduler, name: str, script: s
 
 
 def job_script(command: str, log: Path, scheduler: Scheduler) -> str:
-    """It finds its own log and folder, since each scheduler reads some characters of a path as placeholders."""
+    """It finds its own log and folder, since schedulers read some characters of a path as placeholders."""
     lines = ["#!/bin/bash", f"exec >>{shlex.quote(str(log))} 2>&1", f"cd {shlex.quote(os.getcwd())} || exit"]
     if scheduler.job_variable:
         lines.append(f"export {OWN_JOB_VARIABLE}=${scheduler.job_variable}")

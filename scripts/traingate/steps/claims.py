@@ -61,7 +61,7 @@ def new_claim(build: str, call: str, cleaner: int) -> Claim:
 
 
 def this_machine() -> str:
-    """Process ids mean the same wherever this is equal. Containers can share a host name, but not process 1."""
+    """Process ids mean the same wherever this is equal. Containers may share a name, but not process 1."""
     return f"{socket.gethostname()} {identify(1)[1]}"
 
 

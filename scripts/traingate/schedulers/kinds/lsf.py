@@ -26,7 +26,7 @@ class Lsf(Scheduler):
         try:
             answer = self._ask("bsub", *more, *_flags(request), script=request.script)
         except OSError as error:
-            if re.search("threshold reached|too many", str(error), re.IGNORECASE):
+            if "threshold reached" in str(error):
                 raise BlockingIOError(str(error)) from None
             raise
         if found := re.search(r"Job <(\d+)> is submitted", answer):
