@@ -37,7 +37,7 @@ OWN = ["--gres=gpu:v100-32:1,tmp:10G", "--mem-per-cpu=2G", "-C", "a&b"]
 @pytest.mark.parametrize(
     ("keys", "flags"),
     [
-        ({}, f"{PLAIN} --time=4 --export=ALL"),  # no --partition, so SBATCH_PARTITION counts
+        ({}, f"{PLAIN} --time=4 --export=ALL"),  # SBATCH_PARTITION counts
         ({"count": 5, "timeout": 600}, f"{PLAIN} --time=54 --export=ALL"),
         (
             {"ranks": 8, "nodes": 2, "gpus_per_node": 4, "cpus_per_rank": 6, "exclusive": True},
@@ -59,7 +59,8 @@ def test_what_sbatch_is_asked(scheduler, keys, flags):
     assert scheduler.asked == [f"sbatch --parsable {flags} --job-name=tg.x --output=/dev/null --no-requeue"]
 
 
-POLICY = "sbatch: error: Batch job submission failed: Job violates accounting/QOS policy (job submit limit"
+POLICY = "sbatch: error: Batch job submission failed:"
+POLICY += " Job violates accounting/QOS policy (job submit limit"
 
 
 @pytest.mark.parametrize(

@@ -31,6 +31,6 @@ def flags(request: Request) -> list[str]:
 
 
 def _warning_minutes(options: str) -> int:
-    """--signal warns a job that still counts as running, up to a minute early. Our timeout must come first."""
+    """--signal reaches a job that still counts as running, up to a minute early. So it must come late."""
     warning = _WARNING.search(options)
     return math.ceil(int(warning[1] or 60) / 60) + 1 if warning else 0
