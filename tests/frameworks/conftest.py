@@ -1,11 +1,12 @@
 import json
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+
+from traingate.steps.prepare import find_conda
 
 ROOT = Path(__file__).parents[2]
 # torchrun, TensorFlow, Paddle and mpirun listen on every interface, whatever address they are given.
@@ -24,7 +25,7 @@ class Frameworks:
     def environment(self, name):
         """Has traingate build it, which is the only step that needs the network."""
         if name not in self.prefixes:
-            if not any(map(shutil.which, ["micromamba", "mamba", "conda"])):
+            if not find_conda():
                 pytest.skip("needs micromamba, mamba or conda")
             run = {"conda": str(ROOT / "envs" / f"{name}.yaml"), "command": ["{{ python }}", "-c", PREFIX]}
             (self.folder / "build.yaml").write_text(json.dumps({"run": run}))

@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+from argparse import ArgumentParser
 from datetime import datetime
 from pathlib import Path
 
@@ -69,9 +70,10 @@ def profile_in(argv: list[str]) -> str | None:
     >>> profile_in(["snakemake", "--profile", "slurm"]), profile_in(["run", "--", "--profile=gpu"])
     ('slurm', None)
     """
-    own = "\0".join(argv).partition("\0--\0")[0]
-    found = re.search(r"\0--profile[=\0]([^\0]+)", own)
-    return found[1] if found else None
+    parser = ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+    parser.add_argument("--profile", nargs="?")
+    profile: str | None = parser.parse_known_args(argv[1:])[0].profile
+    return profile
 
 
 def current_commit(folders: list[Path]) -> str | None:

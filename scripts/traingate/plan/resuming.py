@@ -8,7 +8,7 @@ from traingate.errors import UserError
 from traingate.plan.pending import CaseKey
 from traingate.records.build_folder import read_record
 from traingate.records.files import read_json
-from traingate.records.job import Job, Record
+from traingate.records.job import SETTLED, Job, Record
 from traingate.records.origin import signature
 from traingate.records.plan import Plan, PlannedSuite
 from traingate.records.summary import SuiteResult
@@ -27,7 +27,7 @@ class Resumption:
         again = _failed(judged) if rerun_failed else set()
         for key, job in jobs.items():
             record = read_record(job)
-            if key in again or record is None or record["status"] not in ("ok", "crashed", "timeout"):
+            if key in again or record is None or record["status"] not in SETTLED:
                 continue
             if change := self._change(job, record):
                 self._outdated[change] += 1
