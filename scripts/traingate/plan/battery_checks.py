@@ -46,7 +46,7 @@ def _identical(design: Design, stage: str, **options: Any) -> Iterator[Check]:
 def parity_checks(design: Design, stage: str) -> list[Check]:
     battery, logs, limit = design.battery, design.battery.logs, design.battery.tolerances
     several = {"num_ranks": design.ranks}
-    loss = _parity("loss", logs.loss, ONE_RANK, **_within(design, "loss"))
+    loss = _parity("loss", design.loss, ONE_RANK, **_within(design, "loss"))
     if battery.local_loss and design.uneven_ranks:  # A mean of unequal shards' means is not the batch's.
         even = [n for n in design.ranks if n not in design.uneven_ranks]
         loss = loss | {"where": {"num_ranks": [1, *even]}} if even or design.accumulation > 1 else {}
@@ -87,7 +87,7 @@ def resume_checks(design: Design) -> list[Check]:
     series = files | {"before": "before"}
     weights = battery.weights if "{stage}" in (battery.weights or "") else None
     return _checks(
-        {"name": "resume_loss", **series, "metric": logs.loss, **_within(design, "loss")},
+        {"name": "resume_loss", **series, "metric": design.loss, **_within(design, "loss")},
         {"name": "resume_grad_norm", **series, "metric": logs.grad_norm, **_within(design, "grad_norm")},
         {
             "name": "resume_weights",
@@ -104,7 +104,7 @@ def repeat_checks(design: Design, stage: str) -> list[Check]:
     logs, limit = design.battery.logs, design.battery.tolerances
     first = {"repeat": 1}
     checks = _checks(
-        _parity("repeat_loss", logs.loss, first, rel_tol=limit.repeat),
+        _parity("repeat_loss", design.loss, first, rel_tol=limit.repeat),
         _parity("repeat_grad_norm", logs.grad_norm, first, rel_tol=limit.repeat),
         _parity("repeat_test_loss", logs.test_loss, first, reduce="last", rel_tol=limit.repeat),
     )

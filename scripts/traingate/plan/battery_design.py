@@ -8,6 +8,8 @@ from traingate.config.battery import Battery
 
 EPOCHS = 2.5
 FEWEST_STEPS = 40
+FEWEST_PROBED_STEPS = 20
+ROWS_EACH = 4  # of a micro-batch, where the batch is not given
 LONG_RUN = 4  # times as many steps
 
 
@@ -18,15 +20,21 @@ class Design:
 
     def __post_init__(self) -> None:
         battery = self.battery
-        whole, rest = divmod(battery.train_rows or 0, battery.batch)
-        self.ranks = sorted(set(battery.ranks) - {1})  # those that are compared with one rank
-        self.accumulates = bool(battery.flags.accumulation or battery.flags.global_accumulation)
+        flags, given = battery.flags, battery.model_fields_set
+        ranks = [2] if battery.probe and "ranks" not in given else battery.ranks
+        self.ranks = sorted(set(ranks) - {1})  # those that are compared with one rank
+        self.accumulates = bool(flags.accumulation or flags.global_accumulation)
         self.accumulation = battery.accumulation if self.accumulates else 1
+        self.batch = battery.batch or ROWS_EACH * self.accumulation * math.lcm(*self.ranks)
+        self.loss = None if battery.probe and "loss" not in battery.logs.model_fields_set else battery.logs.loss
+
+        whole, rest = divmod(battery.train_rows or 0, self.batch)
         self.last_batch = 0 if battery.drop_last else rest  # 0 where no batch is short
-        self.epoch_steps = whole + bool(self.last_batch)  # 0 where unknown
-        self.steps = battery.steps or max(FEWEST_STEPS, math.ceil(EPOCHS * self.epoch_steps))
-        self.long_steps = LONG_RUN * self.steps if battery.flags.steps or battery.flags.stop else None
-        self.uneven_ranks = [n for n in self.ranks if battery.batch % n or self.last_batch % n]
+        self.epoch_steps = battery.epoch_steps or whole + bool(self.last_batch)  # 0 where unknown
+        fewest = FEWEST_PROBED_STEPS if battery.probe else FEWEST_STEPS
+        self.steps = battery.steps or max(fewest, math.ceil(EPOCHS * self.epoch_steps))
+        self.long_steps = LONG_RUN * self.steps if flags.steps or flags.stop else None
+        self.uneven_ranks = [n for n in self.ranks if self.batch % n or self.last_batch % n]
 
         # Early in an epoch, so that the first steps after the resume are not also the next epoch's first.
         half, epoch = self.steps // 2, self.epoch_steps or self.steps
@@ -43,7 +51,7 @@ class Design:
 
     def not_covered(self) -> Iterator[str]:
         battery, logs, epoch = self.battery, self.battery.logs, self.epoch_steps
-        no_rows = "" if battery.train_rows else "`train_rows` is not given"
+        no_rows = "" if epoch else "`train_rows` is not given"
         short = "" if epoch < self.steps else "`steps` ends within the first epoch"
         mid_epoch = (
             epoch and self.resume_step % epoch and (self.resume_step // epoch + 1) * epoch < self.steps

@@ -1,0 +1,121 @@
+"""A probed run, reduced to what is the same however its ranks and micro-batches share the work."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from traingate.audit.fingerprints import Table, added, errors
+from traingate.audit.reading import probe_folder, read_run, why_it_ended
+from traingate.audit.run import Local, Run, Step, whole
+from traingate.checks.evidence import Evidence
+from traingate.checks.outcome import CannotJudge, Missing
+from traingate.errors import UserError
+
+OUTPUTS_KEPT = 16
+
+
+@dataclass
+class Moment:
+    """One step of one optimizer."""
+
+    update: int
+    skipped: bool
+    split: list[int]  # each rank's micro-batches
+    rows: str  # one hash of them all, in any order; empty if the probe saw none
+    generator: str  # one hash of PyTorch's generators on all ranks
+    outputs: list[float]  # quantiles of the norms of the rows' outputs
+    loss: float | None
+    settings: dict[str, dict[str, list[float]]]  # by tensor and name: the lowest and highest of any rank
+    apart: dict[str, float]  # how far the ranks' copies of a gradient are from one another
+    own: Table  # the mean of the ranks' gradients before they are exchanged
+    reduced: Table
+    applied: Table
+    weights: Table
+
+
+@dataclass
+class Trace:
+    precision: str
+    dtypes: dict[str, str]
+    initial: Table
+    moments: list[Moment] = field(default_factory=list)
+
+    @property
+    def updates(self) -> int:
+        return self.moments[-1].update
+
+
+def run_of(case: Evidence, stage: str | None, *, whole: bool = True) -> Run:
+    """`whole` is false where a run that ends early is the finding."""
+    name, ranks = case.stage(stage)["name"], case.workers(stage)
+    where = f"the stage {name}: " if len(case.job["stages"]) > 1 else ""
+    if "TRAINGATE_PROBE" not in case.stage(stage)["env"]:
+        raise CannotJudge(f"{where}the probe is off; give `probe: true` in `run`")
+    try:
+        run = read_run(probe_folder(case.folder(), name))
+    except UserError as error:
+        raise Missing(f"{where}{error}") from None
+    if ranks > 1 and len(run.ranks) != ranks:
+        raise Missing(f"{where}the probe saw {len(run.ranks)} of {ranks} ranks train")
+    if whole and (not run.ended or run.updates < (run.wanted or 0)):
+        count = f"{run.updates} of {run.wanted}" if run.wanted else run.updates
+        raise Missing(f"{where}the probe saw {count} updates: {why_it_ended(run.ranks)}")
+    return run
+
+
+def trace_of(run: Run) -> Trace:
+    dtypes = {key: tensor.dtype for key, tensor in run.tensors.items()}
+    return Trace(run.precision, dtypes, run.initial, [_moment(step) for step in run.steps])
+
+
+def between_copies(ranks: list[Local]) -> dict[str, tuple[float, int]]:
+    """For each tensor that several ranks hold: the largest error against its first copy, and on which rank."""
+    found: dict[str, tuple[float, int]] = {}
+    firsts: dict[tuple[str, str], Any] = {}
+    for rank, local in enumerate(ranks):
+        places = {key: (key, local.parts.get(key, "")) for key in local.table}
+        earlier = {key: firsts[place] for key, place in places.items() if place in firsts}
+        for key, error in errors({key: local.table[key] for key in earlier}, earlier).items():
+            found[key] = max(found.get(key, (0.0, rank)), (error, rank))
+        firsts = {place: local.table[key] for key, place in places.items()} | firsts
+    return found
+
+
+def _moment(step: Step) -> Moment:
+    calls = [call for rank in step.ranks for call in rank.calls]
+    rows = sorted({row for call in calls for row in call.rows})
+    norms = {(c.model, row): norm for c in calls for row, norm in zip(c.rows, c.outputs, strict=False)}
+    quantiles = np.quantile(list(norms.values()), np.linspace(0, 1, OUTPUTS_KEPT)).tolist() if norms else []
+    settings: dict[str, dict[str, list[float]]] = {}
+    for key, own in (item for rank in step.ranks for item in rank.settings.items()):
+        for name, value in own.items():
+            values = [*settings.setdefault(key, {}).get(name, []), value]
+            settings[key][name] = [min(values), max(values)]
+    before_exchange = [
+        Local(added(one.own.table for one in rank.passes), rank.passes[-1].own.parts)
+        for rank in step.ranks
+        if rank.passes
+    ]
+    copies = between_copies([rank.tables["reduced"] for rank in step.ranks])
+    return Moment(
+        update=step.update,
+        skipped=step.skipped,
+        split=[len(rank.passes) for rank in step.ranks],
+        rows=_hash(rows) if rows else "",
+        generator=_hash([[rank.generator.get(name) for name in ("torch", "cuda")] for rank in step.ranks]),
+        outputs=quantiles,
+        loss=step.loss,
+        settings=settings,
+        apart={key: error for key, (error, _) in copies.items() if error},
+        own=whole(before_exchange),
+        reduced=step.whole("reduced"),
+        applied=step.whole("applied"),
+        weights=step.whole("weights"),
+    )
+
+
+def _hash(value: object) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
