@@ -12,6 +12,7 @@ from traingate.config.fields import Closed, Templated, Text, Tolerance, Whole
 Reduce = Literal["last", "first", "min", "max", "mean", "median", "sum", "slope", "growth", "each"]
 Better = Literal["higher", "lower", "neither"]
 Pair = tuple[object, Track, Track | None]
+_ONLY_WITH_PROBE = ("twin", "where_comparable", "not_restored")
 
 
 class Measuring(Check):
@@ -42,14 +43,28 @@ class PrintedDigits(Closed):
     """Allow at least one unit of the last digit that the log prints."""
 
 
-class MetricOrFile(Closed):
+class Subject(Closed):
     metric: Text | None = None
     """The metric to compare."""
     file: Text | None = None
     """A glob of weight files to compare tensor by tensor, in place of a metric."""
+    probe: bool = False
+    """Compare the probe's fingerprints of every update, in place of a metric. `rel_tol` is then a share of
+    each tensor's size, and by default what rounding explains."""
 
     @model_validator(mode="after")
     def _one_of_them(self) -> Self:
-        if (self.metric is None) == (self.file is None):
-            raise ValueError("give either `metric` or `file`")
+        if (self.metric is not None) + (self.file is not None) + self.probe != 1:
+            raise ValueError("give either `metric` or `file`, or `probe: true`")
+        for key in ("abs_tol", "warmup", "better", "reduce") if self.probe else _ONLY_WITH_PROBE:
+            if (field := type(self).model_fields.get(key)) and getattr(self, key) != field.default:
+                raise ValueError(f"`{key}` {'does not go with' if self.probe else 'needs'} `probe: true`")
         return self
+
+
+class WithTwin(OnStage):
+    twin: Text | None = None
+    """A stage that repeats the judged one with `probe.perturb`. It measures how far rounding takes a run."""
+
+    def stages_named(self) -> dict[str, str | None]:
+        return {"stage": self.stage, "twin": self.twin}

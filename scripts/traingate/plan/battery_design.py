@@ -26,7 +26,9 @@ class Design:
         self.accumulates = bool(flags.accumulation or flags.global_accumulation)
         self.accumulation = battery.accumulation if self.accumulates else 1
         self.batch = battery.batch or ROWS_EACH * self.accumulation * math.lcm(*self.ranks)
-        self.loss = None if battery.probe and "loss" not in battery.logs.model_fields_set else battery.logs.loss
+        self.loss = (
+            None if battery.probe and "loss" not in battery.logs.model_fields_set else battery.logs.loss
+        )
 
         whole, rest = divmod(battery.train_rows or 0, self.batch)
         self.last_batch = 0 if battery.drop_last else rest  # 0 where no batch is short

@@ -41,7 +41,7 @@ class ProbedSuites(Suites):
         suite["run"]["probe"] = {"steps": self.design.steps, "dropout": False}
         own = {"name": "fingerprints", "kind": "parity", "probe": True, "reference": dict(ONE_RANK)}
         logged = suite["checks"] if ranks or not self.design.ranks else []
-        return suite | {"checks": [own | {"only_on_equal_rows": True}, *logged]}
+        return suite | {"checks": [own | {"where_comparable": True}, *logged]}
 
     def repeat(self) -> Data:
         suite = super().repeat()
@@ -78,7 +78,9 @@ class ProbedSuites(Suites):
             [],
         )
         check = {"name": "resume", "kind": "resume", "probe": True, "before": before, "after": after}
-        return suite | {"checks": [check | {"straight": "straight", "not_restored": design.battery.not_restored}]}
+        return suite | {
+            "checks": [check | {"straight": "straight", "not_restored": design.battery.not_restored}]
+        }
 
     def _gaps(self, across_ranks: bool) -> Iterator[str]:
         design, logs = self.design, self.design.battery.logs

@@ -42,7 +42,9 @@ class Resumes:
     def path(self, stage: str, step: int) -> str:
         values = {"step": step, "epoch": (step - 1) // self.epoch if self.epoch else 0}
         written = self.battery.checkpoint or "{{ case_dir }}/checkpoint_{stage}"
-        numbered = re.sub(r"\{(step|epoch)(?::(\d*d?))?\}", lambda m: format(values[m[1]], m[2] or ""), written)
+        numbered = re.sub(
+            r"\{(step|epoch)(?::(\d*d?))?\}", lambda m: format(values[m[1]], m[2] or ""), written
+        )
         return numbered.replace("{stage}", stage)
 
     def not_covered(self) -> Iterator[str]:

@@ -90,7 +90,9 @@ class Suites:
             "metrics": [*(data.get("metrics") or [{}]), *counted],
         }
 
-    def _stage(self, stage: str, steps: int | str, span: tuple[int, int] | None = None, **own: int | str) -> Data:
+    def _stage(
+        self, stage: str, steps: int | str, span: tuple[int, int] | None = None, **own: int | str
+    ) -> Data:
         battery, batch, run = self.design.battery, self.design.batch, self.data["run"]
         values: Data = {
             "batch": batch,

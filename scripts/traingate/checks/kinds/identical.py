@@ -6,13 +6,13 @@ from traingate.checks import weights
 from traingate.checks.check import Cases, Group, Traits
 from traingate.checks.compare import Comparison
 from traingate.checks.evidence import Evidence
-from traingate.checks.keys import Measuring, MetricOrFile, OnStage, Reduce, Tolerances
+from traingate.checks.keys import Measuring, OnStage, Reduce, Subject, Tolerances
 from traingate.checks.outcome import CannotJudge, Outcome
 from traingate.checks.tolerance import Tolerance
 from traingate.checks.track import Track
 
 
-class Identical(Measuring, OnStage, Tolerances, MetricOrFile):
+class Identical(Measuring, OnStage, Tolerances, Subject):
     """Every rank gives the same values."""
 
     kind = "identical"
@@ -29,6 +29,11 @@ class Identical(Measuring, OnStage, Tolerances, MetricOrFile):
 
     def judge(self, case: Evidence) -> Iterator[Outcome]:
         tolerance, metric = Tolerance(self.abs_tol, self.rel_tol), self.metric or ""
+        if self.probe:
+            from traingate.checks.traces.ranks import compare_ranks
+
+            yield compare_ranks(case, self.stage, self.rel_tol)
+            return
         if self.file:
             yield weights.compare_ranks(self.file, tolerance, (case, self.stage))
             return

@@ -12,13 +12,13 @@ from traingate.checks.evidence import Evidence
 from traingate.checks.keys import (
     Better,
     Measuring,
-    MetricOrFile,
     OnSeries,
-    OnStage,
     Pair,
     PrintedDigits,
     Reduce,
+    Subject,
     Tolerances,
+    WithTwin,
 )
 from traingate.checks.outcome import CannotJudge, Outcome
 from traingate.checks.tolerance import Tolerance
@@ -26,7 +26,7 @@ from traingate.checks.track import Track, reduce
 from traingate.config.fields import Value
 
 
-class Parity(Measuring, OnStage, OnSeries, Tolerances, PrintedDigits, MetricOrFile):
+class Parity(Measuring, WithTwin, OnSeries, Tolerances, PrintedDigits, Subject):
     """Each case matches its reference case, at the same steps."""
 
     kind = "parity"
@@ -37,12 +37,20 @@ class Parity(Measuring, OnStage, OnSeries, Tolerances, PrintedDigits, MetricOrFi
     """Compare every step, or one number of the series."""
     better: Better = "neither"
     """`higher` or `lower` lets any error in that direction pass."""
+    where_comparable: bool = False
+    """With `probe`: where the runs get other weights, rows or random numbers, or a layer depends on how the
+    batch is split, list that as not covered instead of failing."""
 
     def groups(self, cases: Cases) -> list[Group]:
         return cases.against(self.reference)
 
     def judge(self, case: Evidence, reference: Evidence) -> Outcome:
         comparison = self._comparison(case, reference)
+        if self.probe:
+            from traingate.checks.traces.layouts import compare_cases
+
+            stages = self.stage, self.twin
+            return compare_cases(case, reference, stages, self.rel_tol, lenient=self.where_comparable)
         if self.file:
             sides = (case, self.stage), (reference, self.stage)
             return weights.compare_sets(self.file, comparison.tolerance, *sides, comparison.other)

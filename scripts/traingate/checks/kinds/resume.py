@@ -1,42 +1,49 @@
 """`resume`: a resumed run goes on where it stopped, and matches one that never stopped."""
 
 from collections.abc import Iterator
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from traingate.checks import weights
 from traingate.checks.check import Traits
 from traingate.checks.compare import Comparison
 from traingate.checks.evidence import Evidence
-from traingate.checks.keys import Measuring, MetricOrFile, Pair, PrintedDigits, Tolerances
+from traingate.checks.keys import Measuring, Pair, PrintedDigits, Subject, Tolerances
 from traingate.checks.outcome import CannotJudge, Missing, Outcome
 from traingate.checks.steps import Steps, distinct
 from traingate.checks.tolerance import Tolerance
 from traingate.checks.track import Track
+from traingate.config.battery import State
 from traingate.config.fields import Text
 from traingate.records.series import NO_STEP
 
 _Sides = list[dict[tuple[str | None, int | None], Track]]  # for each stage, by instance and rank
 
 
-class Resume(Measuring, Tolerances, PrintedDigits, MetricOrFile):
+class Resume(Measuring, Tolerances, PrintedDigits, Subject):
     """A resumed run goes on where it stopped, and matches one that never stopped."""
 
     kind = "resume"
     traits = Traits(calibrated=True, topic="resume")
     before: Text | None = None
     """The stage that stops and saves."""
-    after: Text
-    """The stage that resumes."""
+    after: Text | Annotated[list[Text], Field(min_length=1)]
+    """The stage that resumes. With `probe` also several, each going on from the end of the one before."""
     straight: Text | None = None
     """The stage that trains without a stop."""
+    not_restored: list[State] = []
+    """With `probe`: what the trainer is known not to restore. It is listed as not covered."""
 
     @model_validator(mode="after")
     def _stages_make_sense(self) -> Self:
         if len(set(self._stages)) < len(self._stages):
             raise ValueError("`before`, `after` and `straight` should be different stages")
+        if self.probe and not (self.before and self.straight):
+            raise ValueError("a resume check with `probe` needs `before` and `straight`")
+        if not self.probe and isinstance(self.after, list):
+            raise ValueError("several stages in `after` need `probe: true`")
         if self.metric and not self.before:
             raise ValueError("a resume check on a metric needs `before`")
         if self.file and ("{stage}" not in self.file or len(self._stages) != 2):
@@ -50,15 +57,27 @@ class Resume(Measuring, Tolerances, PrintedDigits, MetricOrFile):
         return [stage for stage in self.stages_named().values() if stage]
 
     def stages_named(self) -> dict[str, str | None]:
-        return {"before": self.before, "after": self.after, "straight": self.straight}
+        after = {"after" + f"[{index}]" * bool(index): stage for index, stage in enumerate(self._resumed)}
+        return {"before": self.before, **after, "straight": self.straight}
+
+    @property
+    def _resumed(self) -> list[str]:
+        return self.after if isinstance(self.after, list) else [self.after]
 
     def partial_stages(self) -> list[str]:
-        return [stage for stage in (self.before, self.after) if stage]
+        return [stage for stage in (self.before, *self._resumed) if stage]
 
     def judge(self, case: Evidence) -> list[Outcome]:
+        if self.probe:
+            from traingate.checks.traces.resumes import Chain
+            from traingate.checks.traces.trace import run_of
+
+            chain = Chain(run_of(case, self.straight), list(self.not_restored), self.rel_tol)
+            resumed = [run_of(case, stage, whole=False) for stage in self._resumed]
+            return [chain.judge(run_of(case, self.before), resumed)]
         if self.file:
             other = self.straight or self.before
-            sides = (case, self.after), (case, other)
+            sides = (case, self._resumed[0]), (case, other)
             return [weights.compare_sets(self.file, self._tolerance, *sides, f"the stage {other}")]
         return [self._judge(*tracks) for tracks in self._tracks(case)]
 
@@ -112,7 +131,7 @@ class Resume(Measuring, Tolerances, PrintedDigits, MetricOrFile):
             )
         if straight is None:
             return self.result(True, f"{self.after} goes on from step {stopped} at step {begins}")
-        comparison = Comparison(self.metric or "", self._tolerance, self.after, self.straight or "")
+        comparison = Comparison(self.metric or "", self._tolerance, self._resumed[0], self.straight or "")
         comparison.to_printed_digits = self.to_printed_digits
         return comparison.of(after, straight.part(straight.steps > stopped))
 

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 from traingate.checks.check import Traits
 from traingate.checks.evidence import Evidence
-from traingate.checks.keys import OnStage, WithTwin
+from traingate.checks.keys import WithTwin
 from traingate.checks.outcome import Outcome
 from traingate.config.fields import Templated, Tolerance
 
 MOST_UPDATES = 100  # that are kept for later builds
 
 
-class Unchanged(OnStage, WithTwin):
+class Unchanged(WithTwin):
     """Each update matches that of the last accepted build, or else of the first. It needs the probe."""
 
     kind = "unchanged"
@@ -20,22 +20,24 @@ class Unchanged(OnStage, WithTwin):
     """The allowed error of each gradient, as a share of its size. By default, what rounding explains."""
 
     def judge(self, case: Evidence) -> Outcome:
-        from traingate.checks.traces import parity, stored
+        from traingate.checks.traces import stored, verdict
         from traingate.checks.traces.trace import run_of, trace_of
 
         run = run_of(case, self.stage)
         trace = trace_of(replace(run, steps=[step for step in run.steps if step.update <= MOST_UPDATES]))
-        twin = trace_of(run_of(case, self.twin)) if self.twin else None
+        noise = verdict.noise_of(case, self.twin, trace)
         # Against itself it fails only for NaN or a missing seed, and such a run must be no baseline.
-        if (outcome := parity.compare_traces(trace, trace, "itself", self.rel_tol, twin)).verdict != "pass":
+        if (outcome := verdict.compare_traces(trace, trace, "itself", self.rel_tol, noise)).verdict != "pass":
             return outcome
         if found := case.context.baseline(self.name or self.kind, case.params):
             build, earlier = found[0], stored.from_stored(found[1], found[0])
-            outcome = parity.compare_traces(trace, earlier, f"the build {build}", self.rel_tol, twin)
+            outcome = verdict.compare_traces(trace, earlier, f"the build {build}", self.rel_tol, noise)
             # Another length is a change like any other, and only a failure can be accepted.
             outcome = replace(outcome, verdict="fail", flaws=frozenset()) if outcome.flaws else outcome
         else:
-            outcome = Outcome("skip", "there is no earlier build to compare with, so this one is the baseline")
+            outcome = Outcome(
+                "skip", "there is no earlier build to compare with, so this one is the baseline"
+            )
         if run.updates > MOST_UPDATES:
             outcome.not_covered.append(f"changes after update {MOST_UPDATES}: the archive keeps no more")
         outcome.details["baseline"] = stored.to_stored(trace)

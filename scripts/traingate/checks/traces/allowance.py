@@ -1,4 +1,4 @@
-"""How far rounding alone may take two runs apart. It grows, since each update amplifies the earlier errors."""
+"""How far rounding alone may take two runs apart. It grows, as each update amplifies earlier errors."""
 
 import statistics
 from collections.abc import Mapping

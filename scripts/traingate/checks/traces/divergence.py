@@ -89,7 +89,9 @@ class Divergence:
         if not wrong:
             keys = [key for key in self.allowance.beyond(ours.apart) if key not in theirs.apart]
             words = f"the ranks disagree on the gradient of {named(keys, count)}" if keys else ""
-            return Difference("reduction", f"{words}, and in {self.other} they do not", keys) if keys else None
+            return (
+                Difference("reduction", f"{words}, and in {self.other} they do not", keys) if keys else None
+            )
         effect = f"the gradient of {named(wrong, count)} {amount(ours.reduced, theirs.reduced, wrong)}"
         effect = effect if effect.endswith("finite") else f"{effect} {self.other}"
         phase, cause = self._cause(ours, theirs, wrong)
@@ -106,9 +108,9 @@ class Divergence:
             return "forward", f"the model gives other results for the same rows{drawn}"
         if loss:
             return "gradient", f"the loss is {ours.loss:.6g}, not {theirs.loss:.6g}"
-        if len(ours.split) + len(theirs.split) > 2 and wrong[0] in ours.own.keys() & theirs.own.keys():
-            if wrong[0] not in self.allowance.beyond(errors(ours.own, theirs.own)):
-                return "reduction", "the gradients agree as backward makes them"
+        is_known = len(ours.split) + len(theirs.split) > 2 and wrong[0] in ours.own.keys() & theirs.own.keys()
+        if is_known and wrong[0] not in self.allowance.beyond(errors(ours.own, theirs.own)):
+            return "reduction", "the gradients agree as backward makes them"
         return "gradient", ""
 
     def _differs(self, ours: list[float], theirs: list[float]) -> bool | None:

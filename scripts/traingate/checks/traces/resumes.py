@@ -1,11 +1,13 @@
-"""Which state a resume lost. Each run goes on where the one before it ended, beside one that never stopped."""
+"""Which state a resume lost. Each run goes on where the one before ended; another never stopped."""
 
 from dataclasses import dataclass, replace
+from typing import get_args
 
 from traingate.audit.run import Run, Step
 from traingate.checks.outcome import Missing, Outcome
 from traingate.checks.traces.divergence import Divergence, named, unequal_settings, unequal_weights
 from traingate.checks.traces.trace import trace_of
+from traingate.config.battery import State
 
 OTHER = "other state"
 STRAIGHT = "the straight run"
@@ -17,7 +19,6 @@ ADVICE = {
     "generator": "Save each rank's random state, and restore it last, after any skipping of batches.",
     OTHER: "Look for what else lasts from step to step, such as buffers, a loss scale or an average.",
 }
-_DECLARABLE = ("rate", "rows", "generator", "moments")
 
 
 @dataclass
@@ -37,7 +38,9 @@ class Chain:
     def judge(self, first: Run, resumed: list[Run]) -> Outcome:
         if unrepeatable := self._follow(first, 0):
             self.ignored |= {"rows", "generator", *unrepeatable.keys() & {"rate"}}
-            self.gaps.append("training after a resume: two runs differ even without one; give the trainer a seed")
+            self.gaps.append(
+                "training after a resume: two runs differ even without one; give the trainer a seed"
+            )
         done, before, places = first.updates, first, []
         for number, run in enumerate(resumed, 1):
             places.append(f"{done}{self._epoch(done)}")
@@ -45,7 +48,10 @@ class Chain:
             self.on_path &= not restored
             found = restored | self._follow(run, done)
             if lost := {state: loss for state, loss in found.items() if state not in self.ignored}:
-                return _failure(lost, f"the resume after update {places[-1]}" + f", number {number} in a row," * (number > 1))
+                return _failure(
+                    lost,
+                    f"the resume after update {places[-1]}" + f", number {number} in a row," * (number > 1),
+                )
             done, before = done + run.updates, run
         if not self.on_path:
             self.gaps.append("the gradients after a resume: they differ anyway, for the reason above")
@@ -70,7 +76,9 @@ class Chain:
         if keys := unequal_weights({key: found[key] for key in saved if key in found}, saved, dtypes):
             words = f"{named(keys, len(saved))} of the optimizer had other values when saved"
             tensors = list(dict.fromkeys(key.rpartition("/")[0] for key in keys))
-            lost["moments"] = Loss(done + 1, words if found else "the optimizer starts with no state", tensors)
+            lost["moments"] = Loss(
+                done + 1, words if found else "the optimizer starts with no state", tensors
+            )
         return lost
 
     def _follow(self, run: Run, done: int) -> dict[str, Loss]:
@@ -110,15 +118,20 @@ class Chain:
         nearby = self.straight.steps[max(0, index - 2) :][:4]
         names = {
             name
-            for rank, (ours, theirs) in enumerate(zip(step.ranks, self.straight.steps[index].ranks, strict=False))
+            for rank, (ours, theirs) in enumerate(
+                zip(step.ranks, self.straight.steps[index].ranks, strict=False)
+            )
             for name, state in theirs.generator.items()
             if ours.generator.get(name) != state
-            and len({one.ranks[rank].generator.get(name) for one in nearby}) >= max(2, len({one.update for one in nearby}))
+            and len({one.ranks[rank].generator.get(name) for one in nearby})
+            >= max(2, len({one.update for one in nearby}))
         }
         return " and ".join(sorted(names))
 
     def _epoch(self, done: int) -> str:
-        epochs = {step.update: batch["epoch"] for step in self.straight.steps for batch in step.ranks[0].batches[:1]}
+        epochs = {
+            step.update: batch["epoch"] for step in self.straight.steps for batch in step.ranks[0].batches[:1]
+        }
         if done not in epochs or done + 1 not in epochs:
             return ""
         number = len({epoch for update, epoch in epochs.items() if update <= done})
@@ -127,7 +140,9 @@ class Chain:
 
 def _same_indices(step: Step, other: Step) -> bool:
     """Then the rows differ only in how they were prepared, as by a random augmentation."""
-    ours, theirs = ([batch.get("indices") for rank in one.ranks for batch in rank.batches] for one in (step, other))
+    ours, theirs = (
+        [batch.get("indices") for rank in one.ranks for batch in rank.batches] for one in (step, other)
+    )
     return bool(ours) and all(ours) and ours == theirs
 
 
@@ -136,7 +151,12 @@ def _failure(lost: dict[str, Loss], which: str) -> Outcome:
     first = lost[states[0]]
     listed = " and ".join(state if state == OTHER else f"the {state}" for state in states)
     advice = " ".join(ADVICE[state] for state in states)
-    if set(states) <= set(_DECLARABLE):
+    if set(states) <= set(get_args(State)):
         advice += f" If that is accepted, declare `not_restored: [{', '.join(states)}]`."
     words = f"{which} loses {listed}: {'; '.join(lost[state].words for state in states)}"
-    return Outcome("fail", words, first.update, details={"phase": "resume", "tensors": first.tensors[:20], "advice": advice})
+    return Outcome(
+        "fail",
+        words,
+        first.update,
+        details={"phase": "resume", "tensors": first.tensors[:20], "advice": advice},
+    )

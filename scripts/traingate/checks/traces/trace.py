@@ -72,7 +72,7 @@ def trace_of(run: Run) -> Trace:
 
 
 def between_copies(ranks: list[Local]) -> dict[str, tuple[float, int]]:
-    """For each tensor that several ranks hold: the largest error against its first copy, and on which rank."""
+    """For each tensor that several ranks hold: the largest error against the first copy, and its rank."""
     found: dict[str, tuple[float, int]] = {}
     firsts: dict[tuple[str, str], Any] = {}
     for rank, local in enumerate(ranks):

@@ -6,10 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from traingate.audit.fingerprints import WIDTH, Table, errors
+from traingate.checks.evidence import Evidence
 from traingate.checks.outcome import CannotJudge, Outcome, missing
 from traingate.checks.traces.divergence import Difference, Divergence, named, unequal_weights
-from traingate.checks.traces.trace import Trace
+from traingate.checks.traces.trace import Trace, run_of, trace_of
 
+Noise = list[tuple[int, dict[str, float]]]  # a step's index, and how far a twin's gradients are off there
 ADVICE = {
     "init": "Look at the seed, at how the model is built, and at what is loaded into it.",
     "data": "Look at the sampler, its seed and epoch, and at how rows are prepared.",
@@ -26,49 +28,73 @@ def failure(update: int, found: Difference) -> Outcome:
     return Outcome("fail", found.words, update, details=details | {"advice": ADVICE.get(found.phase, "")})
 
 
-def compare_traces(trace: Trace, reference: Trace, other: str, rel_tol: float, twin: Trace | None) -> Outcome:
-    """`twin` is either of the two again, with its weights moved by one unit of rounding."""
-    noise = _noise(twin, trace) if twin else []
+def compare_traces(trace: Trace, reference: Trace, other: str, rel_tol: float, noise: Noise) -> Outcome:
     trace, reference, renamed = _with_shared_names(trace, reference)
     if found := _start(trace, reference, other):
         return failure(1, found)
     divergence = Divergence(trace, reference, other, rel_tol)
-    gaps = [f"the directions of {named(renamed, len(trace.initial))}: renamed, so only sizes compare"] if renamed else []
+    gaps = (
+        [f"the directions of {named(renamed, len(trace.initial))}: renamed, so only sizes compare"]
+        if renamed
+        else []
+    )
     compared, worst = 0, 0.0
     for index, (ours, theirs) in enumerate(zip(trace.moments, reference.moments, strict=False)):
-        divergence.allowance.learn(noise[index] if index < len(noise) else {})
+        for measured in (own for at, own in noise if at == index):
+            divergence.allowance.learn(measured)
         if divergence.allowance.is_useless:
             gaps.append(f"updates after {compared}: by then rounding alone takes runs far apart")
             break
         if found := divergence.step(ours, theirs):
             return failure(ours.update, found)
-        compared, worst = (ours.update if divergence.errors else compared), max([worst, *divergence.errors.values()])
+        compared, worst = (
+            (ours.update if divergence.errors else compared),
+            max([worst, *divergence.errors.values()]),
+        )
     if not compared:
-        raise CannotJudge("no update could be compared: it had no gradient, or rounding alone changed all of it")
+        raise CannotJudge(
+            "no update could be compared: it had no gradient, or rounding alone changed all of it"
+        )
     if len(trace.moments) != len(reference.moments):
         words = f"it makes {trace.updates} updates, and {other} {reference.updates}"
         return missing(words, min(trace.updates, reference.updates) + 1)
     how = "identical to" if divergence.exact and divergence.exact_before else "the same within rounding as"
     words = f"{how} {other} in {compared} updates of {len(trace.initial)} tensors"
     words += f"; gradients differ by at most {worst:.1e}" if worst else ""
-    kinks = [f"update {n} differs a little in some layers only, as when rounding flips a ReLU" for n in divergence.kinks]
+    kinks = [
+        f"update {n} differs a little in some layers only, as when rounding flips a ReLU"
+        for n in divergence.kinks
+    ]
     return Outcome("pass", words, value=worst, warnings=kinks[:1], not_covered=gaps)
 
 
 def _start(trace: Trace, reference: Trace, other: str) -> Difference | None:
     count = len(trace.initial | reference.initial)
-    if keys := [key for key in trace.initial | reference.initial if (key in trace.initial) != (key in reference.initial)]:
+    if keys := [
+        key
+        for key in trace.initial | reference.initial
+        if (key in trace.initial) != (key in reference.initial)
+    ]:
         return Difference("init", f"either it or {other} does not train {named(keys, count)}", keys)
     if keys := unequal_weights(trace.initial, reference.initial, trace.dtypes | reference.dtypes):
         return Difference("init", f"it starts from other values than {other} in {named(keys, count)}", keys)
     return None
 
 
-def _noise(twin: Trace, trace: Trace) -> list[dict[str, float]]:
-    if max(errors(twin.initial, trace.initial).values()) > 0.1 or twin.moments[0].rows != trace.moments[0].rows:
+def noise_of(case: Evidence, stage: str | None, trace: Trace) -> Noise:
+    """The stage runs the trace's trainer again, with its weights moved by one unit of rounding."""
+    if not stage:
+        return []
+    twin = trace_of(run_of(case, stage))
+    if (
+        max(errors(twin.initial, trace.initial).values()) > 0.1
+        or twin.moments[0].rows != trace.moments[0].rows
+    ):
         raise CannotJudge("two runs of one version start from other weights or rows; give the trainer a seed")
-    pairs = zip(twin.moments, trace.moments, strict=False)
-    return [{} if one.skipped or other.skipped else errors(one.reduced, other.reduced) for one, other in pairs]
+    pairs = enumerate(zip(twin.moments, trace.moments, strict=False))
+    return [
+        (at, errors(one.reduced, own.reduced)) for at, (one, own) in pairs if not (one.skipped or own.skipped)
+    ]
 
 
 def _with_shared_names(trace: Trace, reference: Trace) -> tuple[Trace, Trace, list[str]]:
@@ -76,7 +102,11 @@ def _with_shared_names(trace: Trace, reference: Trace) -> tuple[Trace, Trace, li
     lost = [key for key in reference.initial if key not in trace.initial]
     names: dict[str, str] = {}
     for key in (key for key in trace.initial if key not in reference.initial):
-        same = (old for old in lost if math.isclose(trace.initial[key][0], reference.initial[old][0], rel_tol=1e-5))
+        same = (
+            old
+            for old in lost
+            if math.isclose(trace.initial[key][0], reference.initial[old][0], rel_tol=1e-5)
+        )
         if old := next(same, None):
             names[key] = names[old] = key
             lost.remove(old)

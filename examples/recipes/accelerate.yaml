@@ -1,0 +1,3 @@
+run: {command: ["{{ python }}", "{{ suite_dir }}/with_accelerate.py", "--output={stage}"]}
+battery: {probe: true, epoch_steps: 6, checkpoint: "{stage}/{step}",
+  flags: {save_every: --save_every, resume: --resume}}
