@@ -21,7 +21,7 @@ def compare_cases(
     *,
     lenient: bool,
 ) -> Outcome:
-    """`stages` are the judged one and its twin. `lenient` is for one trainer under two splits of its batch."""
+    """`stages` are the judged one and its twin. `lenient` is for two splits of one batch."""
     stage, twin = stages
     runs = run_of(case, stage), run_of(reference, stage)
     ours, theirs = map(trace_of, runs)

@@ -1,0 +1,130 @@
+# Silent training bugs that were released, each with a release that fixes it. The phases are model-labelled.
+# A pair with no `battery` is tried with `traingate audit` alone. One with it runs the named suites of that battery.
+# `first_try` records what the bad and the fixed release gave before anything was changed for them.
+mean_of_means:
+  bug: Micro-batches weigh alike, however many labels they hold
+  report: https://github.com/huggingface/transformers/issues/24725
+  bad: transformers==4.45.2 accelerate==1.1.1
+  fixed: transformers==4.47.1 accelerate==1.2.1
+  trainer: &llama ../../examples/recipes/with_transformers.py
+  arguments: --output_dir=output --gradient_accumulation_steps=2
+  ranks: 1
+  phase: gradient
+mean_of_ranks:
+  bug: Ranks weigh alike, however many labels they hold
+  report: https://github.com/huggingface/transformers/issues/39392
+  bad: transformers==4.53.3 accelerate==1.10.1
+  fixed: transformers==4.54.1 accelerate==1.10.1
+  trainer: *llama
+  arguments: --output_dir=output
+  ranks: 2
+  phase: gradient
+undivided_loss:
+  bug: A model's own mean loss is summed over micro-batches
+  report: https://github.com/huggingface/transformers/pull/35438
+  bad: transformers==4.47.1 accelerate==1.2.1
+  fixed: transformers==4.48.3 accelerate==1.2.1
+  trainer: regression.py
+  arguments: --output_dir=output
+  ranks: 1
+  suites: [audit, parity]
+  battery: &accumulating
+    batch: 16
+    flags: {micro_batch: --per_device_train_batch_size, accumulation: --gradient_accumulation_steps}
+  phase: gradient
+short_last_group:
+  bug: An epoch's short last group of micro-batches is divided by the full count
+  report: https://github.com/huggingface/transformers/pull/39659
+  bad: transformers==4.54.1 accelerate==1.10.1
+  fixed: transformers==4.55.0 accelerate==1.10.1
+  trainer: regression.py
+  arguments: --output_dir=output --rows=56
+  ranks: 1
+  suites: [audit, parity]
+  battery: *accumulating
+  phase: gradient
+dpo_accumulation:
+  bug: DPO's loss is summed over micro-batches
+  report: https://github.com/huggingface/trl/pull/2615
+  bad: trl==0.13.0 transformers==4.48.3 accelerate==1.2.1 datasets==3.6.0
+  fixed: trl==0.14.0 transformers==4.48.3 accelerate==1.2.1 datasets==3.6.0
+  trainer: &preferences ../../examples/recipes/with_trl.py
+  arguments: DPO --output_dir=output
+  ranks: 1
+  suites: [audit, parity]
+  battery: *accumulating
+  phase: gradient
+orpo_accumulation:
+  bug: ORPO's loss is summed over micro-batches
+  report: https://github.com/huggingface/trl/pull/3716
+  bad: trl==0.19.1 transformers==4.52.4 accelerate==1.10.1 datasets==3.6.0
+  fixed: trl==0.20.0 transformers==4.53.3 accelerate==1.10.1 datasets==3.6.0
+  trainer: *preferences
+  arguments: ORPO --output_dir=output
+  ranks: 1
+  suites: [audit, parity]
+  battery: *accumulating
+  phase: gradient
+static_graph:
+  bug: With manual optimisation and a static graph, gradients are never exchanged
+  report: https://github.com/Lightning-AI/pytorch-lightning/issues/18086
+  bad: lightning==2.5.5
+  fixed: lightning==2.6.6
+  trainer: manual_optimisation.py
+  ranks: 2
+  phase: reduction
+fabric_step:
+  bug: Under Fabric, training_step bypasses DDP
+  report: https://github.com/Lightning-AI/pytorch-lightning/issues/16856
+  bad: pytorch-lightning==2.0.1 setuptools==79.0.1
+  fixed: pytorch-lightning==2.0.2 setuptools==79.0.1
+  trainer: fabric_loop.py
+  ranks: 2
+  phase: reduction
+same_shuffle:
+  bug: On several ranks, every epoch has the same order
+  report: https://github.com/huggingface/accelerate/issues/2157
+  bad: accelerate==0.24.1
+  fixed: accelerate==0.25.0
+  trainer: shuffled_loop.py
+  ranks: 2
+  phase: data
+second_epoch_resume:
+  bug: A resume inside the second epoch takes the first epoch's order
+  report: https://github.com/huggingface/accelerate/pull/4071
+  bad: transformers==4.57.1 accelerate==1.14.0
+  fixed: transformers==4.57.1 accelerate==1.15.0
+  trainer: *llama
+  arguments: --output_dir={stage}
+  ranks: 1
+  suites: [resume]
+  battery:
+    epoch_steps: 12
+    checkpoint: "{stage}/checkpoint-{step}"
+    flags: {save_every: --save_steps, resume: --resume_from_checkpoint}
+  phase: resume
+resumed_twice:
+  bug: A stream that is resumed twice starts again
+  report: https://github.com/huggingface/datasets/issues/8308
+  bad: datasets==5.0.0
+  fixed: datasets==5.0.1
+  trainer: stateful_data.py
+  arguments: datasets --output={stage}
+  ranks: 1
+  suites: [resume]
+  battery: &saving
+    epoch_steps: 12
+    checkpoint: "{stage}/{step}.pt"
+    flags: {save_every: --save_every, resume: --resume}
+  phase: resume
+dropped_epoch:
+  bug: A loader that is resumed at the end of an epoch drops the next one
+  report: https://github.com/meta-pytorch/data/issues/1437
+  bad: torchdata==0.10.1
+  fixed: torchdata==0.11.0
+  trainer: stateful_data.py
+  arguments: torchdata --output={stage}
+  ranks: 1
+  suites: [resume]
+  battery: *saving
+  phase: resume
