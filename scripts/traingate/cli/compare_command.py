@@ -1,23 +1,79 @@
-"""Set two builds side by side: what was run, and each verdict and last value that differs.
+"""Compare two versions of a PyTorch trainer update by update, or set two archived builds side by side.
 
-A build is named by its id, by `latest`, or by the path of its summary.json or archive file.
+With a command after --, both versions are trained. A and B are then each a git revision, an
+environment's folder, a Python, or . for the current folder as it is. Other flags are those of
+`traingate run`. With no command, A and B are builds: an id, `latest`, or the path of a summary.json.
+
+  traingate compare HEAD . -- python train.py                   did my edit change the numbers?
+  traingate compare .venv-old .venv-new -- python train.py      did the upgrade?
+  traingate compare -- python train.py --versus python train.py --compile
+  traingate compare 41 latest
 """
 
 import argparse
+import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 from traingate.archive.comparison import compare
 from traingate.archive.reading import find_build
-from traingate.config.load_settings import load_settings
+from traingate.cli import run_command
+from traingate.cli.audit_command import _count as count
+from traingate.cli.audit_command import write_suite
+from traingate.cli.options import settings_from
+from traingate.errors import UserError
+from traingate.plan.probe import AUDIT_STEPS
+from traingate.upkeep.child import clean_up_on_termination
+from traingate.upkeep.versions import version_named, versions_suite
+
+VERSUS = "--versus"
+_NOTICE = (
+    "Each version will run twice, for {steps} updates: as it is, and nudged by one unit of rounding.\n"
+    "It writes where it always does, so keep it away from checkpoints that you need."
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("first", metavar="A")
-    parser.add_argument("second", metavar="B")
-    parser.add_argument("--archive-dir", metavar="DIR")
+    parser.add_argument(
+        "--ranks", type=count, metavar="N", help="how many ranks (default: 1, or the launcher's)"
+    )
+    parser.add_argument(
+        "--steps",
+        type=count,
+        default=AUDIT_STEPS,
+        metavar="N",
+        help="how many updates (default: %(default)s)",
+    )
+    parser.add_argument("--no-dropout", action="store_true", help="switch dropout off in both versions")
+    run_command.add_arguments(parser)
+    names = next(action for action in parser._actions if action.dest == "suites")
+    names.metavar, names.help = "A B", "the old and the new version, or two builds"
+
+
+parse = run_command.parse
 
 
 def main(arguments: argparse.Namespace) -> int:
-    archive = Path(load_settings({"archive_dir": arguments.archive_dir}).archive_dir)
-    print(compare(find_build(archive, arguments.first), find_build(archive, arguments.second)), end="")
-    return 0
+    names, words = arguments.suites, arguments.trainer_args
+    arguments.suites, arguments.trainer_args = [], []
+    settings = settings_from(arguments)
+    commands = [words, words]
+    if VERSUS in words:
+        at = words.index(VERSUS)
+        commands, names = [words[:at], words[at + 1 :]], names or [".", "."]
+    if len(names) != 2 or (words and not all(commands)) or (arguments.snakemake and not words):
+        raise UserError(f"give two builds, or A B -- COMMAND, or -- COMMAND {VERSUS} COMMAND; see --help")
+    if not words:
+        archive, results = Path(settings.archive_dir), Path(settings.results)
+        print(compare(*(find_build(archive, name, results=results) for name in names)), end="")
+        return 0
+    clean_up_on_termination()
+    with ExitStack() as stack:
+        results = Path(settings.results)
+        old, new = (version_named(*side, results, stack) for side in zip(names, commands, strict=True))
+        probe = {"steps": arguments.steps, "dropout": not arguments.no_dropout}
+        arguments.suites = [
+            str(write_suite("compare", versions_suite(old, new, arguments.ranks, probe), results))
+        ]
+        print(_NOTICE.format(steps=arguments.steps), file=sys.stderr, flush=True)
+        return run_command.main(arguments)

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
-from traingate.config.fields import Closed, Count, Text, Tolerance, Whole
+from traingate.config.fields import Closed, Count, Text, Texts, Tolerance, Whole
 
 PARTS = ("parity", "repeat", "resume", "audit")  # NAME.yaml gives the suites NAME_parity and so on
 State = Literal["moments", "rate", "rows", "generator"]
@@ -146,6 +146,8 @@ class Battery(Closed):
     """With `probe`: updates between checkpoints. Give it where the trainer has no `flags.save_every`."""
     not_restored: list[State] = []
     """With `probe`: what the trainer is known not to restore. It is listed as not covered."""
+    allow: Texts = []
+    """With `probe`: deliberate choices that the audit should not report, such as `summed`."""
     ranks: Annotated[list[Count], Field(min_length=1)] = [2, 3]
     """Rank counts to compare with one rank. With `probe`, by default only 2."""
     accumulation: Count = 4
@@ -159,7 +161,9 @@ class Battery(Closed):
 
     @model_validator(mode="after")
     def _fits_the_probe(self) -> Self:
-        given = [key for key in ("checkpoint", "checkpoint_every", "not_restored") if getattr(self, key)]
+        given = [
+            key for key in ("checkpoint", "checkpoint_every", "not_restored", "allow") if getattr(self, key)
+        ]
         given += ["flags.save_every"] if self.flags.save_every else []
         if given and not self.probe:
             raise ValueError(f"`{given[0]}` needs `probe: true`")

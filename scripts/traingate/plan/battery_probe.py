@@ -34,7 +34,7 @@ class ProbedSuites(Suites):
             self._stage(MAIN_STAGE, design.steps) | {"probe": {"steps": design.steps, "reference": True}},
             [],
         )
-        return suite | {"checks": [{"kind": "audit"}]}
+        return suite | {"checks": [{"kind": "audit", "allow": design.battery.allow}]}
 
     def parity(self, ranks: list[int]) -> Data:
         suite = super().parity(ranks)

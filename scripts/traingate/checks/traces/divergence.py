@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from traingate.audit.findings import listed, percent, times
 from traingate.audit.fingerprints import ZERO, Table, common_ratio, distance, errors, scaled, size
 from traingate.checks.traces.allowance import KINK, Allowance, rounding_of
 from traingate.checks.traces.trace import Moment, Trace
@@ -18,13 +19,7 @@ class Difference:
 
 
 def named(keys: list[str], of: int) -> str:
-    """
-    >>> named(["a"], 9), named(["a", "b", "c"], 9), named(["a", "b"], 2)
-    ('a', 'a and 2 more of 9 tensors', 'all 2 tensors')
-    """
-    if len(keys) == 1:
-        return keys[0]
-    return f"all {of} tensors" if len(keys) == of else f"{keys[0]} and {len(keys) - 1} more of {of} tensors"
+    return f"all {of} tensors" if len(keys) == of > 1 else listed(keys)
 
 
 def amount(table: Table, reference: Table, keys: list[str]) -> str:
@@ -34,8 +29,8 @@ def amount(table: Table, reference: Table, keys: list[str]) -> str:
         return "is not finite"
     factor = common_ratio(ours, theirs)
     if math.isfinite(factor) and max(errors(ours, scaled(theirs, factor)).values()) < worst / 30:
-        return f"is {factor:.{2 if abs(factor - 1) > 0.02 else 4}f} times that of"
-    return f"differs by {'up to ' * (len(keys) > 1)}{worst * 100:.2g}% from that of".replace("e+02%", "00%")
+        return f"is {times(factor)} that of"
+    return f"differs by {'up to ' * (len(keys) > 1)}{percent(worst)} from that of"
 
 
 def unequal_weights(table: Table, reference: Table, dtypes: dict[str, str]) -> list[str]:

@@ -3,12 +3,12 @@
 import hashlib
 import json
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
-from traingate.audit.fingerprints import Table, added, errors
+from traingate.audit.fingerprints import Table, added
 from traingate.audit.reading import probe_folder, read_run, why_it_ended
+from traingate.audit.rules.replicas import differences
 from traingate.audit.run import Local, Run, Step, whole
 from traingate.checks.evidence import Evidence
 from traingate.checks.outcome import CannotJudge, Missing
@@ -71,19 +71,6 @@ def trace_of(run: Run) -> Trace:
     return Trace(run.precision, dtypes, run.initial, [_moment(step) for step in run.steps])
 
 
-def between_copies(ranks: list[Local]) -> dict[str, tuple[float, int]]:
-    """For each tensor that several ranks hold: the largest error against the first copy, and its rank."""
-    found: dict[str, tuple[float, int]] = {}
-    firsts: dict[tuple[str, str], Any] = {}
-    for rank, local in enumerate(ranks):
-        places = {key: (key, local.parts.get(key, "")) for key in local.table}
-        earlier = {key: firsts[place] for key, place in places.items() if place in firsts}
-        for key, error in errors({key: local.table[key] for key in earlier}, earlier).items():
-            found[key] = max(found.get(key, (0.0, rank)), (error, rank))
-        firsts = {place: local.table[key] for key, place in places.items()} | firsts
-    return found
-
-
 def _moment(step: Step) -> Moment:
     calls = [call for rank in step.ranks for call in rank.calls]
     rows = sorted({row for call in calls for row in call.rows})
@@ -99,7 +86,7 @@ def _moment(step: Step) -> Moment:
         for rank in step.ranks
         if rank.passes
     ]
-    copies = between_copies([rank.tables["reduced"] for rank in step.ranks])
+    copies = differences([rank.tables["reduced"] for rank in step.ranks])
     return Moment(
         update=step.update,
         skipped=step.skipped,
@@ -109,7 +96,7 @@ def _moment(step: Step) -> Moment:
         outputs=quantiles,
         loss=step.loss,
         settings=settings,
-        apart={key: error for key, (error, _) in copies.items() if error},
+        apart={key: error for key, error in copies.items() if error},
         own=whole(before_exchange),
         reduced=step.whole("reduced"),
         applied=step.whole("applied"),

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from traingate.audit.findings import name_of
 from traingate.audit.fingerprints import WIDTH, Table, errors
 from traingate.checks.evidence import Evidence
 from traingate.checks.outcome import CannotJudge, Outcome, missing
@@ -24,7 +25,7 @@ ADVICE = {
 
 
 def failure(update: int, found: Difference) -> Outcome:
-    details = {"phase": found.phase, "tensors": found.tensors[:20]}
+    details = {"phase": found.phase, "tensors": [name_of(key) for key in found.tensors[:20]]}
     return Outcome("fail", found.words, update, details=details | {"advice": ADVICE.get(found.phase, "")})
 
 
@@ -90,7 +91,10 @@ def noise_of(case: Evidence, stage: str | None, trace: Trace) -> Noise:
         max(errors(twin.initial, trace.initial).values()) > 0.1
         or twin.moments[0].rows != trace.moments[0].rows
     ):
-        raise CannotJudge("two runs of one version start from other weights or rows; give the trainer a seed")
+        raise CannotJudge(
+            "two runs of one version start from other weights or rows; give the trainer a seed, "
+            "and no checkpoint to find"
+        )
     pairs = enumerate(zip(twin.moments, trace.moments, strict=False))
     return [
         (at, errors(one.reduced, own.reduced)) for at, (one, own) in pairs if not (one.skipped or own.skipped)
