@@ -92,7 +92,7 @@ def table(work: Path) -> Iterator[str]:
         if not is_right:
             found = first.get("message", f"the verdict was {bad['verdict']}")
             misses.append(f"- {name}: expected the phase {pair['phase']}; {found}")
-    yield f"\nOf {tried} bugs, {caught} are caught, {located} in the right phase; {passed} fixed releases pass."
+    yield f"\nOf {tried} bugs, {caught} are caught, {located} in the right phase; {passed} fixes pass."
     yield from misses
 
 
