@@ -1,11 +1,12 @@
 """Which state a resume lost. Each run goes on where the one before ended; another never stopped."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import get_args
 
 from traingate.audit.run import Run, Step
 from traingate.checks.outcome import Missing, Outcome
-from traingate.checks.traces.divergence import Divergence, named, unequal_settings, unequal_weights
+from traingate.checks.traces.divergence import Divergence, unequal_settings
+from traingate.checks.traces.restored import Loss, not_restored
 from traingate.checks.traces.trace import trace_of
 from traingate.config.battery import State
 
@@ -21,18 +22,11 @@ ADVICE = {
 }
 
 
-@dataclass
-class Loss:
-    update: int
-    words: str
-    tensors: list[str]
-
-
 class Chain:
-    def __init__(self, straight: Run, not_restored: list[str], rel_tol: float) -> None:
+    def __init__(self, straight: Run, declared: list[str], rel_tol: float) -> None:
         self.straight, self.trace, self.rel_tol = straight, trace_of(straight), rel_tol
-        self.gaps = [f"the {state} after a resume: declared as not restored" for state in not_restored]
-        self.ignored: set[str] = set(not_restored)
+        self.gaps = [f"the {state} after a resume: declared as not restored" for state in declared]
+        self.ignored: set[str] = set(declared)
         self.on_path = True  # whether the weights still follow those of the straight run
 
     def judge(self, first: Run, resumed: list[Run]) -> Outcome:
@@ -44,7 +38,7 @@ class Chain:
         done, before, places = first.updates, first, []
         for number, run in enumerate(resumed, 1):
             places.append(f"{done}{self._epoch(done)}")
-            restored = self._restored(run, before, done)
+            restored = not_restored(run, before, done + 1)
             self.on_path &= not restored
             found = restored | self._follow(run, done)
             if lost := {state: loss for state, loss in found.items() if state not in self.ignored}:
@@ -58,28 +52,6 @@ class Chain:
         kept = [state for state in ADVICE if state not in (*self.ignored, OTHER)]
         words = f"{', '.join(kept)}: restored after the updates {', '.join(places)}"
         return Outcome("pass", words, not_covered=self.gaps)
-
-    def _restored(self, run: Run, before: Run, done: int) -> dict[str, Loss]:
-        lost = {}
-        saved = {key: one for key, one in before.steps[-1].whole("weights").items() if key in run.initial}
-        found = {key: run.initial[key] for key in saved}
-        if not saved:
-            raise Missing("the resumed run trains none of the tensors that were saved")
-        if keys := unequal_weights(found, saved, self.trace.dtypes):
-            lost["weights"] = Loss(done + 1, f"{named(keys, len(saved))} had other values when saved", keys)
-        saved = {key: one for step in before.steps for key, one in step.whole("state").items()}
-        begun = [step for step in run.steps if step.update == 1]
-        found = {key: one for step in begun for key, one in step.whole("restored").items()}
-        stepped = {key for step in begun for rank in step.ranks for key in rank.settings}
-        saved = {key: one for key, one in saved.items() if key.rpartition("/")[0] in stepped}
-        dtypes = {key: self.trace.dtypes.get(key.rpartition("/")[0], "") for key in saved}
-        if keys := unequal_weights({key: found[key] for key in saved if key in found}, saved, dtypes):
-            words = f"{named(keys, len(saved))} of the optimizer had other values when saved"
-            tensors = list(dict.fromkeys(key.rpartition("/")[0] for key in keys))
-            lost["moments"] = Loss(
-                done + 1, words if found else "the optimizer starts with no state", tensors
-            )
-        return lost
 
     def _follow(self, run: Run, done: int) -> dict[str, Loss]:
         """All that differs from the straight run, each from its first update."""
@@ -129,13 +101,15 @@ class Chain:
         return " and ".join(sorted(names))
 
     def _epoch(self, done: int) -> str:
-        epochs = {
-            step.update: batch["epoch"] for step in self.straight.steps for batch in step.ranks[0].batches[:1]
-        }
-        if done not in epochs or done + 1 not in epochs:
-            return ""
-        number = len({epoch for update, epoch in epochs.items() if update <= done})
-        return f" ({'inside' if epochs[done] == epochs[done + 1] else 'at the end of'} epoch {number})"
+        """A loader that fetches ahead gives an epoch's last update no batch of its own."""
+        begun: dict[int, int] = {}  # each epoch's first update
+        for step in self.straight.steps:
+            for batch in step.ranks[0].batches[:1]:
+                begun.setdefault(batch["epoch"], step.update)
+        number = sum(first <= done for first in begun.values())
+        return f" ({'at the end of' if done + 1 in begun.values() else 'inside'} epoch {number})" * (
+            number > 0
+        )
 
 
 def _same_indices(step: Step, other: Step) -> bool:

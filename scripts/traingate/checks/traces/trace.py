@@ -15,6 +15,7 @@ from traingate.checks.outcome import CannotJudge, Missing
 from traingate.errors import UserError
 
 OUTPUTS_KEPT = 16
+_ONLY_SPEED = {"fused", "foreach", "capturable", "differentiable"}  # of an optimizer's settings
 
 
 @dataclass
@@ -78,8 +79,9 @@ def _moment(step: Step) -> Moment:
     quantiles = np.quantile(list(norms.values()), np.linspace(0, 1, OUTPUTS_KEPT)).tolist() if norms else []
     settings: dict[str, dict[str, list[float]]] = {}
     for key, own in (item for rank in step.ranks for item in rank.settings.items()):
-        for name, value in own.items():
-            values = [*settings.setdefault(key, {}).get(name, []), value]
+        settings.setdefault(key, {})
+        for name in own.keys() - _ONLY_SPEED:
+            values = [*settings[key].get(name, []), own[name]]
             settings[key][name] = [min(values), max(values)]
     before_exchange = [
         Local(added(one.own.table for one in rank.passes), rank.passes[-1].own.parts)
