@@ -1,4 +1,4 @@
-"""Whether a resumed run begins with the weights and the optimizer state with which the run before it ended."""
+"""Whether a resumed run begins with the weights and optimizer state with which the run before ended."""
 
 from dataclasses import dataclass
 

@@ -1,0 +1,112 @@
+"""`traingate compare` on two versions, and the weekly check with `accept` and `bisect`."""
+
+import json
+import shutil
+import subprocess
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from traingate.cli import main
+from traingate.config.load_settings import load_settings
+from traingate.plan.build import make_plan
+from traingate.upkeep.versions import version_named, versions_suite
+
+SMALL = Path(__file__).with_name("small.py")
+
+
+def git(folder, *words):
+    names = ["-c", "user.name=a", "-c", "user.email=a@example.org"]
+    return subprocess.check_output(["git", *names, *words], cwd=folder, text=True).strip()
+
+
+def commit(folder, old="", new="", message="Start"):
+    file = folder / "train.py"
+    file.write_text(file.read_text().replace(old, new))
+    git(folder, "commit", "--allow-empty", "-qam", message)
+
+
+@pytest.fixture
+def repository(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(SMALL, "train.py")
+    git(tmp_path, "init", "-q")
+    git(tmp_path, "add", ".")
+    commit(tmp_path)
+    return tmp_path
+
+
+def stages(old, new):
+    Path("s.yaml").write_text(json.dumps(versions_suite(old, new, None, {"steps": 3})))
+    return [
+        case["job"]["stages"][0]
+        for case in make_plan(load_settings({"suites": ["s.yaml"]}))["suites"][0]["cases"]
+    ]
+
+
+def test_a_commit_runs_in_its_own_tree_with_the_untracked_data(repository):
+    for name in ("rows.csv", "kernel.so"):
+        Path(name).touch()
+    words = ["python", f"{repository}/train.py", "--name={{ x }}"]
+    with ExitStack() as stack:
+        old, new = stages(*(version_named(name, words, Path("results"), stack) for name in ("HEAD", ".")))
+        tree = Path(old["cwd"])
+        assert {path.name for path in tree.iterdir()} == {".git", "train.py", "rows.csv"}
+    assert (
+        old["command"] == ["python", f"{tree}/train.py", "--name={{ x }}"]
+        and str(tree) in old["env"]["PYTHONPATH"]
+    )
+    assert (new["command"], new["cwd"]) == (words, str(repository))
+    assert not tree.exists() and Path("rows.csv").exists()
+    assert len(git(repository, "worktree", "list").splitlines()) == 1
+
+
+def test_an_environment_supplies_the_python_even_under_torchrun(repository):
+    for name in ("a", "b"):
+        Path(name, "bin").mkdir(parents=True)
+        Path(name, "bin/python").touch(0o755)
+    words = ["torchrun", "--nproc-per-node=2", "train.py"]
+    found = stages(
+        *(version_named(name, words, Path("results"), ExitStack()) for name in ("a", "b/bin/python"))
+    )
+    assert [(stage["command"], stage["ranks"]) for stage in found] == [
+        ([f"{repository}/{name}/bin/python", "train.py"], 2) for name in "ab"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("nowhere . -- python train.py", "nowhere: is no Python"),
+        (". . -- python train.py", "nothing to compare"),
+        ("HEAD -- python train.py", "give two builds, or"),
+        ("-- python train.py --versus", "give two builds, or"),
+    ],
+)
+def test_a_mistake_is_refused(repository, capsys, words, message):
+    assert main(["compare", *words.split()]) == 2
+    assert message in capsys.readouterr().err
+
+
+@pytest.mark.torch
+def test_an_edit_is_compared_with_the_last_commit(repository, traingate, trainer_python):
+    Path("train.py").write_text(SMALL.read_text().replace("else 0.3)", "else 0.6)"))
+    done = traingate("compare", "HEAD", ".", "--steps=3", "--", trainer_python, "train.py")
+    assert done.returncode == 1 and "update 1, clipping" in done.stdout, done.stdout
+
+
+@pytest.mark.torch
+def test_a_weekly_change_is_bisected_and_accepted(repository, traingate, trainer_python):
+    run = {"command": [trainer_python, "{{ suite_dir }}/train.py"], "probe": {"steps": 3}}
+    traingate.write("weekly.yaml", json.dumps({"run": run, "checks": [{"kind": "unchanged"}]}))
+    traingate.write(".gitignore", "results\narchive\n.snakemake\n")
+    git(repository, "add", ".")
+    commit(repository)
+    assert "this one is the baseline" in traingate("run", "weekly.yaml").stdout
+    commit(repository, "else 0.01", "else 0.02", "Decay more")
+    commit(repository, message="Change nothing")
+    assert "update 1, update: weight_decay is 0.02" in traingate("run", "weekly.yaml").stdout
+    assert "Decay more" in traingate("bisect", "latest").stdout
+    assert traingate("accept", "latest", "--reason", "meant").returncode == 0
+    assert traingate("run", "weekly.yaml").returncode == 0
