@@ -1,12 +1,10 @@
 import json
 import os
-import socket
 import subprocess
 from pathlib import Path
 
 import pytest
 
-import traingate
 from traingate.checks.check import planned_check
 from traingate.checks.evidence import Context, Evidence
 from traingate.checks.judging import judge
@@ -24,21 +22,25 @@ def trainer_python():
 
 @pytest.fixture(scope="session")
 def start_stage(trainer_python):
-    variables = {"PYTHONPATH": str(Path(traingate.__file__).parents[1]), "GLOO_SOCKET_IFNAME": "lo"}
-    variables |= {"OMP_NUM_THREADS": "1", "MASTER_ADDR": "127.0.0.1"}
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    command, variables = (
+        [trainer_python, HERE.parent / "audit/forking.py"],
+        os.environ | {"OMP_NUM_THREADS": "1"},
+    )
     with subprocess.Popen(
-        [trainer_python, HERE / "forking.py"], env=os.environ | variables, **pipes
+        command, env=variables, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     ) as server:
 
         def start(stage):
-            with socket.create_server(("127.0.0.1", 0)) as free:
-                world = {"WORLD_SIZE": str(stage["ranks"]), "MASTER_PORT": str(free.getsockname()[1])}
-            world["TRAINGATE_PROBE"] = stage["env"]["TRAINGATE_PROBE"]
-            ranks = [world | {"RANK": str(rank)} for rank in range(stage["ranks"])]
             os.makedirs(stage["cwd"], exist_ok=True)
-            print(json.dumps([stage["command"], stage["cwd"], ranks]), file=server.stdin, flush=True)
-            assert not any(json.loads(server.stdout.readline())), "the trainer crashed"
+            request = stage | {
+                "command": stage["command"][1:],
+                "log": f"{stage['cwd']}/{stage['name']}",
+                "seconds": 120,
+            }
+            print(json.dumps(request), file=server.stdin, flush=True)
+            assert not any(json.loads(server.stdout.readline())), Path(
+                f"{request['log']}.rank0.log"
+            ).read_text()
 
         yield start
 
