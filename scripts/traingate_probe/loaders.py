@@ -65,7 +65,7 @@ class Loaders:
         self.backwards += 1
         latest = {epoch.loader: epoch for epoch, _ in self.fetches}
         # An iterator that is gone served a mere look at the data, unless there is no other.
-        alive = [epoch for epoch in latest.values() if epoch.number or epoch.iterator()]
+        alive = [epoch for epoch in latest.values() if epoch.number or epoch.iterator() is not None]
         for epoch in alive or [epoch for epoch, _ in self.fetches[-1:]]:
             if not epoch.number:
                 epoch.number = self._epochs[epoch.loader] = self._epochs.get(epoch.loader, 0) + 1

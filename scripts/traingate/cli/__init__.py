@@ -18,7 +18,7 @@ COMMANDS = {
     "extract": "print the metrics that a log or file holds, as CSV",
     "calibrate": "repeat healthy runs and propose tolerances",
     "accept": "make an archived build's values the expected ones",
-    "compare": "set two archived builds side by side",
+    "compare": "compare two versions of a trainer, or two archived builds",
     "bisect": "find the commit that broke a check",
     "changes": "find shifts in a CSV history",
     "import": "add an LBANN one-line text archive to the history",

@@ -34,10 +34,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = (
         "traingate audit [--ranks N] [--steps N] [--allow CHOICE] [--yaml] [flags of run] -- COMMAND…"
     )
-    parser.add_argument("--ranks", type=_count, metavar="N", help="how many ranks (default: 2)")
+    parser.add_argument("--ranks", type=count, metavar="N", help="how many ranks (default: 2)")
     parser.add_argument(
         "--steps",
-        type=_count,
+        type=count,
         default=AUDIT_STEPS,
         metavar="N",
         help="how many updates (default: %(default)s)",
@@ -91,7 +91,7 @@ def write_suite(name: str, suite: dict[str, Any], results: Path) -> Path:
     return path
 
 
-def _count(text: str) -> int:
+def count(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"should be a whole number from 1, not {text!r}")
     return int(text)
