@@ -64,7 +64,7 @@ def test_what_fails_with_it_is_listed_under_it(second, label):
     checks = [check(only, "fail", name="first", **OLD), check(only, "fail", name="second", **second)]
     told = accounts(summary(suite([only], checks)))
     assert len(told) == (1 if label else 2)
-    assert not label or dict(told[0].facts)[label].startswith("second (1 check) failed")
+    assert not label or dict(told[0].facts)[label].startswith(("second (1 check) failed", "update: loss"))
 
 
 def test_crashes_are_gathered_by_their_error_across_suites():

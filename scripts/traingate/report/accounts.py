@@ -135,10 +135,8 @@ def _effects(incident: Incident) -> Iterator[tuple[str, str]]:
                 f"{finding.name} ({counted(count, 'check')})" if finding.check else counted(count, "case")
             )
             is_sure = not finding.check or "effect_of" in finding.check
-            yield (
-                "Effect" if is_sure else "In the same cases",
-                f"{subject} {STATES[finding.state]}: {finding.message}",
-            )
+            what = "" if _speaks_for_itself(finding) else f"{subject} {STATES[finding.state]}: "
+            yield "Effect" if is_sure else "In the same cases", what + finding.message
     if names := list(dict.fromkeys(finding.name for finding in incident.unjudged)):
         yield "Effect", f"{counted(len(incident.unjudged), 'check')} not judged: {some(names)}"
 
