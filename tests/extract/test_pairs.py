@@ -41,7 +41,7 @@ LINES = {
     "(trainer:72) INFO: 1epoch:train:1-{n}batch: loss={v}": {"epoch", "loss"},
     'DLLL {{"step": [0, {n}], "data": {{"loss": {v}}}}}': {"epoch", "loss"},
     "host-03:0\tlib.train:979\tINFO\t[step={n}/90,epoch=0]\n    loss={v}": {"epoch", "loss"},
-    "  Epoch  GPU_mem  box_loss  Size\n  {n}/9  2.5G  {v}  640: 100%|##| 8/8 [00:02<00:00]": {
+    "Epoch  mem  box_loss  Size\n  {n}/9  2.5G  {v}  640: 100%|##| 8/8 [00:02<00:00]": {
         "box_loss",
         "size",
     },
@@ -56,7 +56,7 @@ SETTINGS = [
     "+ python3 -m demo.main data.train_batch_size=32 trainer.total_epochs=1",
     "Config:\noptimizer = dict(type='SGD', lr=0.03, momentum=0.8)\nseed = 5\nwidth = 3",
     "  lr: 0.1\n  epoch: 90\n  world_size: 1\n  target_accuracy: 0.9\n  loss: 1.0\n  batch_size: 8",
-    "Net(\n  (0): Conv2d(3, 64, kernel_size=(7, 7), eps=1e-05)\n  (1): Dropout(p=0.1)\n)",
+    "Net(\n  (0): Conv2d(3, 64, kernel_size=(7, 7), eps=1e-05)\n  (1): Dropout(p=0.1)\n  size=(7, 7), depth=2\n)",
     "TrainingArguments(\nadam_beta1=0.9,\nlocal_rank=0,\nwidth=3,\n)",
     "***** Running training *****\n  Num examples = 500\n  Total optimization steps = 100",
     "lr=0.1 batch_size=32 width=3",
@@ -164,6 +164,10 @@ def test_lines_below_a_heading_take_its_epoch(case):
     assert {name: series["steps"] for name, series in found.items()} == {
         name: [1, 2, 3] for name in ("train_loss", "acc", "val_loss", "val_acc")
     }
+
+
+def test_a_count_that_is_printed_once_heads_nothing(case):
+    assert case.read("Epoch 0\n" + log("loss: {v}"))["loss"]["steps"] == [None] * 3
 
 
 def test_key_value_takes_only_what_an_equals_sign_joins(case):

@@ -16,15 +16,14 @@ def choose_steps(tables: list[Table]) -> None:
     }
     for table in tables:
         columns = table.columns
+        weak = [name for name in MAYBE_STEPS if name in changing or (name == "batch" and "" in columns)]
         if "" in columns and (total := columns.pop("")).own_name == PER_EPOCH:
             table.total = (
                 int(total.values[0]) if whole_numbers(total) is not None and not total.changes else 0
             )
         epoch, epochs = _first_count(table, EPOCHS)
         if table.wording:
-            table.counted_by, steps = _first_count(
-                table, (*STEPS, *(n for n in MAYBE_STEPS if n in changing))
-            )
+            table.counted_by, steps = _first_count(table, (*STEPS, *weak))
             if steps is None:
                 table.counted_by, steps, epochs = epoch, epochs, None
             if steps is not None:
@@ -82,6 +81,10 @@ def follow_headings(tables: list[Table]) -> None:
         if not table.wording.loose and not (len(above) > 1 and np.diff(above).all()):
             continue
         if not table.counted_by:
+            # A count that is printed now and then says nothing of the many lines after it.
+            counts = len(np.unique(heading.steps[above]))
+            if counts < (min(2, len(above)) if heading.counted_by in EPOCHS else len(above) / 8):
+                continue
             table.counted_by, table.steps, table.heading = (
                 heading.counted_by,
                 heading.steps[above],

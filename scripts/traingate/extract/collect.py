@@ -19,6 +19,7 @@ from traingate.records.series import NO_STEP
 Ints = NDArray[np.int64]
 Stream = tuple[int | None, str | None, int | None]  # rank, instance, task
 _BATCH_ROWS = 4000
+_MOST_LABELS = 500
 _DIGITS_FROM = 6  # values at each end of a batch; one alone could have dropped its trailing zeros
 
 
@@ -123,10 +124,16 @@ class _Growing:
 def collect(rows: Iterable[Row | Run], own_names: bool) -> list[Table]:
     """In the order of their first rows. With `own_names`, the rows' names are used as they are."""
     tables: dict[tuple[Stream, Wording | None, tuple[str, ...]], _Growing] = {}
+    labels: set[str] = set()
     count = 0
     for item in rows:
         row = item if isinstance(item, Row) else item.row
         key = (row.rank, row.instance, row.task), row.wording, tuple(row.values)
+        if key[1] and key[1].label:
+            if len(labels) < _MOST_LABELS:
+                labels.add(key[1].label)
+            elif key[1].label not in labels:  # such words are a sample's text, and name no kind of line
+                key = key[0], key[1]._replace(label=""), key[2]
         if (table := tables.get(key)) is None:
             table = tables[key] = _Growing(key[2] if own_names else metric_names(key[2]), key[2])
         if isinstance(item, Row):

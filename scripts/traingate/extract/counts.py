@@ -7,7 +7,8 @@ from traingate.extract.slots import FIRST_SLOT, N
 from traingate.extract.words import EPOCHS, STEPS
 
 BAR = re.compile(
-    rf"(?:{N}%\|[^|]*\| *(?={N}/)|(?={N}it \[))({N})(?:/({N})|it) \[(?:{N}|[:<?])+(?:, *[^,\]]*/[^,\]]*)?"
+    rf"(?:{N}%(?:\|[^|]*\|)? *(?={N}/)|(?={N}it \[))({N})(?:/({N})|it)"
+    rf" \[(?:{N}|[:<?])+(?:, *[^,\]]*/[^,\]]*)?"
 )
 _SPELLINGS = "|".join(
     name.replace("_", "[_/]" if "train" in name else "[_ /]")

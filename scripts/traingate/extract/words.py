@@ -13,7 +13,7 @@ MAYBE_STEPS = (
     *("current_step", "current_steps", "cur_step", "step_num", "iter_num", "training_step", "step_idx"),
     *("train_num_updates", "valid_num_updates", "completed_steps", "total_timesteps", "timestep", "update"),
     *("updates", "steps", "iters", "iterations", "batch", "batch_idx", "batch_id", "batches", "minibatch"),
-    *("micro_step", "it", "i", "s", "round", "episode"),
+    *("total_steps", "micro_step", "it", "i", "s", "round", "episode"),
 )
 EPOCHS = ("epoch", "ep", "current_epoch", "train_epoch")
 COUNTERS = frozenset({*STEPS, *MAYBE_STEPS, *EPOCHS})
