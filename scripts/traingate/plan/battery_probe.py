@@ -60,8 +60,7 @@ class ProbedSuites(Suites):
             # A trainer that is given no path finds its checkpoint where it writes the next.
             folder = name if resumes.takes_a_path else "resumed"
             values: dict[str, int | str] = {"stop": end, "save_every": resumes.period}
-            if end < design.steps:
-                values["save"] = resumes.path(folder, end)
+            values["save"] = resumes.path(folder, end)
             if start:
                 values["resume"] = resumes.path(earlier, start)
             stages[name] = self._stage(folder, design.steps, (start, end), **values)
