@@ -1,10 +1,11 @@
 """Runs ReFrame, bare Snakemake and traingate side by side on the same trivial cases, two at a time.
 
 usage: python benchmarks/peers.py [--reframe PROGRAM] [--repeats N] [WORK ...]
+       python benchmarks/peers.py --against COMMIT [--cases N]
 
 Without --reframe, ReFrame is installed from PyPI into a temporary environment. Each case echoes one number,
 which is read and checked. traingate's time includes extraction, checks, archive and report. Run it on an
-idle machine.
+idle machine. --against sets the CPU time of this checkout beside that of an earlier commit, taking turns.
 """
 
 import argparse
@@ -118,14 +119,40 @@ def contests(reframe):
     }
 
 
+def against(commit, cases, repeats):
+    root = Path(__file__).parents[1]
+    with tempfile.TemporaryDirectory() as earlier:
+        tree = subprocess.run(["git", "archive", commit], cwd=root, check=True, capture_output=True).stdout
+        subprocess.run(["tar", "-xC", earlier], input=tree, check=True)
+        compileall.compile_dir(f"{earlier}/scripts", quiet=1)
+        print(f"| work | {commit}, CPU s | now, CPU s | ratio |\n|---|---|---|---|")
+        for name, words, text in [
+            ("12 cases, packed", "run s.yaml -c2", suite(12, 6)),
+            (f"{cases} cases, a job each", "run s.yaml -c2", suite(cases)),
+            (f"{cases} cases, packed", "run s.yaml -c2", suite(cases, cases // 2)),
+            (f"plan {10 * cases} cases", "plan s.yaml", suite(10 * cases)),
+        ]:
+            times = {earlier: [], root: []}
+            for folder in list(times) * repeats:
+                command = ["env", f"PYTHONPATH={folder}/scripts", BIN / "traingate", *words.split()]
+                times[folder].append(measure(command, {"s.yaml": text}, 1)[1])
+            before, now = map(statistics.median, times.values())
+            print(f"| {name} | {before:.3g} | {now:.3g} | {now / before:.2f} |", flush=True)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("work", nargs="*", default=["run", "list", "help"], help="run, list or help")
     parser.add_argument("--reframe")
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--against", metavar="COMMIT")
+    parser.add_argument("--cases", type=int, default=CASES)
     arguments = parser.parse_args()
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     compileall.compile_dir(Path(traingate.__file__).parent, quiet=1)
+    if arguments.against:
+        against(arguments.against, arguments.cases, arguments.repeats)
+        return
     with tempfile.TemporaryDirectory() as environment:
         if not arguments.reframe:
             subprocess.run([sys.executable, "-m", "venv", environment], check=True)

@@ -41,8 +41,8 @@ OWN = ["--gres=gpu:v100-32:1,tmp:10G", "--mem-per-cpu=2G", "-C", "a&b"]
         ({"count": 5, "timeout": 600}, f"{PLAIN} --time=54 --export=ALL"),
         (
             {"ranks": 8, "nodes": 2, "gpus_per_node": 4, "cpus_per_rank": 6, "exclusive": True},
-            "--nodes=2 --ntasks=8 --ntasks-per-node=4 --cpus-per-task=6 --time=4 --gpus-per-node=4 --exclusive"
-            " --export=ALL",
+            "--nodes=2 --ntasks=8 --ntasks-per-node=4 --cpus-per-task=6 --time=4 --gpus-per-node=4"
+            " --exclusive --export=ALL",
         ),
         ({"sbatch_options": OWN, "gpus_per_node": 1}, f"{PLAIN} --time=4 --export=ALL {' '.join(OWN)}"),
         ({"submit_options": ["--gpus=1"]}, f"{PLAIN} --time=4 --export=ALL --gpus=1"),

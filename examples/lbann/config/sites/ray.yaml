@@ -1,8 +1,10 @@
-description: An LSF cluster. Call traingate inside an allocation, since it does not submit to LSF
+description: An LSF cluster, for `--profile lsf`
 match: {hosts: ["ray*"]}
 vars: {datasets: /p/gscratchr/brainusr/datasets}
 run:
   launcher: mpirun
+  exclusive: true
+  submit_options: [-G, guests] # the group whose share pays
 optional: true # a compiler whose executable is absent is skipped
 variants:
   gcc4:
