@@ -1,6 +1,7 @@
 """Whole builds under LSF's stand-in, real Grid Engine, a plugin, and an executor that we refuse."""
 
 import json
+import os
 import shutil
 
 import pytest
@@ -67,6 +68,15 @@ def test_a_scheduler_and_a_launcher_from_plugins_work_inside_a_job(site):
     assert len(site.starts("good")) == 2
     assert all(record["job"].startswith("flux job ") for record in site.records())
     site.assert_red("broken.py:6: ZeroDivisionError")
+
+
+def test_a_scheduler_that_is_not_installed_is_refused_at_once(site):
+    site.suite("a")
+    site.env["PATH"] = os.defpath
+    if shutil.which("bsub", path=os.defpath):
+        pytest.skip("LSF is installed")
+    assert site.run("--profile", "lsf", status=2).endswith("LSF is not installed here: bsub is not on PATH\n")
+    site.assert_red("bsub is not on PATH")
 
 
 def test_any_other_executor_is_refused_at_once(site):

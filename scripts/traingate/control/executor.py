@@ -30,7 +30,7 @@ common_settings = CommonSettings(
 
 
 @dataclass
-class ExecutorSettings(ExecutorSettingsBase):
+class ExecutorSettings(ExecutorSettingsBase):  # type: ignore[misc]
     scheduler: str = field(default="slurm", metadata={"help": "slurm, lsf, gridengine, local or a plugin's"})
 
 
@@ -42,7 +42,7 @@ def is_training(job: Any) -> bool:
     return bool(ours)
 
 
-class Executor(RemoteExecutor):
+class Executor(RemoteExecutor):  # type: ignore[misc]
     def __post_init__(self) -> None:
         """Snakemake imports every executor, so the rest of traingate is imported only here."""
         from traingate import schedulers
@@ -100,7 +100,7 @@ class Executor(RemoteExecutor):
     def _name(self, label: str) -> str:
         return f"tg.{re.sub(r'[^A-Za-z0-9._-]', '_', label)[:60]}.{self.call.name}"
 
-    async def check_active_jobs(self, active_jobs: list[Any]) -> AsyncIterator[Any]:  # type: ignore[override]
+    async def check_active_jobs(self, active_jobs: list[Any]) -> AsyncIterator[Any]:
         if active_jobs:
             self.follower.advance([info.aux["followed"] for info in active_jobs])
         for info in active_jobs:

@@ -13,7 +13,6 @@ _LOOKS = (
     *("list_rules", "list_target_rules", "list_changes", "list_input_changes", "list_params_changes"),
     *("list_untracked", "list_conda_envs", "print_compilation"),
 )
-_EXECUTORS = ("traingate", "slurm")  # The adapter serves the second.
 
 
 def without_profiles(flags: list[str]) -> tuple[argparse.Namespace, list[str]]:
@@ -63,13 +62,3 @@ def with_shipped_profiles(flags: list[str]) -> list[str]:
     shipped = {path.name: path for path in (workflow_root() / "config/profiles").iterdir()}
     paths = (name if any(Path(name).glob("*.yaml")) else shipped.get(name, name) for name in given.profile)
     return [*others, *(f"--profile={path}" for path in paths)]
-
-
-def refuse_executor(name: str, is_local: bool, submits_at_once: bool) -> None:
-    if submits_at_once:
-        raise UserError("--immediate-submit would skip the steps that judge a build")
-    if not is_local and name not in _EXECUTORS:
-        raise UserError(
-            f"the executor {name} cannot give a case its ranks, nor tell how its job ended; "
-            "use --profile slurm, lsf or gridengine, or add a scheduler as a plugin"
-        )

@@ -1,12 +1,13 @@
 """What happens inside Snakemake's main process when a build really starts."""
 
+import shutil
 import sys
 from pathlib import Path
 from typing import Any
 
+from traingate import schedulers
 from traingate.control import adapter
 from traingate.control.call import Call, in_allocation
-from traingate.control.flags import refuse_executor
 from traingate.control.supervisor import Supervisor
 from traingate.errors import UserError
 from traingate.steps.startup import report_failed_start
@@ -16,19 +17,39 @@ def on_start(call: Call, workflow: Any) -> None:
     if call.is_started:
         return
     call.is_started = True
-    executor = workflow.executor_plugin.name
     try:
-        refuse_executor(executor, workflow.local_exec, workflow.remote_execution_settings.immediate_submit)
+        call.submits = _submits(workflow)
         supervisor = Supervisor.running or Supervisor(call.plan)
     except (UserError, OSError) as error:
-        report_failed_start(Path(call.plan["folder"]).parent, "", str(error))
-        print(f"traingate: {error}", file=sys.stderr)
+        if Supervisor.running:
+            Supervisor.running.reason = str(error)
+        else:
+            report_failed_start(Path(call.plan["folder"]).parent, "", str(error))
+            print(f"traingate: {error}", file=sys.stderr)
         raise SystemExit(2) from None
     supervisor.listen()  # Snakemake has just taken SIGTERM for itself.
     call.salvage = supervisor.end
     adapter.adapt(call, workflow)
-    scheduler = getattr(workflow.executor_settings, "scheduler", "")
-    call.submits = not (workflow.local_exec or in_allocation() or scheduler == "local")
+
+
+def _submits(workflow: Any) -> bool:
+    """Whether the cases go to a queue. It refuses each way to run them that could give a wrong verdict."""
+    executor = workflow.executor_plugin.name
+    if workflow.remote_execution_settings.immediate_submit:
+        raise UserError("--immediate-submit would skip the steps that judge a build")
+    if workflow.local_exec:
+        return False
+    if executor not in ("traingate", adapter.ADAPTED):
+        raise UserError(
+            f"the executor {executor} cannot give a case its ranks, nor tell how its job ended; "
+            "use --profile slurm, lsf or gridengine, or add a scheduler as a plugin"
+        )
+    scheduler = schedulers.find(workflow.executor_settings.scheduler if executor == "traingate" else executor)
+    if in_allocation() or scheduler.name == "local":
+        return False
+    if scheduler.program and not shutil.which(scheduler.program):
+        raise UserError(f"{scheduler.title} is not installed here: {scheduler.program} is not on PATH")
+    return True
 
 
 def started(call: Call, workflow: Any) -> str:

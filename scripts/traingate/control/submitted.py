@@ -56,6 +56,8 @@ def cancel_all(call: Path) -> bool:
     give_up = time.monotonic() + CANCEL_SECONDS
     pause = 0.1
     while (jobs := unfinished(call)) != {}:
+        if jobs is None and not (call / "submitted.txt").stat().st_size:
+            break  # The scheduler never took a job. One that it did not acknowledge finds nothing to do.
         active = [job for job, (kind, _) in (jobs or {}).items() if kind != "ending"]
         if time.monotonic() > give_up:
             return (

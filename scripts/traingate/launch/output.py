@@ -7,6 +7,8 @@ import select
 import time
 
 _DRAIN_SECONDS = 1.0  # A daemon that outlives a stage may never fall silent.
+_GATHER_SECONDS = 0.005  # Waking for each line would take CPU time from the trainer.
+_TRICKLE_BYTES = 2**13
 
 
 class Output:
@@ -14,6 +16,7 @@ class Output:
         self.fault = ""  # why a log is not whole
         self._logs: dict[int, tuple[int, str]] = {}  # by the pipe's reading end
         self._poll = select.poll()
+        self._largest = 0  # of the chunks copied last
 
     def open(self, path: str) -> int:
         """The end of a new pipe for a child to write to."""
@@ -34,6 +37,8 @@ class Output:
                 woken = [waker for waker in wakers if waker in ready]
                 if woken or self.fault != fault or time.monotonic() >= end:
                     return woken
+                if self._largest < _TRICKLE_BYTES:
+                    select.select(wakers, [], [], _GATHER_SECONDS)
         finally:
             for waker in wakers:
                 self._poll.unregister(waker)
@@ -47,9 +52,11 @@ class Output:
 
     def _copy(self, seconds: float) -> list[int]:
         ready = [number for number, _ in self._poll.poll(1000 * seconds)]
+        self._largest = 0
         for reader in (number for number in ready if number in self._logs):
             log, path = self._logs[reader]
             chunk = os.read(reader, 2**20)
+            self._largest = max(self._largest, len(chunk))
             try:
                 if not chunk:
                     self._forget(reader)

@@ -59,7 +59,7 @@ def _failures(build: Path) -> dict[str, str]:
         suites = read_json(build / "summary.json")["suites"]
     except (FileNotFoundError, UserError):
         return {}
-    failures = {}
+    failures: dict[str, str] = {}
     for suite in suites:
         found = {case["id"]: [case["reason"]] if case["reason"] else [] for case in suite["cases"]}
         for check in suite["checks"]:

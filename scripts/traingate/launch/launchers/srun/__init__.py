@@ -37,7 +37,7 @@ class Srun(Launcher):
             allocation = None
         nodes, pyxis = min(job["nodes"], stage["ranks"]), _pyxis(job, stage)
         words = [*parts.program(stage, "srun"), f"--nodes={nodes}", f"--ntasks={stage['ranks']}"]
-        words += _share(job, stage, nodes, allocation)
+        words += _share(job, stage, nodes, allocation, is_agent=layer.get("launches", False))
         words += ["--kill-on-bad-exit=1", "--wait=0", "--export=ALL"]
         if job["gpus_per_node"] and not _gpu_options(job):
             words.append(f"--gpus-per-node={job['gpus_per_node']}")
@@ -67,7 +67,7 @@ class Srun(Launcher):
         return by_slurms_words(output, log, failure, rank_failed)
 
 
-def _share(job: Job, stage: Stage, nodes: int, allocation: Allocation | None) -> list[str]:
+def _share(job: Job, stage: Stage, nodes: int, allocation: Allocation | None, is_agent: bool) -> list[str]:
     """--exact takes no more CPUs than these, so that parallel cases share an allocation but no CPU."""
     cpus, asked = job["cpus_per_rank"], stage["launcher"].get("ranks_per_node")
     per_node = asked or -(-stage["ranks"] // nodes)
@@ -76,7 +76,7 @@ def _share(job: Job, stage: Stage, nodes: int, allocation: Allocation | None) ->
         # Slurm may have spread the job's CPUs unevenly, and would then refuse the same number on each node.
         have = [allocation.cpus[node] for node in allocation.nodes(job.get("exclude_nodes", []))]
         if sum(sorted((min(own // cpus, per_node) for own in have), reverse=True)[:nodes]) < stage["ranks"]:
-            if stage["ranks"] == nodes > 1:
+            if is_agent:
                 return [*even, "--whole"]
             even = even if asked else []
     return [f"--cpus-per-task={cpus}", *even, "--exact"]
