@@ -6,7 +6,6 @@ from typing import Any
 
 import torch
 
-from traingate_probe import private
 from traingate_probe.patching import replace
 
 _DROPOUTS = ("dropout", "dropout1d", "dropout2d", "dropout3d", "alpha_dropout", "feature_alpha_dropout")
@@ -39,10 +38,11 @@ def _make_recurrent(original: Any, module: Any, *arguments: Any, **keywords: Any
 
 def freeze_batch_statistics(model: Any) -> dict[str, bool]:
     """Each such layer that was training, by type, and whether it has running statistics to use instead."""
-    layers = [module for module in model.modules() if isinstance(module, private.BatchNorm)]
-    found = {
-        type(m).__name__: m.running_mean is not None for m in layers if m.training or m.running_mean is None
-    }
-    for layer in layers:
-        layer.training = False
+    found = {}
+    for layer in model.modules():
+        has_statistics = getattr(layer, "running_mean", None) is not None
+        if has_statistics or any("BatchNorm" in cls.__name__ for cls in type(layer).__mro__):
+            if layer.training or not has_statistics:
+                found[type(layer).__name__] = has_statistics
+            layer.training = False
     return found

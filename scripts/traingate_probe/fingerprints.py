@@ -23,8 +23,8 @@ def fingerprint(name: str, tensor: Any) -> tuple[Any, str]:
     """17 numbers, left on the device, and the label of this rank's part."""
     local, offset, part = private.shard_of(tensor)
     local = local.data
-    if not local.numel():
-        return torch.zeros(1 + PROJECTIONS, dtype=torch.float32, device=local.device), part
+    if not local.numel() or local.is_meta:
+        return torch.zeros(1 + PROJECTIONS, dtype=torch.float32, device="cpu"), part
     key = name, tensor.shape, local.shape, tuple(offset), local.device
     if key not in _vectors:
         _vectors[key] = _sign_vectors(name, tuple(tensor.shape) or (1,), local, offset or (0,))
@@ -76,7 +76,8 @@ class Table:
 
 def together(tensors: list[Any]) -> Any:
     """Tensors of one shape as one on the host, with one wait."""
-    return torch.stack([tensor.to(tensors[0].device) for tensor in tensors]).cpu()
+    device = next((tensor.device for tensor in tensors if not tensor.is_cpu), "cpu")
+    return torch.stack([tensor.to(device, non_blocking=True) for tensor in tensors]).cpu()
 
 
 def packed(tensors: list[Any]) -> str:

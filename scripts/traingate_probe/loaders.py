@@ -31,7 +31,7 @@ class Loaders:
 
     def begin(self, loader: Any, iterator: Any) -> Epoch:
         size = _length(loader.dataset)
-        about = {"shuffles": _shuffles(loader), "size": size, "sampler": type(loader.sampler).__name__}
+        about = {"shuffles": _shuffles(loader), "size": size}
         about["listed"] = loader.batch_sampler is not None  # so collating gets a list of rows
         return Epoch(self._number(loader, (type(loader.dataset), size)), about, iterator)
 

@@ -26,8 +26,9 @@ class Pass:
         self._last: int | None = None
         self._handles: list[Any] = []
 
-    def called(self, model: Any, arguments: Any) -> dict[str, Any]:
-        call = {"model": type(model).__name__, "inputs": Rows(arguments)}
+    def called(self, module: Any, owner: Any, arguments: Any) -> dict[str, Any]:
+        call = {"model": type(module).__name__, "owner": type(owner).__name__, "inputs": Rows(arguments)}
+        call["mode"] = ("training" if module.training else "evaluation") if _has_modes(module) else ""
         if len(self.calls) < _MOST_CALLS:
             self.calls.append(call)
         return call
@@ -93,6 +94,13 @@ class Pass:
             "not_finite": broken[:50],
             "recomputed": [self.models.path_of(module) for module in _recomputed_differently(sums)][:5],
         }
+
+
+def _has_modes(model: Any) -> bool:
+    return any(
+        hasattr(layer, "running_mean") or ("Drop" in type(layer).__name__ and getattr(layer, "p", 1))
+        for layer in model.modules()
+    )
 
 
 def _recomputed_differently(sums: list[tuple[Any, str, float]]) -> list[Any]:

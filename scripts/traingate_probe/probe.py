@@ -40,7 +40,7 @@ class Probe:
         self.rank, self.world = 0, 1
         self._journal: Journal | None = None
         self._begun = False  # whether training has gone on since the last step
-        self._identities: dict[frozenset[int], int] = {}
+        self._identities: list[tuple[Any, set[int]]] = []  # an optimizer, weakly, and its tensors
         self._stepped: list[set[int]] = [set()]  # the optimizers of each update
         self._just_stepped: set[int] = set()  # tensors, since training last went on
         self._process = 0
@@ -83,7 +83,7 @@ class Probe:
     def _tell_tensors(self) -> None:
         if told := self.models.untold:
             self.models.untold = []
-            weights = self.models.weights(tensor["number"] for tensor in told if tensor["trainable"])
+            weights = self.models.weights(tensor["number"] for tensor in told)
             self.journal.write("tensors", tensors=told, weights=weights)
 
     def _tell_weights(self) -> None:
@@ -105,11 +105,8 @@ class Probe:
         self.models.follow_optimized(held)
         self._tell_tensors()
         numbers = self.models.numbers_of(held)
-        is_new = frozenset(numbers) not in self._identities
-        identity = self._identities.setdefault(frozenset(numbers), len(self._identities))
-        known = {n for tensors, other in self._identities.items() if other != identity for n in tensors}
-        regrouped = is_new and self.update > 1 and known.intersection(numbers)
-        if not self.update or (self._begun and (identity in self._stepped[-1] or regrouped)):
+        identity = self._identity(optimizer, set(numbers))
+        if not self.update or (self._begun and identity in self._stepped[-1]):
             if self.update == self.options.steps:
                 self.stop("done")
             self.update += 1
@@ -132,6 +129,15 @@ class Probe:
             step["restored"] = optimizers.state_of(nested, self.models)
         self._just_stepped.update(numbers)
         return step
+
+    def _identity(self, optimizer: Any, numbers: set[int]) -> int:
+        """An optimizer that takes over another's tensors, after the first update, takes over its number."""
+        known = list(enumerate(self._identities))
+        same = [n for n, (other, _) in known if other() is optimizer]
+        same += [n for n, (_, held) in known if held == numbers or (self.update > 1 and held & numbers)]
+        identity = same[0] if same else len(known)
+        self._identities[identity : identity + 1] = [(weakref.ref(optimizer), numbers)]
+        return identity
 
     def end_step(self, optimizer: Any, step: dict[str, Any]) -> None:
         fetches = self.loaders.take()

@@ -82,7 +82,7 @@ class ModuleWatch:
             probe.go_on(model)
         probe.stage.enter_model(probe, model, inputs)
         if self.training:
-            self._call = probe.current.called(module, inputs)
+            self._call = probe.current.called(module, model, inputs)
             probe.current.saw(module, "input", inputs)
             probe.stage.generators = generator_states()
             self._note_precision()

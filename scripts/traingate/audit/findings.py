@@ -11,6 +11,7 @@ Choice = Literal[
     "same_rows",
     "fixed_order",
     "mixed_rows",
+    "evaluation_mode",
     "summed",
     "mean_of_means",
     "kept_gradients",

@@ -132,7 +132,7 @@ class _Reader:
     def _pass(self, one: Record) -> Pass:
         calls = [
             Call(
-                call["model"],
+                *(call.get(key, "") for key in ("model", "owner", "mode")),
                 *(call["inputs"][key] for key in ("count", "numbers", "rows", "finite")),
                 outputs=list(_numbers(call.get("outputs", ""))),
                 width=call.get("width", 0),

@@ -27,6 +27,8 @@ def finding(pair: Pair) -> Finding | None:
     if median(pair.used(ours, theirs).values()) <= 1:
         return None
     given = [pair.balance.factor / len(pair.teams) / weight for weight in weights]
+    if max(given) / min(given) - 1 < pair.noise.floor:
+        return None
     count, off = len(passes[0]), median(errors(ours, theirs).values())
     what = "the ranks' batches" if count == 1 else "the accumulated micro-batches"
     message = (

@@ -51,6 +51,8 @@ class Call:
     """Of a whole model."""
 
     model: str
+    owner: str  # the topmost model that holds it
+    mode: str  # "training" or "evaluation"; empty if no layer of it cares
     count: int  # of rows
     numbers: int  # in the first input
     rows: list[str]  # hashes
@@ -119,6 +121,12 @@ class Step:
         return self._wholes[quantity]
 
     @property
+    def is_out_of_line(self) -> bool:
+        """Whether the ranks came to this step at different points of training."""
+        passes, collectives = zip(*((len(r.passes), r.record["collectives"]) for r in self.ranks), strict=True)
+        return len(set(passes)) > 1 and len(set(collectives)) > 1
+
+    @property
     def loss(self) -> float | None:
         losses = [one.loss for rank in self.ranks for one in rank.passes]
         return sum(filter(None, losses)) / len(self.ranks) if losses and None not in losses else None
@@ -158,10 +166,12 @@ class Run:
 
     @cached_property
     def sound_steps(self) -> list[Step]:
-        """Those before the first NaN, after which nothing can be measured; less those that were skipped."""
+        """Up to a NaN or a step out of line, after which nothing can be measured; less skipped ones."""
         steps = []
         for step in self.steps:
             if not math.isfinite(step.loss or 0) or not (step.skipped or is_finite(step.whole("applied"))):
+                break
+            if step.is_out_of_line:
                 break
             if not step.skipped:
                 steps.append(step)

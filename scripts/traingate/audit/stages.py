@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from traingate.audit.fingerprints import errors
+from traingate.audit.fingerprints import Table
 from traingate.audit.folders import RECORDED, REFERENCE, TWIN, probe_folder
 from traingate.audit.reading import note, read_run
 from traingate.audit.run import Run
@@ -41,13 +41,17 @@ def add_later_stages(subject: Subject, case_folder: Path) -> None:
     subject.no_reference = subject.resumed or subject.cut_short or "its steps are not those of the ranks"
 
 
+def _holds(weights: Table, others: Table) -> bool:
+    return all(key in weights and (weights[key] == one).all() for key, one in others.items())
+
+
 def _resumed(first: Run, later: Run) -> str:
     saved = {path for rank in first.ranks for step in rank.steps for path in step.saved}
     before, start = first.steps[0].ranks[0], later.steps[0].ranks[0]
     paths = [path for path in start.loaded if path in saved or path not in before.loaded]
     trained = [step.whole("weights") for step in first.steps if step.whole("weights")]
     has_trained_weights = "share" not in start.record and any(
-        not any(errors(later.initial, table).values()) and any(errors(first.initial, table).values())
+        _holds(later.initial, table) and not _holds(first.initial, table)
         for table in trained
     )
     if has_trained_weights or (start.counted or 0) > (before.counted or 0) or saved.intersection(paths):

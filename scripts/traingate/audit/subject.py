@@ -1,5 +1,6 @@
 """What an audit judges: the trainer's runs, how its ranks share the work, and what was declared."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -11,6 +12,10 @@ from traingate.audit.fingerprints import FLOOR, Table, errors
 from traingate.audit.noise import Noise
 from traingate.audit.pairs import Pair, pairs_of
 from traingate.audit.run import Run, Step
+
+
+def _unnumbered(key: str) -> str:
+    return re.sub(r"\d+", "", key)
 
 
 @dataclass
@@ -87,6 +92,9 @@ class Subject:
         }
         if self.alone:
             whole = self.alone.tensors
+            # Where one process holds more numbered layers than a rank, as with experts, each rank has its own.
+            more = {_unnumbered(key) for key in whole.keys() - tensors.keys()}
+            keys |= {key for key in tensors if _unnumbered(key) in more}
             return keys | {key for key in tensors if key in whole and whole[key].shape != tensors[key].shape}
         first, *others = self.main.ranks
         if others and self.steps and self.steps[0].rows[0] == self.steps[0].rows[1]:

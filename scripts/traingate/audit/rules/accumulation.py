@@ -21,7 +21,7 @@ def findings(subject: Subject) -> Iterator[Finding]:
         yield from _lost_or_foreign(subject, own)
         # Clipping by hand, or dividing by a count, gives each update a factor of its own.
         if max(abs(balance.factor / own[0].factor - 1) for balance in own) < subject.floor:
-            yield from _weights(own)
+            yield from _weights([balance for balance in own if not balance.foreign] or own)
             if optimizer not in subject.scale_known:
                 yield from _scale_of_the_exchange(subject, own[0])
     for step in subject.steps:
@@ -82,7 +82,7 @@ def _weights(own: list[Balance]) -> Iterator[Finding]:
         return
     for balance in own:
         count = len(balance.passes[0])
-        if count < usual and balance.weight and abs(balance.weight / weight - count / usual) < 0.01:
+        if count < usual == _micro_batches(full[-1]) and balance.weight and abs(balance.weight / weight - count / usual) < 0.01:
             message = (
                 f"the gradient is {times(count / usual)} a batch's: this update accumulates only {count} "
                 f"of the usual {usual} micro-batches, and still divides by {usual}"

@@ -33,6 +33,8 @@ def findings(subject: Subject) -> Iterator[Finding]:
             found = found or _by_tensor(subject, balance, keys, edited)
             if found:
                 yield found
+            elif balance.made is balance.got:
+                used = {}
             else:
                 subject.not_covered.append("conservation of gradients that the trainer edits by hand")
                 used = {key: share for key, share in used.items() if key not in edited}
@@ -55,6 +57,9 @@ def _explained(
     subject: Subject, balance: Balance, previous: Table | None, tolerance: float
 ) -> Finding | None:
     step, update = balance.step, balance.step.update
+    if not any(one.any() for one in balance.got.values()):
+        message = "the gradient is cleared before the optimizer gets it"
+        return Finding(update, "gradient", message, "Call zero_grad after the step.", list(balance.made))
     if previous and (weights := _fits(balance, [balance.made, previous], tolerance)):
         message = "the gradient still holds that of the update before"
         message += f", {times(weights[1])}" if abs(weights[1] - 1) > 0.02 else ""
@@ -69,11 +74,15 @@ def _explained(
             return shards_finding(update, [1 / weight for weight in weights])
     by_rank = [mean_gradient([own], set(balance.scale)) for own in balance.passes]
     if len(subject.teams) == subject.ranks > 1 and (weights := _fits(balance, by_rank, tolerance)):
-        # Weighing each rank by its share of the rows is right, and is left to the reference.
         if min(weights) < 0.01 * max(weights):
             message = f"the exchange leaves out the gradient of rank {weights.index(min(weights))}"
             advice = "Use an all-reduce over all replicas, not a broadcast or a smaller group."
             return Finding(update, "reduction", message, advice, list(balance.got))
+        if sum(weights) < 0.99:
+            shares = [weight * subject.ranks for weight in weights]
+            message = f"each rank scales its own gradient before the exchange, by {min(shares):.3g} to {max(shares):.3g}"
+            return Finding(update, "clipping", message, "Exchange first, then clip.", list(balance.got))
+        # Weighing each rank by its share of the rows is right, and is left to the reference.
         balance.made, balance.factor = balance.got, 1.0
     return None
 

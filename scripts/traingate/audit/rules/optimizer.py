@@ -6,6 +6,7 @@ from traingate.audit.findings import Finding, listed, times, worst_first
 from traingate.audit.fingerprints import distance, ratio, size
 from traingate.audit.noise import MARGIN
 from traingate.audit.pairs import Pair
+from traingate.audit.rules.replicas import differences
 from traingate.audit.subject import Subject
 
 PASSED = "the schedule and the optimizer do what they do in one process"
@@ -23,19 +24,19 @@ def findings(subject: Subject) -> Iterator[Finding]:
 
 
 def _schedule(subject: Subject) -> Iterator[Finding]:
-    hurried = False
+    """A schedule may rightly follow the epoch's length or the batch's size, so only its count is judged."""
+    hurried, factors = False, set()
     for pair in subject.pairs:
         ours, theirs = (step.ranks[0].record.get("scheduled", 0) for step in (pair.ours, pair.theirs))
         hurried |= bool(theirs) and ours == theirs * subject.ranks
-        rates = [(rate, pair.theirs.rates.get(key, rate)) for key, rate in pair.ours.rates.items()]
-        if different := next(((one, other) for one, other in rates if abs(one - other) > 1e-6 * other), None):
-            message = f"the learning rate is {different[0]:.4g}, and {different[1]:.4g} in one process"
-            if hurried:
-                message += f": the schedule is stepped {subject.ranks} times in each update"
-                yield Finding(pair.ours.update, "update", message, "Step it once.", [], "schedule")
-                return
-            if pair.same_epoch and not subject.allows("schedule") and not subject.warnings:
-                subject.warnings.append(f"at update {pair.ours.update}, {message}; this is often meant")
+        rates = [(rate, pair.theirs.rates.get(key)) for key, rate in pair.ours.rates.items()]
+        factors |= {round(rate / other, 4) for rate, other in rates if other}
+        if hurried and len(factors) > 1:
+            message = f"the schedule is stepped {subject.ranks} times in each update, and once in one process"
+            yield Finding(pair.ours.update, "update", message, "Step it once.", [], "schedule")
+            return
+    if len(factors) == 1 and factors != {1} and not subject.allows("schedule"):
+        subject.warnings.append(f"the learning rate is {times(factors.pop())} that of one process")
 
 
 def _moves(subject: Subject) -> Iterator[Finding]:
@@ -67,5 +68,7 @@ def _moves(subject: Subject) -> Iterator[Finding]:
 def _was_given_the_same(pair: Pair) -> bool:
     ours = {key: own for rank in pair.ours.ranks for key, own in rank.settings.items()}
     agrees = not worst_first(pair.used(*pair.tables(after_clipping=True)))
+    copies = differences([rank.tables["applied"] for rank in pair.ours.ranks])
+    agrees = agrees and max(copies.values(), default=0) < pair.noise.floor
     same_state = pair.ours.ranks[0].counted == pair.theirs.ranks[0].counted
     return agrees and same_state and ours == pair.theirs.ranks[0].settings

@@ -27,6 +27,13 @@ def findings(subject: Subject) -> Iterator[Finding]:
         message = f"the ranks start with different weights in {listed(keys)}"
         advice = "Broadcast the weights from rank 0, after any loading or initialising."
         yield Finding(1, "init", message + the_others(keys, len(initial), "agree"), advice, keys)
+    for step in subject.main.steps:
+        if step.is_out_of_line:
+            counts = [len(rank.passes) for rank in step.ranks]
+            message = f"rank {counts.index(max(counts))} leaves out a step that rank {counts.index(min(counts))} makes"
+            advice = "Every rank must decide alike whether to step: all-reduce the condition."
+            yield Finding(step.update, "update", message, advice)
+            break
     drifting = {key for step in subject.steps for key in _unequal(subject, step, "weights")}
     # Some trainers average the weights after each step. Low precision can hide a drift, though.
     exact = all(subject.main.tensors[key].dtype in ("float32", "float64") for key in subject.keys)

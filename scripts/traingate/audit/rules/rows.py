@@ -94,31 +94,34 @@ def _partners_differ(steps: list[Step], first: int, other: int) -> Iterator[Find
 
 
 def _shards_overlap(subject: Subject, leaders: list[int]) -> Iterator[Finding]:
-    """Within an epoch, rows recur across ranks far more often than within one rank."""
+    """Rows recur across ranks far more often than within one. Drawing at random gives both alike."""
     has_loader = all(any(step.ranks[rank].batches for step in subject.steps) for rank in leaders)
     readers: dict[tuple[object, str], set[int]] = {}
     across, within = Counter[object](), Counter[object]()
-    first: dict[tuple[object, bool], int] = {}
+    first: dict[object, int] = {}
     for step in subject.steps:
-        for rank in leaders:
-            for epoch, row in _rows_by_epoch(step.ranks[rank], has_loader):
-                before = readers.setdefault((epoch, row), set())
-                if before:
-                    (within if rank in before else across)[epoch] += 1
-                    first.setdefault((epoch, rank in before), step.update)
-                before.add(rank)
-    for epoch, count in across.items():
-        # A sampler pads the last round with a few rows again, and a data set may hold some twice.
-        if count >= len(leaders) * (1 + 4 * within[epoch]) + 8:
-            message = f"the ranks' shards overlap: in one epoch, {count} rows are read by a second rank"
-            advice = "Give every rank's sampler the same seed and the right count of replicas."
-            yield Finding(first[epoch, False], "data", message, advice, [], "same_rows", True)
+        rows = [(rank, *row) for rank in leaders for row in _rows_by_epoch(step.ranks[rank], has_loader)]
+        if not has_loader and step.update > 2 and not across and all((e, r) in readers for _, e, r in rows):
+            return  # A new epoch has begun, in which the ranks may swap their shards.
+        for rank, epoch, row in rows:
+            before = readers.setdefault((epoch, row), set())
+            if rank in before:
+                within[epoch] += 1
+            elif before:
+                across[epoch] += 1
+                first.setdefault(epoch, step.update)
+            before.add(rank)
+        for epoch, count in across.items():
+            # By chance, once in 100,000 audits. Padding the last round adds fewer rows than there are ranks.
+            if count >= (len(leaders) - 0.5) * (12 + 4 * within[epoch]):
+                message = "the ranks' shards overlap: within an epoch, rows are read by several ranks"
+                advice = "Shuffle with the same seed on every rank, and give each its own part of that order."
+                yield Finding(first[epoch], "data", message, advice, [], "same_rows", True)
+                return
 
 
 def _rows_by_epoch(own: RankStep, has_loader: bool) -> Iterator[tuple[object, str]]:
     if not has_loader:
         yield from ((None, row) for one in own.passes for call in one.calls[:1] for row in call.rows)
     elif _takes_whole_batches(own):
-        # Ranks that each draw from the whole data set, with seeds of their own, overlap by design.
-        drawn = [batch for batch in own.batches if "Random" not in batch["sampler"]]
-        yield from (((b["loader"], b["epoch"]), row) for b in drawn for row in b["rows"])
+        yield from (((b["loader"], b["epoch"]), row) for b in own.batches for row in b["rows"])
