@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from traingate.archive.layout import list_builds
-from traingate.archive.reading import read_whole
+from traingate.archive.reading import read_judging
 from traingate.errors import UserError
 from traingate.records.summary import Params, Summary
 
@@ -27,9 +27,9 @@ def load(path: str | os.PathLike[str]) -> "Tables":
     """`path` is a build's folder, such as results/latest, or an archive."""
     folder = Path(path).expanduser().resolve()
     if (folder / "summary.json").is_file():
-        return Tables([read_whole(folder / "summary.json")], folder / "metrics.csv")
+        return Tables([read_judging(folder / "summary.json")], folder / "metrics.csv")
     if builds := list_builds(folder):
-        return Tables([read_whole(build.judgings[0]) for build in reversed(builds)], None)
+        return Tables([read_judging(build.judgings[0]) for build in reversed(builds)], None)
     raise UserError(f"{path}: is neither a build's folder, such as results/latest, nor an archive")
 
 

@@ -35,7 +35,9 @@ def state_of(optimizers: list[Any], models: Models) -> dict[str, Table]:
     for optimizer in optimizers:
         for parameter, state in optimizer.state.items():
             number = models.numbers.get(id(parameter))
-            for kind, value in state.items() if number is not None and isinstance(state, dict) else ():
+            if number is None or not isinstance(state, dict):
+                continue
+            for kind, value in state.items():
                 if isinstance(value, torch.Tensor) and value.shape == parameter.shape and kind != "step":
                     tables.setdefault(str(kind), Table()).add(number, models.names[number], value)
     return tables

@@ -53,7 +53,8 @@ class Pass:
             self.sums.append((module, what, tensor.data.sum(dtype=torch.float32)))
 
     def begin_backward(self, losses: Any, seeds: Any, scale: Any) -> None:
-        own, partners = Table(), set()
+        own = Table()
+        partners: set[int] = set()
         losses = list(tensors_in(losses))
         self.fields = {"site": call_site(), "own": own, "partners": partners, "scale": scale}
         if len(losses) == 1 and losses[0].numel() == 1 and not list(tensors_in(seeds)):

@@ -16,7 +16,8 @@ class LoaderWatch:
         self.probe = probe
 
     def attach(self) -> None:
-        for name, method in zip(private.ITERATOR_METHODS, (self._make, self._reset, self._index, self._next)):
+        methods: list[Any] = [self._make, self._reset, self._index, self._next]
+        for name, method in zip(private.ITERATOR_METHODS, methods):
             replace(private.LoaderIterator, name, method)
 
     def _make(self, original: Any, iterator: Any, loader: Any) -> None:

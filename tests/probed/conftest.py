@@ -23,7 +23,7 @@ def trainer_python():
 @pytest.fixture(scope="session")
 def start_stage(trainer_python):
     command, variables = (
-        [trainer_python, HERE.parent / "audit/forking.py"],
+        [trainer_python, HERE / "forking.py"],
         os.environ | {"OMP_NUM_THREADS": "1"},
     )
     with subprocess.Popen(

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 pytestmark = [pytest.mark.torch, pytest.mark.xdist_group("probed")]
-SMALL = ["python", str(Path(__file__).with_name("small.py"))]
+SMALL = ["python", str(Path(__file__).parent / "trainers/small.py")]
 
 
 def versions(old, new, ranks=(1, 1), **check):

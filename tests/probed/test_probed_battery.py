@@ -5,7 +5,7 @@ from ruamel.yaml import YAML
 
 pytestmark = [pytest.mark.torch, pytest.mark.xdist_group("probed")]
 RECIPES = Path(__file__).parents[2] / "examples/recipes"
-SMALL = ["python", str(Path(__file__).with_name("small.py")), "out={stage}"]
+SMALL = ["python", str(Path(__file__).parent / "trainers/small.py"), "out={stage}"]
 SAVING = {
     "epoch_steps": 6,
     "checkpoint": "{stage}{step:03d}.pt",

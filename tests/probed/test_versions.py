@@ -13,7 +13,7 @@ from traingate.config.load_settings import load_settings
 from traingate.plan.build import make_plan
 from traingate.upkeep.versions import version_named, versions_suite
 
-SMALL = Path(__file__).with_name("small.py")
+SMALL = Path(__file__).parent / "trainers/small.py"
 
 
 def git(folder, *words):

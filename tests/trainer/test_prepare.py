@@ -36,7 +36,7 @@ def test_idx_files_are_read_plain_or_compressed(folder):
         (b"", "not a whole IDX file"),
         (b"<html>", "not a whole IDX file"),
         (idx_bytes(np.arange(2))[:-1], "not a whole IDX file"),
-        (gzip.compress(idx_bytes(np.arange(2)))[:-9], "not a whole IDX file"),
+        (gzip.compress(idx_bytes(np.arange(2)), mtime=0)[:-9], "not a whole IDX file"),
         (idx_bytes(np.arange(3)), "2 test images, but 3 labels"),
     ],
 )

@@ -132,8 +132,8 @@ class _Reader:
     def _pass(self, one: Record) -> Pass:
         calls = [
             Call(
-                *(call.get(key, "") for key in ("model", "owner", "mode")),
-                *(call["inputs"][key] for key in ("count", "numbers", "rows", "finite")),
+                **{key: call[key] for key in ("model", "owner", "mode")},
+                **{key: call["inputs"][key] for key in ("count", "numbers", "rows", "finite")},
                 outputs=list(_numbers(call.get("outputs", ""))),
                 width=call.get("width", 0),
             )

@@ -123,7 +123,9 @@ class Step:
     @property
     def is_out_of_line(self) -> bool:
         """Whether the ranks came to this step at different points of training."""
-        passes, collectives = zip(*((len(r.passes), r.record["collectives"]) for r in self.ranks), strict=True)
+        passes, collectives = zip(
+            *((len(r.passes), r.record["collectives"]) for r in self.ranks), strict=True
+        )
         return len(set(passes)) > 1 and len(set(collectives)) > 1
 
     @property

@@ -51,8 +51,7 @@ def _resumed(first: Run, later: Run) -> str:
     paths = [path for path in start.loaded if path in saved or path not in before.loaded]
     trained = [step.whole("weights") for step in first.steps if step.whole("weights")]
     has_trained_weights = "share" not in start.record and any(
-        _holds(later.initial, table) and not _holds(first.initial, table)
-        for table in trained
+        _holds(later.initial, table) and not _holds(first.initial, table) for table in trained
     )
     if has_trained_weights or (start.counted or 0) > (before.counted or 0) or saved.intersection(paths):
         return f"a later run resumed from an earlier one's checkpoint{f' ({paths[0]})' if paths else ''}"

@@ -92,7 +92,7 @@ class Subject:
         }
         if self.alone:
             whole = self.alone.tensors
-            # Where one process holds more numbered layers than a rank, as with experts, each rank has its own.
+            # Where one process holds more numbered layers than a rank, such as experts, ranks have their own.
             more = {_unnumbered(key) for key in whole.keys() - tensors.keys()}
             keys |= {key for key in tensors if _unnumbered(key) in more}
             return keys | {key for key in tensors if key in whole and whole[key].shape != tensors[key].shape}

@@ -18,8 +18,7 @@ from pathlib import Path
 from traingate.archive.comparison import compare
 from traingate.archive.reading import find_build
 from traingate.cli import run_command
-from traingate.cli.audit_command import _count as count
-from traingate.cli.audit_command import write_suite
+from traingate.cli.audit_command import count, write_suite
 from traingate.cli.options import settings_from
 from traingate.errors import UserError
 from traingate.plan.probe import AUDIT_STEPS

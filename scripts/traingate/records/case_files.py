@@ -54,7 +54,7 @@ def inherited_bytes(path: Path, record: Record) -> int:
     """
     left = _leftover(path, record)
     if left and path.stat().st_size > left.size and sample(str(path), left.size) == left.sample:
-        return left.size
+        return int(left.size)
     return 0
 
 

@@ -23,7 +23,7 @@ class Unfit(Exception):
 
 def encode(thing: Any, depth: int = 0) -> Any:
     """Scalars and tensors stay. All else becomes a tuple of a tag, a class's module and name, and parts."""
-    kind = type(thing)
+    kind: Any = type(thing)
     if kind in _SCALARS:
         return thing
     if isinstance(thing, torch.Tensor) and is_plain(plain := thing.data.as_subclass(torch.Tensor)):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from statistics import mode
 
 from traingate.audit.balance import Balance, balances
-from traingate.audit.findings import Finding, listed, times
+from traingate.audit.findings import Finding, Phase, listed, times
 from traingate.audit.subject import Subject
 
 PASSED = "each update uses all of its micro-batches, and no others"
@@ -82,7 +82,11 @@ def _weights(own: list[Balance]) -> Iterator[Finding]:
         return
     for balance in own:
         count = len(balance.passes[0])
-        if count < usual == _micro_batches(full[-1]) and balance.weight and abs(balance.weight / weight - count / usual) < 0.01:
+        if (
+            count < usual == _micro_batches(full[-1])
+            and balance.weight
+            and abs(balance.weight / weight - count / usual) < 0.01
+        ):
             message = (
                 f"the gradient is {times(count / usual)} a batch's: this update accumulates only {count} "
                 f"of the usual {usual} micro-batches, and still divides by {usual}"
@@ -104,7 +108,7 @@ def _scale_of_the_exchange(subject: Subject, balance: Balance) -> Iterator[Findi
     else:
         factor, against = balance.factor / (other.factor if other else 1), "the mean over the ranks"
     if subject.ranks > 1 and min(abs(factor / subject.ranks - 1), abs(factor * subject.ranks - 1)) < 0.01:
-        phase = "gradient" if abs(balance.factor - 1) < 0.01 else "reduction"
+        phase: Phase = "gradient" if abs(balance.factor - 1) < 0.01 else "reduction"
         advice = "Divide by the number of ranks exactly once. DDP and FSDP do it themselves."
         message = f"the gradient is {times(factor)} {against}"
         yield Finding(balance.step.update, phase, message, advice, list(balance.got), "summed")

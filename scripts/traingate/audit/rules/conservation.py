@@ -80,7 +80,8 @@ def _explained(
             return Finding(update, "reduction", message, advice, list(balance.got))
         if sum(weights) < 0.99:
             shares = [weight * subject.ranks for weight in weights]
-            message = f"each rank scales its own gradient before the exchange, by {min(shares):.3g} to {max(shares):.3g}"
+            message = "each rank scales its own gradient before the exchange, "
+            message += f"by {min(shares):.3g} to {max(shares):.3g}"
             return Finding(update, "clipping", message, "Exchange first, then clip.", list(balance.got))
         # Weighing each rank by its share of the rows is right, and is left to the reference.
         balance.made, balance.factor = balance.got, 1.0

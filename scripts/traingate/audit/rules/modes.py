@@ -13,9 +13,7 @@ def findings(subject: Subject) -> Iterator[Finding]:
     for step in subject.steps:
         stepped = {subject.main.tensors[key].model for key in step.whole("applied")}
         # A discriminator may well be in evaluation mode for the generator's step.
-        calls = [
-            [call for call in own.calls if call.mode and call.owner in stepped] for own in step.ranks
-        ]
+        calls = [[call for call in own.calls if call.mode and call.owner in stepped] for own in step.ranks]
         in_training |= {call.model for own in calls for call in own if call.mode == "training"}
         for rank, own in enumerate(calls):
             for model in in_training & {call.model for call in own}:

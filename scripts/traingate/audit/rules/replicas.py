@@ -30,7 +30,8 @@ def findings(subject: Subject) -> Iterator[Finding]:
     for step in subject.main.steps:
         if step.is_out_of_line:
             counts = [len(rank.passes) for rank in step.ranks]
-            message = f"rank {counts.index(max(counts))} leaves out a step that rank {counts.index(min(counts))} makes"
+            late, early = counts.index(max(counts)), counts.index(min(counts))
+            message = f"rank {late} leaves out a step that rank {early} makes"
             advice = "Every rank must decide alike whether to step: all-reduce the condition."
             yield Finding(step.update, "update", message, advice)
             break

@@ -38,7 +38,8 @@ class Tensor:
 def number_type(name: str) -> np.dtype[Any]:
     """By PyTorch's name, which NumPy and ml_dtypes share."""
     if name.startswith(("bfloat16", "float8")) and hasattr(ml_dtypes, name):
-        return np.dtype(getattr(ml_dtypes, name))
+        rare: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
+        return rare
     if name not in np.sctypeDict or np.dtype(name).kind not in "biufc":
         raise ValueError(f"it has a tensor of the type {name}, which cannot be read")
     return np.dtype(name)

@@ -55,7 +55,8 @@ class Chain:
 
     def _follow(self, run: Run, done: int) -> dict[str, Loss]:
         """All that differs from the straight run, each from its first update."""
-        trace, lost = trace_of(run), {}
+        trace = trace_of(run)
+        lost: dict[str, Loss] = {}
         start = next((i for i, step in enumerate(self.straight.steps) if step.update > done), None)
         if start is None:
             raise Missing(f"{STRAIGHT} has no update after {done}: nothing to compare")

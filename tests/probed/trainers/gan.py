@@ -14,7 +14,9 @@ dist.init_process_group("gloo")
 torch.manual_seed(seed)
 points = torch.randn(96, 4) + 2
 maker, critic = (
-    nn.parallel.DistributedDataParallel(nn.Sequential(nn.Linear(4, 32), nn.LeakyReLU(), nn.Linear(32, outputs)))
+    nn.parallel.DistributedDataParallel(
+        nn.Sequential(nn.Linear(4, 32), nn.LeakyReLU(), nn.Linear(32, outputs))
+    )
     for outputs in (4, 1)
 )
 for_maker, for_critic = (torch.optim.Adam(model.parameters(), 0.003) for model in (maker, critic))

@@ -47,13 +47,19 @@ class Tagger(nn.Module):
         x = x * torch.empty_like(x).exponential_() if has("odd_noise") else x
         if has("checkpoint"):
             keep = not has("lost_rng")
-            return self.head(checkpoint(self.block, x, use_reentrant=has("reentrant"), preserve_rng_state=keep))
+            return self.head(
+                checkpoint(self.block, x, use_reentrant=has("reentrant"), preserve_rng_state=keep)
+            )
         return self.head(self.block(x))
 
 
 def make_row(length):
     words = torch.randint(30, (length if has("padded") else 9,))
-    return {"words": words, "tags": (words % 7).masked_fill(torch.arange(len(words)) >= length, -100), "id": "x"}
+    return {
+        "words": words,
+        "tags": (words % 7).masked_fill(torch.arange(len(words)) >= length, -100),
+        "id": "x",
+    }
 
 
 def collate(rows):
@@ -68,7 +74,7 @@ class Stream(IterableDataset):
         return iter(mine[worker.id :: worker.num_workers] if not has("workers_repeat") else mine)
 
 
-def batches():
+def batches(epoch):
     if has("no_loader"):
         order = torch.randperm(len(rows), generator=torch.Generator().manual_seed(epoch))[replica::replicas]
         return (collate([rows[i] for i in part]) for part in order.split(4))
@@ -169,7 +175,7 @@ def exchange_and_clip():
 
 
 for epoch in range(1 if has("short") else 1000):
-    source = batches()
+    source = batches(epoch)
     while group := list(itertools.islice(source, 2)):
         update += 1
         if has("hang") and (rank, update) == (1, 3):

@@ -17,7 +17,7 @@ import traceback
 import torch._dynamo
 import torch.distributed.fsdp
 import torch.distributed.optim
-import torch.distributed.tensor.parallel  # noqa: F401
+import torch.distributed.tensor.parallel
 
 sys.path.insert(0, os.path.join(os.path.dirname(__file__), "..", "..", "scripts"))
 
