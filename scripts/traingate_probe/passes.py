@@ -49,7 +49,7 @@ class Pass:
             return
         self._last = id(tensor)
         self.types.add(tensor.dtype)
-        if is_plain(tensor) and not tensor.is_meta:
+        if is_plain(tensor):
             self.sums.append((module, what, tensor.data.sum(dtype=torch.float32)))
 
     def begin_backward(self, losses: Any, seeds: Any, scale: Any) -> None:
@@ -87,13 +87,14 @@ class Pass:
         values = together([value for _, _, value in self.sums]).tolist() if self.sums else []
         sums = [(module, what, value) for (module, what, _), value in zip(self.sums, values)]
         broken = [[self.models.path_of(module), what] for module, what, value in sums if value - value != 0]
+        differing = _recomputed_differently(sums, 1e-3 if self.types <= {torch.float32} else 1e-2)
         return {
             **self.fields,
             "calls": self.calls,
             "random": self.random,
             "types": sorted(str(dtype).partition(".")[2] for dtype in self.types),
             "not_finite": broken[:50],
-            "recomputed": [self.models.path_of(module) for module in _recomputed_differently(sums)][:5],
+            "recomputed": [self.models.path_of(module) for module in differing][:5],
         }
 
 
@@ -104,7 +105,7 @@ def _has_modes(model: Any) -> bool:
     )
 
 
-def _recomputed_differently(sums: list[tuple[Any, str, float]]) -> list[Any]:
+def _recomputed_differently(sums: list[tuple[Any, str, float]], tolerance: float) -> list[Any]:
     """Activation checkpointing calls modules again during backward, and must get what it got before."""
     first: dict[int, list[float]] = {}
     for module, what, value in sums:
@@ -116,6 +117,7 @@ def _recomputed_differently(sums: list[tuple[Any, str, float]]) -> list[Any]:
         if what == "again"
         and id(module) in first
         and all(
-            abs(value - earlier) > 0.01 * (abs(value) + abs(earlier) + 1) for earlier in first[id(module)]
+            abs(value - earlier) > tolerance * (abs(value) + abs(earlier) + 1)
+            for earlier in first[id(module)]
         )
     ]

@@ -25,7 +25,13 @@ def tensors_in(thing: Any, depth: int = 0) -> Iterator[Any]:
 
 
 def is_plain(tensor: Any) -> bool:
-    return type(tensor) is torch.Tensor and tensor.layout == torch.strided and not tensor.is_nested
+    is_dense = type(tensor) is torch.Tensor and tensor.layout == torch.strided
+    return is_dense and not tensor.is_nested and not tensor.is_meta
+
+
+def is_dry_run(thing: Any) -> bool:
+    """Trainers count their operations on tensors that hold no numbers."""
+    return any(tensor.is_meta or type(tensor).__name__ == "FakeTensor" for tensor in tensors_in(thing))
 
 
 def columns_of(batch: Any) -> list[Any]:

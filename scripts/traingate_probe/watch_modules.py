@@ -12,6 +12,7 @@ from traingate_probe.generators import generator_states
 from traingate_probe.models import unwrapped
 from traingate_probe.patching import guarded, is_compiling, replace
 from traingate_probe.probe import Probe
+from traingate_probe.rows import is_dry_run
 
 
 class ModuleWatch:
@@ -67,7 +68,7 @@ class ModuleWatch:
             return False
         inner = unwrapped(module)
         # Under DDP, Lightning runs the whole training step inside this call, the optimizer's step too.
-        if private.is_a(inner, "LightningModule") or torch.utils.data.get_worker_info():
+        if private.is_a(inner, "LightningModule") or torch.utils.data.get_worker_info() or is_dry_run(inputs):
             return None
         if (model := self.probe.models.model_of(inner)) is None:
             return None

@@ -13,6 +13,7 @@ from traingate_probe import optimizers, private
 from traingate_probe.generators import generator_states
 from traingate_probe.patching import guarded, replace
 from traingate_probe.probe import Probe
+from traingate_probe.rows import is_dry_run
 from traingate_probe.watch_modules import ModuleWatch
 
 
@@ -51,7 +52,8 @@ class StepWatch:
     def _backward(
         self, original: Any, tensors: Any, grad_tensors: Any = None, *more: Any, **keywords: Any
     ) -> Any:
-        if self.modules.in_backward:  # as reentrant checkpointing does
+        # Reentrant checkpointing calls backward within backward.
+        if self.modules.in_backward or is_dry_run(tensors):
             return original(tensors, grad_tensors, *more, **keywords)
         self._begin_backward(tensors, grad_tensors)
         self.modules.in_backward = True

@@ -97,6 +97,9 @@ torch.manual_seed(seed)
 rows = [make_row(int(length)) for length in torch.randint(3, 10, (48,))]
 sampler = DistributedSampler(rows, replicas, 0 if has("same_rows") else replica, shuffle=not has("in_order"))
 loader = DataLoader(rows, 4, sampler=sampler, collate_fn=collate)
+if has("measures"):  # as trainers count their operations
+    with torch.device("meta"):
+        Tagger()(torch.randint(30, (4, 9))).sum().backward()
 torch.manual_seed(seed + rank * has("no_broadcast"))
 model = plain = Tagger()
 torch.manual_seed(seed + 1 + replica)

@@ -1,0 +1,138 @@
+"""The audit's rules, on real trainers under the real probe."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from traingate.plan.audit_suite import audit_suite
+
+pytestmark = [pytest.mark.torch, pytest.mark.xdist_group("probed")]
+TRAINERS = Path(__file__).parent / "trainers"
+
+
+@pytest.fixture
+def audit(judged):
+    def run(words, ranks=2, steps=4, allow=(), reference=True):
+        script, *rest = words.split() if ".py" in words else ["tagger.py", *words.split()]
+        suite = audit_suite(["python", str(TRAINERS / script), *rest], ranks, steps, list(allow))
+        suite["run"]["probe"]["reference"] = reference
+        return judged(suite)
+
+    return run
+
+
+def said(outcomes):
+    return [(outcome.verdict, outcome.message) for outcome in outcomes if outcome.verdict != "pass"]
+
+
+def gaps(outcomes):
+    return " ".join(gap for outcome in outcomes for gap in outcome.not_covered)
+
+
+@pytest.mark.parametrize(
+    ("words", "ranks", "steps"),
+    [
+        ("evaluates prefetch padded measures", 2, 8),
+        ("by_hand two noise constant", 3, 5),
+        ("fsdp checkpoint bf16", 2, 4),
+        ("zero fp16 in_order", 2, 8),
+        ("tensor", 2, 4),
+        ("compile no_loader", 2, 4),
+        ("stream checkpoint reentrant clip_by_hand", 2, 4),
+        ("gan.py", 2, 4),
+    ],
+)
+def test_a_healthy_trainer_passes_and_is_compared_with_one_process(audit, words, ranks, steps):
+    outcomes = audit(words, ranks, steps)
+    assert said(outcomes) == []
+    assert "audit reference" in [outcome.name for outcome in outcomes], gaps(outcomes)
+    assert not list(Path().rglob(".replay"))
+
+
+def located(outcomes):
+    first = outcomes[0]
+    assert first.verdict == "fail", (said(outcomes), gaps(outcomes))
+    return first.first_step, first.details["phase"], first.message
+
+
+@pytest.mark.parametrize(
+    ("words", "update", "phase", "message"),
+    [
+        ("by_hand no_broadcast", 1, "init", "start with different weights"),
+        ("same_rows", 1, "data", "ranks 0 and 1 train on the same rows"),
+        ("no_reshuffle", 4, "data", "epoch 2 has the rows of epoch 1"),
+        ("stream workers_repeat", 1, "data", "repeat the batch before them"),
+        ("nan", 2, "forward", "block is the first module to give NaN"),
+        ("evaluates left_in_eval", 4, "forward", "trained in evaluation mode"),
+        ("detach", 1, "gradient", "no gradient ever reaches embed.weight"),
+        ("never_zeroed", 2, "gradient", "still holds that of the update before"),
+        ("cleared_too_often", 1, "gradient", "only the last 1 of 2"),
+        ("undivided", 1, "gradient", "2.00 times a batch's"),
+        ("checkpoint lost_rng", 1, "gradient", "recomputes"),
+        ("unreduced bf16", 1, "reduction", "head.bias is not averaged over the ranks; the other 8 are"),
+        ("doubled", 1, "reduction", "block.up.weight is 2.00 times"),
+        ("sync_stops", 3, "reduction", "every tensor is not averaged"),
+        ("by_hand not_divided", 1, "reduction", "2.00 times"),
+        ("by_hand clip_first", 1, "clipping", "before the exchange"),
+        ("clip_on_one", 1, "clipping", "the gradient that rank 0 applies"),
+        ("fsdp clip_by_hand", 1, "clipping", "scales its shard"),
+        ("forgotten", 1, "update", "head.bias gets a gradient, but is in no optimizer"),
+        ("rate_on_one", 2, "update", "the learning rate is 0.009 on rank 0, and 0.01 on rank 1"),
+        ("steps_twice", 1, "update", "applied twice"),
+        ("gan.py same_noise", 1, "data", "the same inputs"),
+        ("gan.py leaks", 2, "gradient", "another optimizer's loss"),
+    ],
+)
+def test_one_run_shows_this_fault(audit, words, update, phase, message):
+    found = located(audit(words, steps=6, reference=False))
+    assert found[:2] == (update, phase) and message in found[2], found
+
+
+@pytest.mark.parametrize(
+    ("words", "ranks", "update", "phase", "message"),
+    [
+        ("summed fsdp bf16", 2, 1, "gradient", "2.00 times that of one process"),
+        ("mean_of_means padded", 1, 1, "gradient", "accumulated micro-batches count"),
+        ("mixing", 2, 1, "forward", "for the same row and weights"),
+        ("hurried", 2, 2, "update", "stepped 2 times in each update"),
+    ],
+)
+def test_one_process_on_the_same_rows_shows_this_fault(audit, words, ranks, update, phase, message):
+    found = located(audit(words, ranks, steps=3))
+    assert found[:2] == (update, phase) and message in found[2], found
+    assert list(Path().rglob(".replay"))
+
+
+def test_a_declared_choice_passes_and_excuses_no_other_tensor(audit):
+    assert said(audit("forgotten", allow=["frozen:head.*"], reference=False)) == []
+    assert (
+        "--allow frozen" in audit("forgotten", allow=["frozen:block.*"], reference=False)[0].details["advice"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("words", "reason"),
+    [
+        ("batch_norm", "batch normalisation"),
+        ("odd_noise", "randomness is left"),
+        ("resumes", "resumed from an earlier one's checkpoint"),
+    ],
+)
+def test_what_cannot_be_compared_is_not_covered(audit, words, reason):
+    outcomes = audit(words, steps=3)
+    assert said(outcomes) == [] and reason in gaps(outcomes)
+
+
+def test_too_few_updates_pass_nothing(audit):
+    (outcome,) = audit("short", steps=5, reference=False)
+    assert outcome.verdict == "error" and "saw 3 of 5 updates" in outcome.message
+
+
+def test_the_probe_changes_no_number(judged, start_stage, tmp_path):
+    command = ["python", str(TRAINERS / "tagger.py"), "short"]
+    start_stage({"name": "plain", "command": command, "cwd": str(tmp_path), "env": {}, "ranks": 2})
+    judged({"run": {"command": command, "ranks": 2, "cwd": str(tmp_path), "probe": True}})
+    logs = (Path(f"{name}.rank0.log").read_text() for name in ("plain", "main"))
+    plain, probed = (re.findall("loss=.*", log) for log in logs)
+    assert plain == probed and len(plain) == 3
