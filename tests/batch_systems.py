@@ -58,11 +58,19 @@ class Slurm(System):
         try:
             yield
         finally:
-            with suppress(subprocess.CalledProcessError):  # It may have come back by itself.
-                self.run("scontrol", "update", f"NodeName={node}", "State=RESUME")
-            self.run("scontrol", "reconfigure")  # Else the node is asked only minutes later.
-            while self.run("sinfo", "-h", "-n", node, "-o", "%t").strip() != "idle":
-                time.sleep(0.1)
+            while not self._brings_back(node):
+                # Slurm missed the job's end, and would wait minutes for it. This makes it give up.
+                self.run("scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=test")
+
+    def _brings_back(self, node):
+        with suppress(subprocess.CalledProcessError):  # It may have come back by itself.
+            self.run("scontrol", "update", f"NodeName={node}", "State=RESUME")
+        self.run("scontrol", "reconfigure")  # Else the node is asked only minutes later.
+        for _ in range(30):
+            if self.run("sinfo", "-h", "-n", node, "-o", "%t").strip() == "idle":
+                return True
+            time.sleep(0.1)
+        return False
 
 
 class GridEngine(System):

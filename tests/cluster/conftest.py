@@ -63,7 +63,12 @@ class Site:
         log = self.folder / f"output-{len(self.started)}.txt"
         with log.open("w") as file:
             process = subprocess.Popen(
-                command, cwd=self.folder, env=self.env, stdout=file, stderr=file, start_new_session=True
+                ["env", "--default-signal", *command],  # The tests may run under nohup.
+                cwd=self.folder,
+                env=self.env,
+                stdout=file,
+                stderr=file,
+                start_new_session=True,
             )
         process.log = log
         self.started.append(process)

@@ -35,9 +35,10 @@ def test_a_launcher_that_cannot_be_followed_is_refused(typed):
 
 
 def test_the_printed_suite_plans_the_same_command(traingate, capsys):
-    assert main(["audit", "--yaml", "--ranks", "3", "--", "python", "t.py", "{{ 1 + 1 }}"]) == 0
+    assert main(["audit", "--yaml", "--ranks", "3", "--", "python", "t.py", "{{ 1 + 1 }}", "to/{stage}"]) == 0
     traingate.write("a.yaml", capsys.readouterr().out)
-    assert "t.py '{{ 1 + 1 }}'" in traingate("plan", "a.yaml", "--commands").stdout
+    commands = traingate("plan", "a.yaml", "--commands").stdout
+    assert "t.py '{{ 1 + 1 }}' to/main" in commands and "to/reference" in commands
 
 
 @pytest.mark.parametrize(

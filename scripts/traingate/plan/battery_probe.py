@@ -6,7 +6,6 @@ from itertools import pairwise
 from traingate.plan.battery_checks import ONE_RANK
 from traingate.plan.battery_resumes import Resumes
 from traingate.plan.battery_suites import Data, Suites
-from traingate.plan.job import MAIN_STAGE
 
 
 class ProbedSuites(Suites):
@@ -31,7 +30,7 @@ class ProbedSuites(Suites):
         suite = self._suite(
             "Each update is what one process computes from the same rows",
             {"num_ranks": design.ranks or [1], "accumulation": [design.accumulation]},
-            self._stage(MAIN_STAGE, design.steps) | {"probe": {"steps": design.steps, "reference": True}},
+            self._stage("{stage}", design.steps) | {"probe": {"steps": design.steps, "reference": True}},
             [],
         )
         return suite | {"checks": [{"kind": "audit", "allow": design.battery.allow}]}

@@ -7,6 +7,7 @@ from traingate.config.yaml_file import Document
 from traingate.plan.battery_checks import parity_checks, repeat_checks, resume_checks
 from traingate.plan.battery_design import Design
 from traingate.plan.job import MAIN_STAGE
+from traingate.plan.probe import named_for
 
 Data = dict[str, Any]
 DEFAULT_TIMEOUT = "10m"
@@ -112,7 +113,7 @@ class Suites:
             for word in getattr(battery.flags, name) or []
         ]
         env = {"env": run["env"]} if "{stage}" in str(run.get("env")) else {}
-        return {key: _in_stage(value, stage) for key, value in {"command": [*command, *flags], **env}.items()}
+        return named_for(stage, {"command": [*command, *flags], **env})
 
     def _counted(self, steps: int | str) -> list[Data]:
         """The loss once more, under a name of its own: `expect` on a whole format would bind every metric."""
@@ -128,11 +129,3 @@ class Suites:
                 copy["rename"] = dict.fromkeys(renamed or [loss], COUNTED_LOSS)
             copies.append({"name": COUNTED_LOSS, **copy})
         return [*copies[:-1], *(copy | {"expect": {"steps": steps}} for copy in copies[-1:])]
-
-
-def _in_stage(value: Any, stage: str) -> Any:
-    if isinstance(value, dict):
-        return {key: _in_stage(item, stage) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_in_stage(item, stage) for item in value]
-    return value.replace("{stage}", stage) if isinstance(value, str) else value

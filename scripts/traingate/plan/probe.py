@@ -40,4 +40,21 @@ def with_reference(run: dict[str, Any], alone: dict[str, Any]) -> dict[str, Any]
         REFERENCE: alone | calm | {"ranks": 1},
         TWIN: alone | calm | {"ranks": 1},
     }
+    stages = {
+        name: stage | named_for(name, {key: stage[key] for key in ("command", "env")})
+        for name, stage in stages.items()
+    }
     return run | {"command": None, "stages": stages}
+
+
+def named_for(stage: str, keys: dict[str, Any]) -> dict[str, Any]:
+    """With the stage's name in place of {stage}, which keeps the files of several runs apart."""
+
+    def named(value: Any) -> Any:
+        if isinstance(value, dict):
+            return named_for(stage, value)
+        if isinstance(value, list):
+            return [named(item) for item in value]
+        return value.replace("{stage}", stage) if isinstance(value, str) else value
+
+    return {key: named(value) for key, value in keys.items()}

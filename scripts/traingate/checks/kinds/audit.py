@@ -71,7 +71,7 @@ class Audit(OnStage):
 
     def _outcomes(self, subject: Subject) -> list[Outcome]:
         outcomes = [self._outcome(subject, ruling) for ruling in apply_rules(subject)]
-        notes = [f"{subject.resumed}; give each run a fresh output folder"] if subject.resumed else []
+        notes = [f"{subject.resumed}; put {{stage}} in the path of its output"] if subject.resumed else []
         outcomes[0].not_covered = list(dict.fromkeys(notes + subject.not_covered))
         outcomes[0].warnings = subject.warnings
         outcomes[0].details["grid"] = grid_of(subject)
@@ -87,7 +87,7 @@ class Audit(OnStage):
         first, *later = ruling.findings
         if subject.resumed and ruling.rule in ("reference", "optimizer"):
             return Outcome(
-                "error", f"{subject.resumed}, and differs; give each run a fresh output folder", name=name
+                "error", f"{subject.resumed}, and differs; put {{stage}} in the path of its output", name=name
             )
         details = {
             "phase": first.phase,
