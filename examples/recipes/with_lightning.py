@@ -13,6 +13,7 @@ parser = argparse.ArgumentParser()
 parser.add_argument("--output", default="output")
 parser.add_argument("--every_n_train_steps", type=int, default=100)
 parser.add_argument("--ckpt_path")
+parser.add_argument("--precision", default="32-true")
 options = parser.parse_args()
 
 
@@ -36,6 +37,7 @@ saving = ModelCheckpoint(options.output, every_n_train_steps=options.every_n_tra
 trainer = lightning.Trainer(
     accelerator="cpu",
     devices=int(os.environ.get("WORLD_SIZE", 1)),
+    precision=options.precision,
     max_epochs=20,
     callbacks=[saving],
     logger=False,
