@@ -49,6 +49,13 @@ class Traingate:
         return json.loads((self.folder / "results" / build / "summary.json").read_text())
 
 
+@pytest.fixture(scope="session")
+def trainer_python():
+    installed = Path(__file__).parents[1] / ".venv/torch"
+    own = str(installed / "bin/python") if (installed / "installed").exists() else None
+    return os.environ.get("TRAINER_PYTHON") or own or pytest.skip("needs PyTorch: run scripts/setup-torch")
+
+
 @pytest.fixture
 def traingate(tmp_path):
     return Traingate(tmp_path)

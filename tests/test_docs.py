@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from traingate.audit.findings import CHOICES
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -63,14 +65,23 @@ def summaries(results):
 def test_the_readme(clone):
     lend_packages(clone / ".venv")
     (script,) = blocks(ROOT / "README.md", "sh")
+    script = script.partition("\n")[2]  # The demo has a test of its own.
     output = run_script(
         script, clone, os.environ | {"PYTEST_ADDOPTS": "-k test_zero_is_a_limit tests/checks"}
     )
     assert "1 passed" in output
-    quick, demo = summaries(clone / "results")
-    assert (quick["verdict"], demo["verdict"]) == ("pass", "fail")
+    (quick,) = summaries(clone / "results")
+    assert quick["verdict"] == "pass"
     cases = next(suite["cases"] for suite in quick["suites"] if suite["name"] == "io_buffers")
     assert sum(case["values"]["test_accuracy"] > 95 for case in cases) == len(cases) >= 12
+
+
+@pytest.mark.torch
+def test_the_demo_finds_what_the_readme_says(traingate, trainer_python):
+    demo = ROOT / "examples/audit/train.py"
+    done = traingate("audit", "--", trainer_python, demo, env={"GLOO_SOCKET_IFNAME": "lo"})
+    finding = blocks(ROOT / "README.md", "text")[0].splitlines()[1].removeprefix("FAIL  ")
+    assert done.returncode == 1 and finding in " ".join(done.stdout.split()), done.stdout
 
 
 @pytest.mark.slurm
@@ -99,7 +110,7 @@ def test_the_tutorial(clone, slurm):
     assert all(case["nodes"][0] in ("n1", "n2") for case in on_slurm["suites"][0]["cases"])
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/suites.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/suites.md", "docs/audit.md", "docs/battery.md"])
 def test_the_sample_suite_is_valid(traingate, page):
     traingate.write("s.yaml", blocks(ROOT / page, "yaml")[0])
     assert traingate("plan", "s.yaml").returncode == 0
@@ -107,5 +118,39 @@ def test_the_sample_suite_is_valid(traingate, page):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    links = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    for file, heading in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if heading:
+            titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert heading in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+
+
+def test_the_generated_pages_are_fresh_and_explain_every_key():
+    # In a process of its own, since other tests register plugins in this one.
+    code = "import json, runpy; print(json.dumps(runpy.run_path('docs/generate.py')['pages']()))"
+    pages = json.loads(subprocess.check_output([sys.executable, "-c", code], cwd=ROOT))
+    stale = [name for name, text in pages.items() if (ROOT / "docs" / name).read_text() != text]
+    assert stale == [], "run docs/generate.py"
+    assert re.findall(r"^\| `\w+` \|[^|]*\|  \|$", pages["keys.md"], re.MULTILINE) == []
+
+
+def test_the_manual_names_every_choice_of_an_audit():
+    assert [
+        choice for choice in CHOICES if f"| `{choice}` |" not in (ROOT / "docs/audit.md").read_text()
+    ] == []
+
+
+def test_the_manuals_plugin_works_from_an_entry_point_and_its_tables_load(traingate):
+    page = ROOT / "docs/extending.md"
+    plugin, loading = blocks(page, "python")
+    traingate.write("site/ours.py", plugin)
+    traingate.write("site/ours-1.dist-info/METADATA", "Name: ours\nVersion: 1\n")
+    traingate.write("site/ours-1.dist-info/entry_points.txt", "[traingate.plugins]\nours = ours\n")
+    run = "matrix: {last: [1, 2]}\nrun: {command: [printf, 'step=1 loss=2\\nstep=2 loss={{ last }}\\n']}\n"
+    traingate.write("s.yaml", run + blocks(page, "yaml")[1])
+    assert traingate("run", "s.yaml", env={"PYTHONPATH": str(traingate.folder / "site")}).returncode == 1
+    assert [check["verdict"] for check in traingate.summary()["suites"][0]["checks"]] == ["pass", "fail"]
+    assert "loss fell by 0" in subprocess.check_output(
+        [sys.executable, "-c", loading], cwd=traingate.folder, text=True
+    )

@@ -1,4 +1,4 @@
-"""Audits Transformers, Lightning and nanoGPT, all with dropout: healthy, and with one layer's gradient doubled.
+"""Audits Transformers, Lightning and nanoGPT with dropout: healthy, and with one layer's gradient doubled.
 
 usage: python benchmarks/audit/doubled.py NANOGPT_CHECKOUT
 """
@@ -15,8 +15,9 @@ from auditing import ROOT, audit, first_alarm, trainer_python
 environment = runpy.run_path(str(ROOT / "benchmarks/releases/run.py"))["environment"]
 CACHE, RECIPES = Path.home() / ".cache/traingate-audit", ROOT / "examples/recipes"
 NANOGPT = (
-    "train.py --dataset=noise --device=cpu --backend=gloo --dtype=float32 --compile=False --dropout=0.1 --n_layer=2 "
-    "--n_head=2 --n_embd=32 --block_size=16 --batch_size=4 --gradient_accumulation_steps=4 --eval_iters=2"
+    "train.py --dataset=noise --device=cpu --backend=gloo --dtype=float32 --compile=False --dropout=0.1 "
+    "--n_layer=2 --n_head=2 --n_embd=32 --block_size=16 --batch_size=4 --gradient_accumulation_steps=4 "
+    "--eval_iters=2"
 )
 
 

@@ -1,6 +1,6 @@
 """usage: with_doubled_layer.py N SCRIPT [ARGUMENTS]
 
-Runs a trainer in which, on several ranks, backward doubles the gradient of the weight of its Nth linear layer.
+Runs a trainer in which, on several ranks, backward doubles the gradient of its Nth linear layer's weight.
 No output changes and the ranks agree, so only the comparison with one process can tell.
 """
 

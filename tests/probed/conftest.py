@@ -16,11 +16,6 @@ HERE = Path(__file__).parent
 
 
 @pytest.fixture(scope="session")
-def trainer_python():
-    return os.environ.get("TRAINER_PYTHON") or pytest.skip("set TRAINER_PYTHON to a Python with PyTorch")
-
-
-@pytest.fixture(scope="session")
 def start_stage(trainer_python):
     command, variables = (
         [trainer_python, HERE / "forking.py"],
