@@ -21,7 +21,7 @@ EXAMPLES = {
     if (example := re.search(r"```text\n(.*?)```", text, re.S))
 }
 LOGS = [name for name in EXAMPLES if find_format(name)._has("read_line")]
-PLUGIN = re.search(r"```python\n(import re\n.*?)```", DOCS, re.S)[1]
+PLUGIN = (Path(__file__).parents[2] / "examples/plugins/solver.py").read_text()
 
 
 def by_metric(found):
@@ -79,6 +79,7 @@ def test_detection_looks_past_a_long_preamble_of_settings(case):
 
 
 def test_the_manual_s_own_format_works_from_a_flag_and_from_the_settings(traingate):
+    assert PLUGIN in DOCS and PLUGIN.count("\n") < 30
     traingate.write("solver.py", PLUGIN)
     traingate.write("run.log", "[rank1]:<1> residual ~ 0.5\n")
     done = traingate("extract", "--plugin", "solver.py", "run.log")
