@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from traingate.errors import UserError, did_you_mean
+from traingate.extract.words import COUNTERS
 from traingate.records.cells import is_number
 from traingate.records.summary import Params, Scalar, as_text, describe
 from traingate.records.table import Row, Table, read_table
@@ -20,8 +21,11 @@ def column_name(text: str) -> str:
     return re.sub(r"[\W_]+", "_", text.strip().lower())
 
 
-def lookup(where: Mapping[str, str], keys: Params) -> float | dict[int, float]:
-    """The value or curve of the most specific row that fits. An empty key cell fits all."""
+def lookup(where: Mapping[str, str], keys: Params) -> float | dict[int, float] | None:
+    """The value or curve of the most specific row that fits. An empty key cell fits all.
+
+    None for a trainer's own CSV file, which has no keys and tells its rows apart by a further count.
+    """
     path = Path(where["file"])
     table = _table(path)
     header = [column_name(name) for name in table.header]
@@ -54,6 +58,8 @@ def lookup(where: Mapping[str, str], keys: Params) -> float | dict[int, float]:
     for row in filled:
         at = int(_finite(table, row, step)) if step is not None and row.cells[step].strip() else None
         if at in values or (values and None in (at, *values)):
+            if not by_index and any(name in COUNTERS for i, name in enumerate(header) if i != step):
+                return None
             raise UserError(f"{path}:{row.line}: an earlier row fits {describe(keys)} just as well")
         values[at] = _finite(table, row, column)
     return values[None] if None in values else {at: value for at, value in values.items() if at is not None}

@@ -12,21 +12,24 @@ from traingate.errors import UserError, did_you_mean
 from traingate.records.series import NO_STEP, Series
 from traingate.records.table import read_table
 
+_EXTRACTED = ["metric", "step", "rank", "instance", "value"]  # as `traingate extract` writes
+
 
 def is_table(where: Mapping[str, str]) -> bool:
     """Under any other name than CSV's, a table is known by having the wanted column."""
     path = Path(where["file"])
-    if path.suffix.lower() in (".csv", ".tsv") or "row" in where or not path.is_file():
+    if "row" in where or not path.exists():
         return True
-    return _has_column(path, column_name(where["column"]))
+    header, is_csv = _header(path), path.suffix.lower() in (".csv", ".tsv")
+    return column_name(where["column"]) in header or (is_csv and header != _EXTRACTED)
 
 
 @cache
-def _has_column(path: Path, column: str) -> bool:
-    if path.suffix.lower() not in (".json", ".jsonl", ".log", ".gz"):
+def _header(path: Path) -> list[str]:
+    if path.is_file() and path.suffix.lower() not in (".json", ".jsonl", ".log", ".gz"):
         with suppress(UserError):
-            return column in map(column_name, read_table(path).header)
-    return False
+            return list(map(column_name, read_table(path).header))
+    return []
 
 
 def recorded(file: str, metric: str) -> float | Track:

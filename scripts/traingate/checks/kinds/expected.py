@@ -91,9 +91,9 @@ class Expected(Measuring, OnStage, OnSeries, Tolerances):
     def _stored(self, case: Evidence) -> Stored:
         if self.value is not None:
             return self.value
-        if not is_table(table := self._table(case)):
+        table = self._table(case)
+        if not is_table(table) or (found := lookup(table, case.context.keys | case.params)) is None:
             return recorded(table["file"], table["column"])
-        found = lookup(table, case.context.keys | case.params)
         if not isinstance(found, dict):
             return found
         return Track(np.array(list(found.values())), np.array(list(found)))
