@@ -46,6 +46,13 @@ LINES = {
         "size",
     },
     "| step | train loss |\n|---|---|\n| {n} | {v} |": {"train_loss"},
+    "[INFO] epoch  step  loss\n[INFO] 0  {n}  {v}": {"epoch", "loss"},
+    "E  #    LOSS NER\n0  {n}  {v}": {"epoch", "loss_ner"},
+    "---------\n| time/ |  |\n|   reward | {v} |\n|   iterations | {n} |\n---------": {"reward"},
+    "Ep. 1 : Up. {n} : Cost {v}": {"ep", "cost"},
+    "epoch 1 n_updates {n} loss {v}": {"epoch", "loss"},
+    "step:{n}-loss:{v}-acc:0.5": {"loss", "acc"},
+    "step：{n}，loss：{v}": {"loss"},
     "{n} train {v}": {"train"},
     "{n} {v}": {"value"},
     '{{"epoch": 1, "update": 0.25, "loss": "{v}", "num_updates": "{n}"}}': {"epoch", "update", "loss"},
@@ -56,10 +63,12 @@ SETTINGS = [
     "+ python3 -m demo.main data.train_batch_size=32 trainer.total_epochs=1",
     "Config:\noptimizer = dict(type='SGD', lr=0.03, momentum=0.8)\nseed = 5\nwidth = 3",
     "  lr: 0.1\n  epoch: 90\n  world_size: 1\n  target_accuracy: 0.9\n  loss: 1.0\n  batch_size: 8",
-    "Net(\n  (0): Conv2d(3, 64, kernel_size=(7, 7), eps=1e-05)\n  (1): Dropout(p=0.1)\n  size=(7, 7), depth=2\n)",
+    "Net(\n  (0): Conv2d(3, 64, kernel_size=(7, 7), eps=1e-05)\n  (1): Dropout(p=0.1)\n"
+    "  size=(7, 7), depth=2\n)",
     "TrainingArguments(\nadam_beta1=0.9,\nlocal_rank=0,\nwidth=3,\n)",
     "***** Running training *****\n  Num examples = 500\n  Total optimization steps = 100",
     "lr=0.1 batch_size=32 width=3",
+    "Run with this config:\n  loss: 0.5\n  goal:\n    accuracy: 0.9",
     "seed=1\nwidth=3\nworld_size=1\nmomentum=0.9",
     '{"lr": 0.1, "batch_size": 32, "width": 3}',
     '{\n  "lr": 0.1,\n  "width": 3\n}',
@@ -157,6 +166,53 @@ def test_steps_that_restart_go_with_their_epoch(case, line, running):
 
 def test_a_constant_batch_is_a_size_and_no_step(case):
     assert case.read(log("epoch={n} batch=32 loss={v}"))["loss"]["steps"] == [1, 2, 3]
+
+
+def test_a_count_that_goes_up_and_down_is_a_length_and_no_step(case):
+    text = "".join(f"episode {n} steps {size} reward 1.5\n" for n, size in enumerate([9, 30, 20, 50, 40]))
+    assert case.read(text)["reward"]["steps"] == [0, 1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("at", [0, 20, 40])
+def test_one_odd_line_among_many_is_not_taken_for_settings(case, at):
+    values = [*[0.5] * at, math.inf, *[0.5] * (40 - at)]
+    assert case.values(log("norm: {v}, step: {n}, lr: 0.1", values))["norm"] == values
+
+
+@pytest.mark.parametrize("text", ["******", "None"])
+@pytest.mark.parametrize("sign", [" ", ": ", "="])
+def test_a_last_value_that_is_no_number_leaves_no_earlier_one_standing(case, sign, text):
+    assert case.read(log(f"step {{n}} loss{sign}{{v}}", [*VALUES, text]))["loss"]["problem"]
+
+
+def test_a_step_that_is_worded_unlike_the_others_is_kept(case):
+    text = log("step {n} norm {v}") + "[overflow] step 4 norm inf scale 2\n"
+    assert case.values(text)["norm"] == [*VALUES, math.inf]
+
+
+def test_a_step_may_be_counted_in_thousands(case):
+    found = case.read("step:900 loss:3\nstep:1K loss:2\nstep:1.1M loss:1\n")
+    assert (set(found), found["loss"]["steps"]) == ({"loss"}, [900, 1000, 1_100_000])
+
+
+@pytest.mark.parametrize("repeats", [1, 100])
+@pytest.mark.parametrize(
+    ("head", "line", "source"),
+    [
+        ("", "step {n} time {v}", {}),
+        ("", "step={n} time={v}", {}),
+        ("step,time\n", "{n},{v}", {}),
+        ("", "<{n}> {v}", {"name": "time", "pattern": r"<(?P<step>\d+)> (?P<value>\S+)"}),
+    ],
+)
+def test_a_metric_that_changes_its_unit_is_not_trusted(case, head, line, source, repeats):
+    def problem(*values):
+        return case.read(head + log(line, [v for v in values for _ in range(repeats)]), **source)["time"][
+            "problem"
+        ]
+
+    assert "printed in ms and in s" in problem("950ms", "1.2s", "940ms")
+    assert not problem("1.5s", "1.2sec", "1.1")
 
 
 def test_lines_below_a_heading_take_its_epoch(case):

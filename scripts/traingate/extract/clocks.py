@@ -9,14 +9,11 @@ from traingate.records.series import NO_STEP
 
 
 def choose_steps(tables: list[Table]) -> None:
-    changing = {
-        name
-        for name in MAYBE_STEPS
-        if _changes([table.columns[name] for table in tables if table.wording and name in table.columns])
-    }
+    present = {name for table in tables if table.wording for name in table.columns}
+    rising = {name for name in MAYBE_STEPS if name in present and _rises(tables, name)}
     for table in tables:
         columns = table.columns
-        weak = [name for name in MAYBE_STEPS if name in changing or (name == "batch" and "" in columns)]
+        weak = [name for name in MAYBE_STEPS if name in rising or (name == "batch" and "" in columns)]
         if "" in columns and (total := columns.pop("")).own_name == PER_EPOCH:
             table.total = (
                 int(total.values[0]) if whole_numbers(total) is not None and not total.changes else 0
@@ -37,8 +34,12 @@ def choose_steps(tables: list[Table]) -> None:
         table.epochs = epochs if table.has_steps else None
 
 
-def _changes(columns: list[Column]) -> bool:
-    return any(column.changes for column in columns) or len({column.values[0] for column in columns}) > 1
+def _rises(tables: list[Table], name: str) -> bool:
+    """A count falls only when it starts anew. A size stays, and an episode's length goes up and down."""
+    own = [table.columns[name].values for table in tables if table.wording and name in table.columns]
+    rises = sum((values[1:] > values[:-1]).sum() for values in own)
+    falls = sum(((values[1:] < values[:-1]) & (values[1:] > values.min())).sum() for values in own)
+    return bool(4 * falls < rises if rises or falls else len({values[0] for values in own}) > 1)
 
 
 def whole_numbers(column: Column) -> Ints | None:

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from traingate.extract.rows import Doubt, Row, Run, Value, Wording, metric_names
+from traingate.extract.rows import Doubt, Row, Run, Units, Value, Wording, metric_names
 from traingate.extract.words import COUNTERS
 from traingate.records.cells import MISSING
-from traingate.records.numbers import plain, precision, whole
+from traingate.records.numbers import plain, precision, unit_of, whole
 from traingate.records.series import NO_STEP
 
 Ints = NDArray[np.int64]
@@ -41,6 +41,7 @@ class Column:
     lost: Doubt | None = None
     resolution: float = 0
     digits: int = 0
+    units: set[str] = field(default_factory=set)
 
     @property
     def values(self) -> NDArray[np.float64]:
@@ -75,6 +76,7 @@ class Column:
             return cell
         elif (number := plain(cell) or (whole(cell) if counts else None)) is not None:
             self.odd.append(0)
+            self.units.add(unit_of(cell))
             return float(number)
         else:
             odd = Odd.BLANK if cell.strip().lower() in MISSING else Odd.TEXT
@@ -114,10 +116,12 @@ class _Growing:
         self.columns = {name: Column(own) for name, own in zip(names, own_names, strict=True)}
         self.order, self.steps, self.drafts = array("q"), array("q"), array("q")
         self.batch: list[Iterable[Value]] = []
+        self.units: set[Units] = set()
 
     def flush(self) -> None:
         for (name, column), cells in zip(self.columns.items(), zip(*self.batch, strict=True), strict=False):
             column.extend(cells, name in COUNTERS)
+            column.units.update(dict(units).get(column.own_name, "") for units in self.units)
         self.batch = []
 
 
@@ -136,6 +140,8 @@ def collect(rows: Iterable[Row | Run], own_names: bool) -> list[Table]:
                 key = key[0], key[1]._replace(label=""), key[2]
         if (table := tables.get(key)) is None:
             table = tables[key] = _Growing(key[2] if own_names else metric_names(key[2]), key[2])
+        if row.units:
+            table.units.add(row.units)
         if isinstance(item, Row):
             table.batch.append(row.values.values())
             table.steps.append(NO_STEP if row.step is None else row.step)

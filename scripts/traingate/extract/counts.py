@@ -3,7 +3,7 @@
 import re
 
 from traingate.extract.rows import PER_EPOCH, UNNAMED, metric_names
-from traingate.extract.slots import FIRST_SLOT, N
+from traingate.extract.slots import FIRST_SLOT, N, Place, Spelled
 from traingate.extract.words import EPOCHS, STEPS
 
 BAR = re.compile(
@@ -18,7 +18,7 @@ _NAMED = re.compile(
     rf"(?:(?<![\w/.@-])|(?<={N}/))"
     r"(?P<lead>(?i:per|max|total|every|each|best|last|num|number of|warmup|start) )?"
     rf"(?P<name>(?i:{_SPELLINGS}))(?:\((?P<phase>\w+)\))?['\"]?(?P<sign> *[:=#]?\s*['\"\[(]? *)"
-    rf"(?P<count>{N})(?: ?(?:/|of) *(?P<total>{N})"
+    rf"(?P<count>{N})(?P<times>[kKM]\b)?(?: ?(?:/|of) *(?P<total>{N})(?:[kKM]\b)?"
     rf"|(?<=\[{N}), ?(?P<within>{N})\])?(?![:%]{N}|%)(?:/(?=[A-Za-z]))?"
 )
 _SUFFIXED = re.compile(rf"({N})(epoch|batch)\b:?")
@@ -29,12 +29,12 @@ _PHASE_EPOCH = re.compile(rf"\b(Train|Test|Eval|Val\w*):? +({N})(?= \[ *{N}/)") 
 _LEADING = re.compile(rf"^\s*\[({N}), *({N})\] |^[\s|]*\[({N})\]\s+(?=[A-Za-z])|^({N}):?\s+(?=[A-Za-z])")
 
 
-def named_counts(line: str) -> tuple[str, dict[str, int], bool | None]:
+def named_counts(line: str) -> tuple[str, dict[str, Place], bool | None]:
     """The masked line less its counts, their numbers by name, and whether it could be a heading.
 
     That is None if the line names no count.
     """
-    counts: dict[str, int] = {}
+    counts: dict[str, Place] = {}
     totals: dict[str, int] = {}
     heading: bool | None = None
 
@@ -51,7 +51,12 @@ def named_counts(line: str) -> tuple[str, dict[str, int], bool | None]:
         heading = heading or bool(match["total"]) or not match["sign"].strip()
         if match["within"]:  # step: [1, 200]
             return add("epoch", match["count"]) + add("step", match["within"])
-        return f" | {match['phase'] or ''}" + add(match["name"], match["count"], match["total"])
+        rest = f" | {match['phase'] or ''}" + add(match["name"], match["count"], match["total"])
+        if match["times"]:  # step 12K
+            counts[match["name"]] = Spelled(
+                f"{{{counts[match['name']]}}}e{6 if match['times'] == 'M' else 3}"
+            )
+        return rest
 
     def has(*names: str) -> bool:
         return not set(names).isdisjoint(metric_names(tuple(counts)))

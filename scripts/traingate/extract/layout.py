@@ -3,18 +3,17 @@
 import re
 from dataclasses import dataclass, field
 from functools import lru_cache
+from operator import itemgetter
 from typing import NamedTuple
 
 from traingate.extract.counts import BAR, named_counts
-from traingate.extract.rows import Wording, metric_names
-from traingate.extract.slots import FIRST_SLOT, N, masked
-from traingate.extract.spellings import Pair, Spelled, pairs_in, tidied
-from traingate.extract.words import COUNTERS, is_result, phase_of
+from traingate.extract.rows import Units, Wording, metric_names
+from traingate.extract.slots import FIRST_SLOT, N, Place, masked
+from traingate.extract.spellings import Pair, pairs_in, tidied
+from traingate.extract.words import COUNTERS, SETTINGS_TITLE, is_result, phase_of
+from traingate.records.numbers import unit_at
 
-_ECHO = re.compile(
-    r"^\s*(?:\++ |export )|\bpython[\d.]* |\.py | --\w|\w\([^()]*$"
-    r"|(?i:\b(?:args|arguments|config|configuration|cfg|settings|options|flags|hyper-?parameters|hparams)\b)"
-)
+_ECHO = re.compile(rf"^\s*(?:\++ |export )|\bpython[\d.]* |\.py | --\w|\w\([^()]*$|{SETTINGS_TITLE}")
 _SHAPE = re.compile(rf"=\({N}, ?{N}")  # of a layer
 _CLOSED = re.compile(r"\([^()]*\)")
 _WORDS = re.compile(r"(?<![\w/.@-])[^\W\d_][^\W_]*(?![\w/.@-])")
@@ -26,12 +25,12 @@ class Record:
 
     phase: str
     label: str
-    places: dict[str, int | Spelled] = field(default_factory=dict)
+    places: dict[str, Place] = field(default_factory=dict)
     loose: set[str] = field(default_factory=set)
 
 
 class Layout(NamedTuple):
-    rows: list[tuple[dict[str, int | Spelled], Wording]]
+    rows: list[tuple[dict[str, Place], Wording, Units]]
     is_bar: bool
 
 
@@ -59,13 +58,18 @@ def layout(texts: tuple[str, ...], only_equals: bool) -> Layout:
         in_log=True,
     )
     records = _records(pairs, counts) or [Record(*_described(text))] * bool(counts)
-    wordings = [shared._replace(phase=r.phase, label=r.label, loose=frozenset(r.loose)) for r in records]
-    return Layout(
-        [({**counts, **r.places}, wording) for r, wording in zip(records, wordings, strict=True)], is_bar
-    )
+    rows = []
+    for record in records:
+        wording = shared._replace(phase=record.phase, label=record.label, loose=frozenset(record.loose))
+        units = {name: unit_at(texts[at + 1]) for name, at in record.places.items() if isinstance(at, int)}
+        places = counts | record.places
+        if all(isinstance(at, int) for at in places.values()):  # as a Shape has them, to share its table
+            places = dict(sorted(places.items(), key=itemgetter(1)))
+        rows.append((places, wording, tuple(item for item in units.items() if item[1])))
+    return Layout(rows, is_bar)
 
 
-def _records(pairs: list[Pair], counts: dict[str, int]) -> list[Record]:
+def _records(pairs: list[Pair], counts: dict[str, Place]) -> list[Record]:
     """A new one starts where a name comes again, or the phase changes."""
     records: list[Record] = []
     last = Record("", "")

@@ -26,6 +26,9 @@ UNNAMED = "# i"  # the key of a number that has no name: it is the step, or noth
 Value = str | float | Doubt  # text keeps the digits as printed, and may turn out to be no number
 
 
+Units = tuple[tuple[str, str], ...]  # a name, and the unit of time or size that its value had
+
+
 class Wording(NamedTuple):
     """How a row was written, where the trainer chose its names. The step is then among its values."""
 
@@ -47,6 +50,7 @@ class Row:
     task: int | None = None  # the outer of two nested rank prefixes
     draft: bool = False  # a progress bar may draw it again
     wording: Wording | None = None
+    units: Units = ()
 
 
 class Shape(NamedTuple):
@@ -61,6 +65,12 @@ class Run(NamedTuple):
 
     row: Row
     found: list[tuple[str, ...]]
+
+
+def by_header(header: list[str], cells: list[str]) -> dict[str, Value]:
+    if len(cells) != len(header):
+        return dict.fromkeys(header, Doubt("its row does not line up with the header", lost=True))
+    return dict(zip(header, cells, strict=True))
 
 
 def not_a_number(text: str) -> Doubt:

@@ -90,6 +90,9 @@ def without_settings(tables: list[Table]) -> list[Table]:
     dropped: set[Table] = set()
     for kind in others:
         table = kind.table
+        is_familiar = 2 * len(logged.intersection(kind.names)) >= len(kind.names) > 0
+        if is_familiar and table.has_steps and table.order[0] > start and not kind.wording.echo:
+            continue  # a step that is worded unlike the others, as when the run diverges
         if not kind.is_echo(start, end):
             if table.order[-1] < start:
                 table.columns = {n: c for n, c in table.columns.items() if n not in logged or is_result(n)}

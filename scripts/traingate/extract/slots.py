@@ -3,18 +3,29 @@
 import re
 from functools import lru_cache
 from itertools import pairwise
+from typing import NamedTuple
 
 # Digits that belong to a name, as in top1, Acc@5, top-5 or layer.3.loss, are no number.
 FINITE = r"[0-9]++(?:(?<![0-9]{4})(?:,[0-9]{3})++(?![0-9]|,[0-9]))?+(?:\.[0-9]++)?+(?:[eE][-+]?[0-9]++)?+"
 _NUMBER = re.compile(
     r"(?=[-+.\dnNiI])(?<![\w@])(?<!\w\.)(?<![A-Za-z][-/])(?<![Tt]op )"
-    rf"([-+]?(?:{FINITE}|\.\d++(?:[eE][-+]?\d++)?|(?i:nan|inf(?:inity)?)(?=(?:m?s)?(?![\w/-]| ?[:=]))))"
+    rf"([-+]?(?:{FINITE}|\.\d++(?:[eE][-+]?\d++)?|(?i:nan|inf(?:inity)?)(?=(?:m?s)?(?![\w/-]| ?[:=]))"
+    r"|(?<=[:-])(?:nan|inf)(?=-\w+:)))"
 )
 # In a masked line each number is one character of Unicode's private area, which says which number it is.
 FIRST_SLOT, MOST_SLOTS = 0xE000, 1024
 N = r"[\ue000-\ue3ff]"
 
 split = _NUMBER.split  # gives text, number, text, ..., text
+
+
+class Spelled(NamedTuple):
+    """A value that is not just one of the line's numbers."""
+
+    template: str  # for str.format, given all of the line's numbers
+
+
+Place = int | Spelled  # of a value among the line's numbers
 
 
 def masked(texts: tuple[str, ...]) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from traingate.extract.rows import A_LIST, metric_names
-from traingate.extract.slots import FIRST_SLOT, N
+from traingate.extract.slots import FIRST_SLOT, N, Place, Spelled
 from traingate.extract.words import FILLERS, UNIT, is_result, phase_of
 from traingate.records.cells import MISSING
 from traingate.records.numbers import plain
@@ -23,36 +23,33 @@ _LOGGER = re.compile(
 _WORD = r"[^\W\d][\w/.@-]{0,200}+"
 _NEXT_NAME = r"/?[A-Za-z_]\w*[=:]"
 _NUMBER = rf"(?:[\w.]*[(\['\"] *)?−?{N}(?:(?={_NEXT_NAME})|(?:[^\s,;|=]|,(?={N}))*+)"
+_NO_NUMBER = r"(?P<no_number>\*\*+|None\b|null\b)"
 _PAIR = re.compile(
     rf"(?:(?<![\w/.@-])|(?<={N}/))(?P<name>{_WORD})(?:"
     rf"(?P<equals> ?=(?: ++(?![^\s=]{{0,200}}=))?| ++= ++)"
     rf"""(?P<exact>{N}(?={_NEXT_NAME})|"[^"]{{0,200}}"|(?:[^\s,;|=]|,(?={N}))*+)"""
     rf"|(?P<unit> ?\((?:[^():=]|\(\w*\)){{1,20}}\)| \[[\w/%]+\])?['\"]?"
     rf"(?:(?P<colon> *:\s*| += +)(?:(?P<number>{_NUMBER})|(?=(?P<text>[^\s,;|:]*+)(?!:)))"
-    rf"|(?: is| of| was)?\s+(?P<bare>(?={N}|tensor\(){_NUMBER})))"
+    rf"|(?: is| of| was)?\s+(?P<bare>(?={N}|tensor\(){_NUMBER}|{_NO_NUMBER})))"
     rf"|(?<![\w/:.-])(?P<rate>{N}) ?(?P<per>[A-Za-z]+/(?:s|sec|second))\b(?![\w/:=]| {N})"
 )
 _LIST = re.compile(rf"[(\[]{N},")
 _TABLE_ROW = re.compile(rf"^\s*[|│] +({_WORD}(?: {_WORD}){{0,3}}) +[|│] +({N}) *[|│]\s*$")
+_JOINT = re.compile(rf"，|(?<={N})-(?=[A-Za-z_]\w*:)")
 _SHARE = re.compile(rf"(?<=: ){N}/{N} \(({N}%)\)")  # 9900/10000 (99%)
-
-
-class Spelled(NamedTuple):
-    """A value that is not just one of the line's numbers."""
-
-    template: str  # for str.format, given all of the line's numbers
 
 
 class Pair(NamedTuple):
     before: str  # the text since the last pair
     name: str
     sign: str  # "=", " = ", ":" or " "
-    value: int | Spelled
+    value: Place
 
 
 def tidied(line: str) -> str:
     """Less what loggers add, and with rarer spellings turned into usual ones."""
-    line = _TABLE_ROW.sub(r"\1: \2", _SHARE.sub(r"\1", line.replace("'s ", " ")))
+    line = _JOINT.sub(" | ", line.replace("'s ", " ").replace("：", ":"))
+    line = _TABLE_ROW.sub(r"\1: \2", _SHARE.sub(r"\1", line))
     return _LOGGER.sub(" | ", line)
 
 
@@ -63,6 +60,8 @@ def pairs_in(text: str) -> Iterator[Pair]:
         value = next(filter(None, match.group("exact", "number", "bare", "rate", "text")), "")
         if _LIST.match(text, match.end() - len(value)) and not (match["equals"] == "=" and "[" in value):
             value = A_LIST
+        if match["no_number"] and not is_result(name.lower()):
+            continue
         if match["equals"]:
             sign = "=" if match["equals"].startswith("=") else " = "
         elif match["rate"]:
@@ -90,7 +89,7 @@ def _more_of_name(before: str, after_number: bool) -> list[str]:
     return words[max(fillers, default=0) :]
 
 
-def _place(value: str) -> int | Spelled:
+def _place(value: str) -> Place:
     slots = re.findall(N, value)
     if slots and plain(re.sub(N, "7", value)) == "7":
         return ord(slots[0]) - FIRST_SLOT

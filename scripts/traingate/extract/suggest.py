@@ -22,7 +22,8 @@ def suggestion(sample: bytes) -> str:
     for lines in kinds.values():
         columns = {at: [parts[at] for parts in lines] for at in range(1, len(lines[0]), 2)}
         # The parts of a date or a time change too.
-        clock = {at for at in columns if {lines[0][at - 1], lines[0][at + 1]} & {":", "-", "/"}}
+        joined = (at for at in columns if {lines[0][at - 1], lines[0][at + 1]} & {":", "-", "/"})
+        clock = {at for at in joined if "." not in lines[0][at] or lines[0][at - 1] == ":"}
         changing = [at for at, column in columns.items() if len(set(column)) > 1 and at not in clock]
         if not changing:
             continue

@@ -9,6 +9,7 @@ from traingate.extract.rows import Doubt, Row, Value, metric_names, not_a_number
 from traingate.extract.scan import HOLE, MAX_LINE_BYTES, Unread
 from traingate.extract.words import PHASE_KEYS
 from traingate.records.cells import MISSING, is_number
+from traingate.records.numbers import unit_of
 from traingate.records.table import TableStream
 from traingate.records.text import decode
 
@@ -40,6 +41,7 @@ class MetricTable:
             if any(row.cells[at].lower().rstrip(":") in _SUMMARIES for at in places):
                 continue
             values: dict[str, Value] = {}
+            units = []
             for at, name in named:
                 cell = row.cells[at]
                 if name in texts or _SIMPLE.fullmatch(cell):
@@ -49,6 +51,7 @@ class MetricTable:
                 elif (text := table.plain(row, at)) is not None:
                     values[name] = text
                     numeric.add(at)
+                    units.append((name, unit_of(cell)))
                 elif at in numeric:
                     reason = f"line {row.line}: {not_a_number(cell).reason}"
                     if at in places and row.line != self._unended[0]:
@@ -65,6 +68,7 @@ class MetricTable:
                     if last in values:
                         values[last] = Doubt(f"line {row.line} is half-written")
             result = placed(values)
+            result.units = tuple(units)
             if is_long:
                 metric, value = values.get("metric"), values.get("value")
                 result.values = {name: values[name] for name in _PLACES if name in values}

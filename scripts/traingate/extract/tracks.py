@@ -112,4 +112,6 @@ class _Joined:
             cause = table.columns[name].last_odd[Odd(odd[last])]
             doubt = cause if isinstance(cause, Doubt) else not_a_number(cause)
             return f"has no usable last value: {doubt.reason}"
+        if len(units := sorted({unit for column in columns for unit in column.units if unit})) > 1:
+            return f"is printed in {' and in '.join(units)}, and units are not converted; print it in one"
         return next((f"lacks a value: {column.lost.reason}" for column in columns if column.lost), "")

@@ -8,16 +8,21 @@ STEPS = (
     *("update_step", "global_iter", "global_iteration", "train_global_step", "trainer_global_step"),
     *("training_global_step", "training_iteration", "step", "iteration", "iter", "train_step", "itr"),
 )
-# These count only where they are whole numbers that change, and they stay metrics: `batch` may be a size.
+_FORMS = ("current_%s", "cur_%s", "%s_num", "training_%s", "%s_idx", "%s", "n_%s", "num_%s", "total_%s")
+_COUNTS = ("update", "updates", "step", "steps", "iter", "iters", "iteration", "iterations")
+# These count only where they are whole numbers that rise, and they stay metrics: `batch` may be a size.
 MAYBE_STEPS = (
-    *("current_step", "current_steps", "cur_step", "step_num", "iter_num", "training_step", "step_idx"),
-    *("train_num_updates", "valid_num_updates", "completed_steps", "total_timesteps", "timestep", "update"),
-    *("updates", "steps", "iters", "iterations", "batch", "batch_idx", "batch_id", "batches", "minibatch"),
-    *("total_steps", "micro_step", "it", "i", "s", "round", "episode"),
+    *("train_num_updates", "valid_num_updates", "completed_steps", "total_timesteps", "timestep", "gstep"),
+    *(form % count for form in _FORMS for count in _COUNTS if form % count not in STEPS),
+    *("batch", "batch_idx", "batch_id", "batches", "minibatch", "micro_step", "step_id", "step_count"),
+    *("upd", "up", "it", "i", "s", "round", "episode"),
 )
 EPOCHS = ("epoch", "ep", "current_epoch", "train_epoch")
 COUNTERS = frozenset({*STEPS, *MAYBE_STEPS, *EPOCHS})
 
+SETTINGS_TITLE = (
+    r"(?i:\b(?:args|arguments|config|configuration|cfg|settings|options|flags|hyper-?parameters|hparams)\b)"
+)
 PHASE_KEYS = ("mode", "phase", "split", "stage")
 _PHASE = re.compile(
     r"(train|test|eval|val(?=$|id)(?:id(?:ation)?)?|dev)(?:ing|uat(?:e|ion|ing)|at(?:e|ing))?"
@@ -33,7 +38,7 @@ UNIT = re.compile(r"(?i)[mµun]?s|secs?|seconds?|min|minutes?|h|hours?|[kmgt]i?b
 
 _RESULT = re.compile(
     r"(?:^|_)(?:\w*loss(?:es)?|acc|\w*accuracy|acc\d|top_?\d|prec|err|error|ppl|perplexity|bleu|rouge\w*|wer|cer"
-    r"|f1|auc|auroc|m?ap\d*|m?iou|dice|recall|precision|r?mse|mae|psnr|ssim|fid|score|reward|returns?|nll|bpc|bpb"
+    r"|f1|auc|auroc|m?ap\d*|m?iou|dice|recall|precision|r?mse|mae|psnr|ssim|fid|score|rew(?:ard)?|returns?|nll|bpc|bpb"
     r"|throughput|speed|latency|bandwidth|mfu|tflops|fps|[a-z]+_(?:per_)?(?:s|sec|second))(?:_|\d|$)"
 )
 _NO_RESULT = re.compile(

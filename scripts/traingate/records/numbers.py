@@ -22,6 +22,9 @@ _SPELLED = re.compile(
     (?: [.,;:!|)\]}>'"*]* | [)\]'"]*[,;|]\s*[^\d\s].* )""",
     re.VERBOSE,
 )
+_UNIT = re.compile(
+    r" ?(?:(s)ec(?:onds?)?|(m)in(?:utes?)?|(h)(?:ou)?rs?|([mµun]?s|[mh]|[kKMGT]i?B|it/s))(?![\w:=])"
+)
 _DIGITS = re.compile(r"[-+]?(\d*)(?:\.(\d*))?(?:[eE]([-+]?\d{1,3}))?")
 
 
@@ -46,6 +49,19 @@ def plain(text: str) -> str | None:
     if not digits.replace(".", "").isdigit():
         digits = re.sub("[,'_ ]", "", digits)
     return f"{sign}{digits}e{exponent}" if exponent else f"{sign}{digits}"
+
+
+def unit_at(text: str) -> str:
+    """The unit of time or size that the text starts with. Programs change these to suit the number.
+
+    >>> [unit_at(text) for text in (" seconds,", "ms/step", "GiB", "it/s", " steps", " s:3")]
+    ['s', 'ms', 'GiB', 'it/s', '', '']
+    """
+    return "".join(match.groups("")) if (match := _UNIT.match(text)) else ""
+
+
+def unit_of(number: str) -> str:
+    return unit_at(number.lstrip(" +-.,0123456789eE"))
 
 
 def whole(value: object) -> int | None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from traingate.extract.format import Format, Rows
 from traingate.extract.formats.json import records
-from traingate.extract.rows import Doubt, Row, Value, placed
+from traingate.extract.rows import Row, Value, by_header, placed
 
 _MIN_WIDTH = 10
 _HEADER = re.compile(r"(?:[A-Za-z_][\w/.@-]*+(?: {2,}+|\s*$)){2,}+")
@@ -42,7 +42,7 @@ def _cells(line: str, columns: list[str]) -> dict[str, Value]:
     """A cell may be blank, and one that overflows pushes the rest to the right."""
     words = line.split()
     if len(words) == len(columns):
-        return dict(zip(columns, words, strict=True))
+        return by_header(columns, words)
     values: dict[str, Value] = {}
     at = 0
     for name in columns:
@@ -50,6 +50,4 @@ def _cells(line: str, columns: list[str]) -> dict[str, Value]:
         if word:
             values[name] = word
         at += max(_MIN_WIDTH, len(name), len(word)) + 2
-    if list(values.values()) != words:
-        return dict.fromkeys(columns[1:], Doubt("its row does not line up with the header", lost=True))
-    return values
+    return values if list(values.values()) == words else by_header(columns[1:], [])

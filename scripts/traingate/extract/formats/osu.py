@@ -3,14 +3,14 @@
 import re
 
 from traingate.extract.format import Format, Rows
-from traingate.extract.rows import Doubt, Row, Value
+from traingate.extract.rows import Row, by_header
+from traingate.records.numbers import whole
 
 _TITLE = re.compile(r"# OSU (.+?)(?: Test)?(?: v[\d.]+\S*)?\s*$")
 _HEADER = re.compile(r"# (?:Size\b|(?:Avg Latency|Overall) ?\(us\))")
 _NAME = re.compile(r"[^\s(]+(?: [^\s(]+)*(?: ?\([^()]*\))?")
 _ROW = re.compile(r"\s*\d[\d.]*(?:\s+(?:[\d.]+|-?nan|inf|Pass|Fail))*\s*$")
 _VERDICTS = {"Pass": "1", "Fail": "0"}
-_GARBLED = Doubt("its row does not line up with the header", lost=True)
 
 
 class Osu(Format):
@@ -29,12 +29,6 @@ class Osu(Format):
             self._columns = _NAME.findall(line[2:].replace("Size ", "Size  "))
         elif self._columns and (_ROW.match(line) or re.match(r"\d+ {6,}\d", line)):
             cells = [_VERDICTS.get(cell, cell) for cell in line.split()]
-            values: dict[str, Value] = dict(zip(self._columns, cells, strict=False))
-            if len(cells) != len(self._columns):
-                values = dict.fromkeys(self._columns, _GARBLED)
-            size = (
-                int(cells[0])
-                if values.pop("Size", None) and cells[0].isdigit() and len(cells[0]) < 19
-                else None
-            )
+            values = by_header(self._columns, cells)
+            size = whole(cells[0]) if values.pop("Size", None) else None
             yield Row(size, values, None if self._test == self._first_test else self._test)

@@ -7,26 +7,33 @@ from traingate.extract.format import GENERIC, Format
 from traingate.extract.layout import layout
 from traingate.extract.rows import Row, Shape, Value, placed
 from traingate.extract.slots import regex_like, split
+from traingate.extract.words import SETTINGS_TITLE
 
 _NEXT_RECORD = re.compile(r"(?<=[\dnf])(?=step=)")  # two processes wrote on one line
+_TITLE = re.compile(rf"{SETTINGS_TITLE}[^:=]{{0,40}}[:=] *[{{(]?$|\w(?:Config|Arguments)\($")
 
 
 class Pairs(Format):
     name = "pairs"
     _precedence = GENERIC + 9
     _only_equals = False
+    _below_title = False  # of indented settings
 
     def read_line(self, line: str) -> Iterator[Row]:
+        is_setting = self._below_title and line[:1].isspace()
+        self._below_title = is_setting or (line.endswith((":", "{", "(")) and bool(_TITLE.search(line)))
         for text in _NEXT_RECORD.split(line) if line.count("step=") > 1 else (line,):
             parts = split(text)
             found, numbers = layout(tuple(parts[::2]), self._only_equals), parts[1::2]
-            for places, wording in found.rows:
+            for places, wording, units in found.rows:
+                if is_setting and len(places) == 1 and wording.loose and not wording.heading:
+                    continue
                 values: dict[str, Value] = {
                     name: numbers[at] if isinstance(at, int) else at.template.format(*numbers)
                     for name, at in places.items()
                 }
                 row = placed(values, wording)
-                row.draft = found.is_bar
+                row.draft, row.units = found.is_bar, units
                 yield row
 
     def _shape(self, prefix: str, line: str) -> Shape | None:
