@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
 
@@ -69,6 +70,7 @@ def samples(part: Part) -> Iterator[bytes]:
         yield _few_of_each_kind(stretch)
 
 
+@lru_cache(maxsize=1)  # detection and reading both ask for the first
 def _few_of_each_kind(text: bytes) -> bytes:
     lines, kinds = text.split(b"\n"), text.translate(None, b"0123456789").split(b"\n")
     places = []
