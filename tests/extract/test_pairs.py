@@ -164,6 +164,13 @@ def test_steps_that_restart_go_with_their_epoch(case, line, running):
     assert (loss["steps"], loss["epochs"].tolist(), loss["running"]) == ([1, 2, 1, 2], [1, 1, 2, 2], running)
 
 
+@pytest.mark.parametrize("count", ["steps: ", "n_updates=", "step "])
+def test_a_count_holds_for_every_phase_of_its_line_and_is_given_once(case, count):
+    found = case.read(log(f"epoch: {{n}}, {count}{{n}}00, size: 8 - train loss: {{v}} - valid loss: 9"))
+    for name in ("epoch", "size", "train_loss", "valid_loss"):
+        assert found[name]["steps"] == [100, 200, 300]
+
+
 def test_a_constant_batch_is_a_size_and_no_step(case):
     assert case.read(log("epoch={n} batch=32 loss={v}"))["loss"]["steps"] == [1, 2, 3]
 

@@ -29,6 +29,7 @@ def choose_steps(tables: list[Table]) -> None:
                     del columns[table.counted_by]
             if "i" in columns and columns["i"].own_name == UNNAMED:
                 del columns["i"]
+            table.columns = {n: c for n, c in columns.items() if c.own_name not in table.wording.borrowed}
         elif table.has_steps and (overall := _first_count(table, ("global_step",))[1]) is not None:
             table.steps = overall
         table.epochs = epochs if table.has_steps else None

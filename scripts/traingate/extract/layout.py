@@ -59,10 +59,17 @@ def layout(texts: tuple[str, ...], only_equals: bool) -> Layout:
     )
     records = _records(pairs, counts) or [Record(*_described(text))] * bool(counts)
     rows = []
+    earlier: dict[str, Place] = {}
     for record in records:
-        wording = shared._replace(phase=record.phase, label=record.label, loose=frozenset(record.loose))
+        wording = shared._replace(
+            phase=record.phase,
+            label=record.label,
+            loose=frozenset(record.loose),
+            borrowed=frozenset(earlier.keys() - record.places.keys()),
+        )
         units = {name: unit_at(texts[at + 1]) for name, at in record.places.items() if isinstance(at, int)}
-        places = counts | record.places
+        places = counts | earlier | record.places
+        earlier = {name: at for name, at in places.items() if metric_names((name,))[0] in COUNTERS}
         if all(isinstance(at, int) for at in places.values()):  # as a Shape has them, to share its table
             places = dict(sorted(places.items(), key=itemgetter(1)))
         rows.append((places, wording, tuple(item for item in units.items() if item[1])))

@@ -35,6 +35,7 @@ class Wording(NamedTuple):
     phase: str = ""  # train, val, test and so on
     label: str = ""  # other words before the values
     loose: frozenset[str] = frozenset()  # the names that no equals sign joins to their values
+    borrowed: frozenset[str] = frozenset()  # the counts that an earlier row of the same line has too
     spaced: bool = False  # name = value
     echo: bool = False  # it looks like a command line or a printed object
     heading: bool = False  # it looks like "Epoch 3/10", which the next lines belong to
