@@ -171,6 +171,13 @@ def test_a_count_holds_for_every_phase_of_its_line_and_is_given_once(case, count
         assert found[name]["steps"] == [100, 200, 300]
 
 
+@pytest.mark.parametrize("brackets", ["[]", "()"])
+def test_pairs_in_brackets_are_told_apart_by_the_name_before_them(case, brackets):
+    line = "step {n}: now<loss={v}, from 7 clips>, so_far<loss=9, from 70 clips>"
+    found = case.values(log(line.translate(str.maketrans("<>", brackets))))
+    assert found == {"loss": VALUES, "so_far_loss": [9, 9, 9]}
+
+
 def test_a_constant_batch_is_a_size_and_no_step(case):
     assert case.read(log("epoch={n} batch=32 loss={v}"))["loss"]["steps"] == [1, 2, 3]
 

@@ -16,7 +16,7 @@ from traingate.records.numbers import unit_at
 _ECHO = re.compile(rf"^\s*(?:\++ |export )|\bpython[\d.]* |\.py | --\w|\w\([^()]*$|{SETTINGS_TITLE}")
 _SHAPE = re.compile(rf"=\({N}, ?{N}")  # of a layer
 _CLOSED = re.compile(r"\([^()]*\)")
-_WORDS = re.compile(r"(?<![\w/.@-])[^\W\d_][^\W_]*(?![\w/.@-])")
+_WORDS = re.compile(r"(?<![\w/.@-])[^\W\d_](?:[^\W_]*(?![\w/.@-])|\w*(?=[\[({]))")
 
 
 @dataclass
