@@ -178,6 +178,13 @@ def test_pairs_in_brackets_are_told_apart_by_the_name_before_them(case, brackets
     assert found == {"loss": VALUES, "so_far_loss": [9, 9, 9]}
 
 
+@pytest.mark.parametrize(
+    "prose", ["Mean speed: {n}40 steps in 0:0{n}:10", "Sample: cell S{n} {n}5 row S7 {n}"]
+)
+def test_prose_that_only_looks_like_a_result_gives_none(case, prose):
+    assert case.values(log("step {n} loss {v}\n" + prose)) == {"loss": VALUES}
+
+
 def test_a_constant_batch_is_a_size_and_no_step(case):
     assert case.read(log("epoch={n} batch=32 loss={v}"))["loss"]["steps"] == [1, 2, 3]
 

@@ -37,6 +37,7 @@ _LIST = re.compile(rf"[(\[]{N},")
 _TABLE_ROW = re.compile(rf"^\s*[|│] +({_WORD}(?: {_WORD}){{0,3}}) +[|│] +({N}) *[|│]\s*$")
 _JOINT = re.compile(rf"，|(?<={N})-(?=[A-Za-z_]\w*:)")
 _SHARE = re.compile(rf"(?<=: ){N}/{N} \(({N}%)\)")  # 9900/10000 (99%)
+_TALLY = re.compile(rf"(?<=: ){N} (?:iterations|steps|updates|batches|epochs) in (?={N})")  # 50 steps in 3 s
 
 
 class Pair(NamedTuple):
@@ -49,7 +50,7 @@ class Pair(NamedTuple):
 def tidied(line: str) -> str:
     """Less what loggers add, and with rarer spellings turned into usual ones."""
     line = _JOINT.sub(" | ", line.replace("'s ", " ").replace("：", ":"))
-    line = _TABLE_ROW.sub(r"\1: \2", _SHARE.sub(r"\1", line))
+    line = _TABLE_ROW.sub(r"\1: \2", _SHARE.sub(r"\1", _TALLY.sub("| ", line)))
     return _LOGGER.sub(" | ", line)
 
 

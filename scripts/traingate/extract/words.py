@@ -39,7 +39,7 @@ UNIT = re.compile(r"(?i)[mµun]?s|secs?|seconds?|min|minutes?|h|hours?|[kmgt]i?b
 _RESULT = re.compile(
     r"(?:^|_)(?:\w*loss(?:es)?|acc|\w*accuracy|acc\d|top_?\d|prec|err|error|ppl|perplexity|bleu|rouge\w*|wer|cer"
     r"|f1|auc|auroc|m?ap\d*|m?iou|dice|recall|precision|r?mse|mae|psnr|ssim|fid|score|rew(?:ard)?|returns?|nll|bpc|bpb"
-    r"|throughput|speed|latency|bandwidth|mfu|tflops|fps|[a-z]+_(?:per_)?(?:s|sec|second))(?:_|\d|$)"
+    r"|throughput|speed|latency|bandwidth|mfu|tflops|fps|[a-z]+_(?:per_)?(?:s|sec|second)(?!\d))(?:_|\d|$)"
 )
 _NO_RESULT = re.compile(
     r"(?:^|_)(?:scale|scaling|scaler|weights?|coeff?|coefficient|factor|lambda|alpha|beta|gamma|thresh\w*"
