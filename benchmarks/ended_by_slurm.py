@@ -52,7 +52,8 @@ def one_round(slurm, folder, way):
     else:
         with slurm.without_node_of(jobs[0]), slurm.without_node_of(jobs[-1]):
             wait_for(all_ended)
-    wait_for(lambda: not slurm.run("squeue", "--noheader"))
+    if way != "node failure":
+        wait_for(lambda: not slurm.run("squeue", "--noheader"))
     return [(way, record_of(case)["status"]) for case in cases]
 
 
@@ -63,10 +64,9 @@ def send(pids, number):
 
 if __name__ == "__main__":
     outcomes = Counter()
-    with private_cluster() as variables, tempfile.TemporaryDirectory() as work:
-        for index in range(int(sys.argv[1] if sys.argv[1:] else 50) // len(RANKS)):
-            Path(work, str(index)).mkdir()
-            outcomes.update(one_round(Slurm(variables), Path(work, str(index)), WAYS[index % len(WAYS)]))
+    for index in range(int(sys.argv[1] if sys.argv[1:] else 50) // len(RANKS)):
+        with tempfile.TemporaryDirectory() as work, private_cluster() as variables:
+            outcomes.update(one_round(Slurm(variables), Path(work), WAYS[index % len(WAYS)]))
     for (way, status), count in sorted(outcomes.items()):
         print(f"{way}: {count} {status}")
     wrong = sum(count for (_, status), count in outcomes.items() if status == "ok")

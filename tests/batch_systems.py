@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -53,24 +53,10 @@ class Slurm(System):
 
     @contextmanager
     def without_node_of(self, job):
+        """Slurm may take ten minutes to use the node again, so this needs a cluster of its own."""
         node = self.run("squeue", "-h", "-j", job, "-o", "%B").strip()
         self.run("scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=test")
-        try:
-            yield
-        finally:
-            while not self._brings_back(node):
-                # Slurm missed the job's end, and would wait minutes for it. This makes it give up.
-                self.run("scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=test")
-
-    def _brings_back(self, node):
-        with suppress(subprocess.CalledProcessError):  # It may have come back by itself.
-            self.run("scontrol", "update", f"NodeName={node}", "State=RESUME")
-        self.run("scontrol", "reconfigure")  # Else the node is asked only minutes later.
-        for _ in range(30):
-            if self.run("sinfo", "-h", "-n", node, "-o", "%t").strip() == "idle":
-                return True
-            time.sleep(0.1)
-        return False
+        yield
 
 
 class GridEngine(System):

@@ -53,10 +53,19 @@ def private_cluster():
 
 
 @pytest.fixture(scope="session")
-def slurm():
-    """The variables to add to a command's environment. MINI_SLURM is the cluster's folder."""
+def shared_slurm():
     if running := os.environ.get("MINI_SLURM"):
         yield environment(Path(running).resolve())
     else:
         with private_cluster() as variables:
             yield variables
+
+
+@pytest.fixture
+def slurm(request):
+    """The variables to add to a command's environment. MINI_SLURM is the cluster's folder."""
+    if request.node.get_closest_marker("own_slurm"):
+        with private_cluster() as variables:
+            yield variables
+    else:
+        yield request.getfixturevalue("shared_slurm")

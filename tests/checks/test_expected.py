@@ -72,6 +72,8 @@ def test_the_most_specific_row_wins_however_the_table_was_saved(against, text):
         ("site,x,y\ncatalyst,,1\n", "no expected x"),
         ("site,xx\ncatalyst,1\n", "did you mean 'xx'"),
         ("x,x\n1,1\n", "several"),
+        ("site,x\n,1\ncatalyst.,5\n", "'catalyst.' is not quite 'catalyst'"),
+        ("site,x\n,1\n\uff43atalyst,5\n", "is not quite 'catalyst'"),
         ("sight,x\ncatalyst,1\nray,1\n", "did you mean 'site'"),
         ("step,x\n,1\n1,1\n", ":3: an earlier row fits"),
         ("step,x\n1,1\n1,1\n", ":3: an earlier row fits"),

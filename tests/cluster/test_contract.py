@@ -158,6 +158,7 @@ def test_the_jobs_end_counts_where_the_runner_could_not_know(queue):
 
 
 @for_clusters
+@pytest.mark.own_slurm
 def test_a_case_on_a_lost_node_is_lost(queue, monkeypatch):
     monkeypatch.setattr(follower, "UNREACHABLE_SECONDS", 0.2)
     case = queue.case("a", WAITS, retries=1)

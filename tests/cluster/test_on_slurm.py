@@ -116,6 +116,7 @@ def test_faults_of_the_trainer_and_of_the_cluster_in_one_build(cluster):
     assert_nothing_is_left(cluster)
 
 
+@pytest.mark.own_slurm
 def test_a_case_whose_node_fails_is_tried_on_the_other(cluster, slurm):
     cluster.suite("slow")
     process = cluster.start(*PROFILE)

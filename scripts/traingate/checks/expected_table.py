@@ -6,6 +6,7 @@ from collections.abc import Container, Mapping
 from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
+from unicodedata import normalize
 
 from traingate.errors import UserError, did_you_mean
 from traingate.extract.words import COUNTERS
@@ -45,10 +46,16 @@ def lookup(where: Mapping[str, str], keys: Params) -> float | dict[int, float] |
     _refuse_misspelt_keys(table, {i: name for i, name in enumerate(names) if i not in (step, column)}, known)
 
     fitting: dict[int, list[Row]] = {}
+    mistyped: dict[int, str] = {}
     for row in table.rows:
         given = {i: cell for i in by_index if (cell := row.cells[i].strip())}
-        if all(_fits(table, row, i, by_index[i]) for i in given):
+        others = [(cell, by_index[i]) for i, cell in given.items() if not _fits(table, row, i, by_index[i])]
+        if not others:
             fitting.setdefault(len(given), []).append(row)
+        elif all(isinstance(key, str) and _letters(key) == _letters(cell) for cell, key in others):
+            mistyped[len(given)] = f"{path}:{row.line}: {others[0][0]!r} is not quite {others[0][1]!r}"
+    if fitting and max(mistyped, default=0) > max(fitting):
+        raise UserError(f"{mistyped[max(mistyped)]}; correct it, or give this case a row of its own")
     best = fitting[max(fitting)] if fitting else []
     if not (filled := [row for row in best if row.cells[column].strip()]):
         looked_for = describe({table.header[i]: value for i, value in by_index.items()})
@@ -85,6 +92,10 @@ def _refuse_misspelt_keys(table: Table, columns: dict[int, str], known: Params) 
                     f"{table.path}:{table.header_line}: the column {table.header[index]!r} is no key of this "
                     f"suite; did you mean {near!r}?"
                 )
+
+
+def _letters(text: str) -> str:
+    return column_name(normalize("NFKC", text)).strip("_")
 
 
 def _could_be(cell: str, key: Scalar) -> bool:
