@@ -53,9 +53,10 @@ class Slurm(System):
 
     @contextmanager
     def without_node_of(self, job):
-        """Slurm may take ten minutes to use the node again, so this needs a cluster of its own."""
+        """The node is not brought back, so this needs a cluster of its own."""
         node = self.run("squeue", "-h", "-j", job, "-o", "%B").strip()
-        self.run("scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=test")
+        for state in ("DRAIN", "DOWN"):  # One that is only down returns as soon as it answers.
+            self.run("scontrol", "update", f"NodeName={node}", f"State={state}", "Reason=test")
         yield
 
 

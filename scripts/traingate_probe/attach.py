@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from traingate_probe import calm
+from traingate_probe import calm, private
 from traingate_probe.entry import leave
 from traingate_probe.journal import has_steps
 from traingate_probe.options import Options
@@ -26,6 +26,7 @@ from traingate_probe.watch_steps import StepWatch
 
 @guarded
 def attach(options: Options) -> None:
+    private.keep_default_device()
     stages = {"recorded": Recorder, "reference": Replayer, "twin": Replayer}
     if options.role == "twin" and not has_steps(options.folder_of("reference")):
         del stages["twin"]  # The replay fails. One process on its own rows still shows what is meant.

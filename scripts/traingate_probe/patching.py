@@ -6,12 +6,8 @@ import functools
 import traceback
 from typing import Any, Callable
 
-import torch
-
 from traingate_probe.journal import leave_note
 from traingate_probe.options import Options
-
-is_compiling = getattr(getattr(torch, "compiler", None), "is_compiling", None) or torch._utils.is_compiling
 
 
 def replace(owner: Any, name: str, replacement: Callable[..., Any]) -> None:

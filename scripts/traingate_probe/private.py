@@ -28,6 +28,16 @@ _CUT_UP = ("_is_flat_param", "_fsdp_flattened", "ds_id", "tensor_model_parallel"
 _MEANS = ("NllLoss", "MseLoss", "BinaryCrossEntropy", "SmoothL1Loss", "HuberLoss")
 
 
+is_compiling = getattr(getattr(torch, "compiler", None), "is_compiling", None) or torch._utils.is_compiling
+
+
+def keep_default_device() -> None:
+    """`torch.device` lists the functions that obey it once. That must come before any is replaced."""
+    from torch.utils._device import _device_constructors
+
+    _device_constructors()
+
+
 def is_a(thing: Any, class_name: str) -> bool:
     return any(cls.__name__ == class_name for cls in type(thing).__mro__)
 

@@ -10,7 +10,8 @@ import torch
 from traingate_probe import private
 from traingate_probe.generators import generator_states
 from traingate_probe.models import unwrapped
-from traingate_probe.patching import guarded, is_compiling, replace
+from traingate_probe.patching import guarded, replace
+from traingate_probe.private import is_compiling
 from traingate_probe.probe import Probe
 from traingate_probe.rows import is_dry_run
 

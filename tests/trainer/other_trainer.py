@@ -9,6 +9,8 @@ import random
 import sys
 from pathlib import Path
 
+BALLAST = b"x" * 2**24  # A process smaller than the runner has no known peak of memory.
+
 
 def main():
     options = dict(argument.split("=", 1) for argument in sys.argv[1:])

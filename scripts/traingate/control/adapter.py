@@ -6,6 +6,7 @@ and loses one to a full queue. So it keeps the user's own rules, and our executo
 
 import os
 import shlex
+import sys
 from typing import Any
 
 from traingate.control.call import Call, in_allocation
@@ -16,7 +17,9 @@ ADAPTED = "slurm"
 
 def adapt(call: Call, workflow: Any) -> None:
     if workflow.local_exec:
-        workflow.scheduler.job_rate_limiter = None  # Its timer would hold up the exit by a second.
+        # The limiter's timer would hold up the exit by a second. Once it has counted jobs, it has to stay.
+        if workflow.scheduler.resources["_job_count"] == sys.maxsize:
+            workflow.scheduler.job_rate_limiter = None
     elif workflow.executor_plugin.name == ADAPTED:
         os.environ.update(call.variables)  # Inside an allocation the plugin has deleted Slurm's.
         _share_the_work(workflow.scheduler._executor, workflow)

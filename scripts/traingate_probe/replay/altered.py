@@ -14,7 +14,8 @@ from traingate_probe import calm
 from traingate_probe.generators import call_site, caller, generator_states
 from traingate_probe.models import named_tensors
 from traingate_probe.options import Options
-from traingate_probe.patching import guarded, is_compiling, replace
+from traingate_probe.patching import guarded, replace
+from traingate_probe.private import is_compiling
 from traingate_probe.replay.stage import Stage
 from traingate_probe.rows import is_plain, tensors_in
 
