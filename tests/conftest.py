@@ -8,6 +8,13 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from rank_budget import (  # noqa: F401 (hooks)
+    limit,
+    pytest_collection_modifyitems,
+    pytest_runtest_protocol,
+    pytest_xdist_auto_num_workers,
+)
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
@@ -31,7 +38,7 @@ class Traingate:
         done = subprocess.run(
             [sys.executable, "-m", "traingate", *map(str, arguments)],
             cwd=self.folder,
-            env={**os.environ, **(env or {})},
+            env={**os.environ, **(limit() if arguments[:1] != ("plan",) else {}), **(env or {})},
             capture_output=True,
             text=True,
             timeout=timeout,

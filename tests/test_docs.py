@@ -62,6 +62,7 @@ def summaries(results):
     return sorted(found, key=lambda summary: summary["started"])
 
 
+@pytest.mark.crowded
 def test_the_readme(clone):
     lend_packages(clone / ".venv")
     (script,) = blocks(ROOT / "README.md", "sh")
@@ -85,6 +86,7 @@ def test_the_demo_finds_what_the_readme_says(traingate, trainer_python):
 
 
 @pytest.mark.slurm
+@pytest.mark.crowded
 def test_the_tutorial(clone, slurm):
     lend_packages(clone.parent / "gate-env")
     *local, cluster = blocks(ROOT / "docs/tutorial.md", "sh")

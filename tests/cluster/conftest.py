@@ -14,6 +14,7 @@ import psutil
 import pytest
 
 from batch_systems import gridengine, lsf  # noqa: F401
+from rank_budget import limit
 from traingate import SNAKEFILE
 
 # Every start is noted in marks/NAME. A case named slow* then waits until the file `go` exists.
@@ -28,7 +29,7 @@ class Site:
     def __init__(self, folder):
         self.folder = folder
         self.results = folder / "results"
-        self.env = dict(os.environ)
+        self.env = os.environ | limit()
         self.started = []
         (folder / "marks").mkdir()
         (folder / "trainer.sh").write_text(TRAINER)

@@ -17,7 +17,6 @@ from traingate.control.scheduler_diagnosis import check_schedulers
 from traingate.control.work import Training
 from traingate.schedulers.request import job_script, request_for
 
-pytestmark = pytest.mark.xdist_group("ranks")
 WAITS = sh("trap 'exit 0' TERM; echo $$ >> pids; until [ -e ../../go ]; do sleep 0.05; done")
 ALL = [pytest.param(name, marks=[pytest.mark.slurm] * (name == "slurm")) for name in SYSTEMS]
 for_all = pytest.mark.parametrize("queue", ALL, indirect=True)
@@ -189,6 +188,7 @@ def test_a_forgotten_job_is_judged_by_its_records(queue, monkeypatch):
 
 
 @for_all
+@pytest.mark.crowded
 def test_another_process_cancels_the_jobs_of_a_killed_controller_and_no_others(queue, tmp_path):
     stranger = Queue(queue.name, queue.system, tmp_path / "other")
     held = {"submit_options": [queue.system.hold]} if queue.system.hold else {}

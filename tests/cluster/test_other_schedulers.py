@@ -8,7 +8,6 @@ import pytest
 
 from traingate.records.assets import workflow_root
 
-pytestmark = pytest.mark.xdist_group("ranks")
 PLUGINS = workflow_root() / "examples/plugins"
 
 

@@ -8,6 +8,8 @@ import shutil
 import subprocess
 from xml.etree import ElementTree
 
+import pytest
+
 SUITE = """
     matrix: {model: [a, b]}
     run: {command: ["{{ suite_dir }}/train", "{{ model }}"]}
@@ -114,6 +116,7 @@ def test_a_build_of_every_outcome(traingate):
     assert [case["status"] for case in again[1]["cases"]] == ["lost", "crashed", "ok"]
 
 
+@pytest.mark.crowded
 def test_parallel_cases_stay_within_the_rank_limit_with_all_their_ranks(traingate):
     traingate.write(
         "s.yaml",

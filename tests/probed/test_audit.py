@@ -7,7 +7,7 @@ import pytest
 
 from traingate.plan.audit_suite import audit_suite
 
-pytestmark = [pytest.mark.torch, pytest.mark.xdist_group("probed")]
+pytestmark = pytest.mark.torch
 TRAINERS = Path(__file__).parent / "trainers"
 
 
@@ -34,7 +34,7 @@ def gaps(outcomes):
     ("words", "ranks", "steps"),
     [
         ("evaluates prefetch padded measures", 2, 8),
-        ("by_hand two noise constant", 3, 5),
+        pytest.param("by_hand two noise constant", 3, 5, marks=pytest.mark.crowded),
         ("fsdp checkpoint bf16", 2, 4),
         ("zero fp16 in_order", 2, 8),
         ("tensor", 2, 4),

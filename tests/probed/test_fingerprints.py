@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-pytestmark = [pytest.mark.torch, pytest.mark.xdist_group("probed")]
+pytestmark = pytest.mark.torch
 SMALL = ["python", str(Path(__file__).parent / "trainers/small.py")]
 
 

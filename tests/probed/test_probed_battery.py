@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
-pytestmark = [pytest.mark.torch, pytest.mark.xdist_group("probed")]
+pytestmark = pytest.mark.torch
 RECIPES = Path(__file__).parents[2] / "examples/recipes"
 SMALL = ["python", str(Path(__file__).parent / "trainers/small.py"), "out={stage}"]
 SAVING = {

@@ -27,7 +27,6 @@ def test_a_recipe_is_short_and_in_the_manual(recipe, tmp_path, monkeypatch):
 
 
 @pytest.mark.frameworks
-@pytest.mark.xdist_group("ranks")
 @pytest.mark.parametrize("name", PACKAGES)
 def test_a_recipe_passes_with_its_framework(name, traingate, trainer_python):
     environment = runpy.run_path(str(ROOT / "benchmarks/releases/run.py"))["environment"]

@@ -24,7 +24,7 @@ from traingate.records.files import write_json, write_text
 from traingate.report.index import write_index
 from traingate.report.page import render_report
 
-pytestmark = [pytest.mark.browser, pytest.mark.xdist_group("browser")]
+pytestmark = pytest.mark.browser
 DESKTOP = {"width": 1280, "height": 720}
 PHONE = {"width": 360, "height": 700}
 with_and_without_scripts = pytest.mark.parametrize("scripts", [True, False])

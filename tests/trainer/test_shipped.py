@@ -43,7 +43,7 @@ def test_the_demonstration_catches_what_accuracy_misses(traingate):
     assert loss["hint"].startswith("shuffling")
 
 
-@pytest.mark.xdist_group("ranks")
+@pytest.mark.crowded
 def test_the_reference_trainer_passes_its_whole_battery(traingate):
     """With its own limits on time: they compare fastest steps, which a crowded machine hardly moves."""
     done = traingate("run", "battery", "--tier", "weekly", "--set", "battery.ranks=[3]")
