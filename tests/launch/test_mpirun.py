@@ -102,3 +102,11 @@ def test_an_abort_under_srun_is_a_crash_though_slurm_calls_it_cancelled(case, mp
     record = run(job, env=slurm)
     assert record["status"] == "crashed", explained(job)
     assert record["reason"].startswith("rank 1 "), explained(job)
+
+
+def test_a_ranks_last_words_outlive_its_shim(case, mpi):
+    """MPI_Abort kills a shim with no warning. Here it has surely not copied the last line by then."""
+    settled = "until [ $(wc -w < /proc/$PPID/task/$PPID/children) = 2 ]; do sleep 0.01; done"
+    job = make_job(case, sh(f"{settled}; kill -STOP $PPID; echo last words; kill -KILL $PPID"), **mpi)
+    assert run(job)["status"] == "crashed"
+    assert (case / "logs/main.rank0.log").read_text() == "last words\n"

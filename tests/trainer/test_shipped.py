@@ -36,6 +36,7 @@ def test_the_benchmark_runs_every_fault_and_each_changes_the_trainer(monkeypatch
         assert methods <= vars(Trainer).keys(), fault
 
 
+@pytest.mark.crowded
 def test_the_demonstration_catches_what_accuracy_misses(traingate):
     assert traingate("run", ROOT / "examples/faults/demo.yaml").returncode == 1
     accuracy, loss, _ = traingate.summary()["suites"][0]["checks"]

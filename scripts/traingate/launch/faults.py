@@ -58,7 +58,11 @@ def judge(launch: Launch, allocation: Allocation | None) -> Failure | None:
     if not launch.shimmed or launcher.process["name"] == "torchrun":  # which may quote a rank's error
         return failure
     text = tail(launch.path(launcher), 2**20)
-    rank_failed = any(ending["code"] != -signal.SIGTERM for _, ending in culprits(launch.members[1:]))
+    # A launcher or scheduler that ends the ranks may reach one before its shim.
+    endings = [ending for _, ending in culprits(launch.members[1:])]
+    rank_failed = any(
+        e["out_of_memory"] or -e["code"] not in (signal.SIGTERM, signal.SIGKILL) for e in endings
+    )
     if failure and not rank_failed and (rank := _aborting_rank(launch, text)):
         reason = f"{rank.process['name']} called MPI_Abort; {failure.reason}"
         failure, rank_failed = Failure("crashed", reason, rank.process["log"]), True

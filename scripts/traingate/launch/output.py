@@ -50,6 +50,20 @@ class Output:
         while self._copy(0) and time.monotonic() < give_up:
             pass
 
+    def leave_heir(self) -> int:
+        """A process that drains the pipes if this one is killed, as MPI_Abort has it. Returns its id."""
+        lifeline, held = os.pipe()
+        if pid := os.fork():
+            os.close(lifeline)
+            return pid
+        try:
+            os.setsid()
+            os.close(held)
+            os.read(lifeline, 1)
+            self.drain()
+        finally:
+            os._exit(0)
+
     def _copy(self, seconds: float) -> list[int]:
         ready = [number for number, _ in self._poll.poll(1000 * seconds)]
         self._largest = 0

@@ -68,11 +68,14 @@ def main(path: str) -> int:
     command, env = variables.resolve(layer, index, setting, local_rank, [peer["endpoint"] for peer in peers])
     children.start_measuring()
     ending = children.start(command, env, setting["cwd"], os.path.join(setting["folder"], process["log"]))
+    heir = children.output.leave_heir()
     dismissed = False
     while not (ending["time"] or children.interrupted or dismissed or children.output.fault):
         children.wait(0.2 if process["server"] else 3600)
         dismissed = process["server"] and not ending["time"] and bool(mailbox.read(FROM_RUNNER))
-    children.end(grace=GRACE / 2)  # Less than the runner's, which would else kill the shim first.
+    children.end(
+        frozenset([heir]), GRACE / 2
+    )  # Less than the runner's, which would else kill the shim first.
     ending["peak_mb"] = children.peak_mb
     mailbox.post(index, {"ending": ending, "fault": children.output.fault})
     if children.output.fault:

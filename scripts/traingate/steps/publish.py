@@ -3,7 +3,6 @@
 import os
 from pathlib import Path
 
-from traingate.extract.listing import cell, series_text
 from traingate.records.build_folder import LATEST
 from traingate.records.files import replacing, write_json, write_text
 from traingate.records.plan import Plan
@@ -12,7 +11,6 @@ from traingate.report.index import write_index
 from traingate.report.junit import junit_xml
 from traingate.report.page import render_report
 from traingate.report.text import markdown_summary
-from traingate.steps.extract_suite import read_metrics
 
 
 def publish(summary: Summary, folder: Path) -> None:
@@ -30,6 +28,12 @@ def point_latest_at(folder: Path) -> None:
 
 
 def write_metrics(plan: Plan) -> None:
+    from traingate.extract.listing import (
+        cell,
+        series_text,
+    )  # The plan step publishes too, and needs no NumPy.
+    from traingate.steps.extract_suite import read_metrics
+
     axes = list(dict.fromkeys(axis for suite in plan["suites"] for axis in suite["axes"]))
     fixed = ["suite", "case", "stage", "metric", "step", "rank", "instance", "value"]
     with replacing(Path(plan["folder"], "metrics.csv")) as file:

@@ -7,7 +7,6 @@ from pathlib import Path
 from traingate.archive.history import add_history
 from traingate.archive.matching import left_out
 from traingate.archive.store import archive_build
-from traingate.checks.hints import add_hints
 from traingate.checks.status import build_verdict
 from traingate.records.plan import Plan
 from traingate.records.summary import Place, SuiteResult, Summary
@@ -58,7 +57,10 @@ def summary_of(plan: Plan, suites: list[SuiteResult], stopped: str = "") -> Summ
 
 
 def archive(plan: Plan, suites: list[SuiteResult], stopped: str = "") -> Summary:
-    add_hints(suites)
+    if any(check["verdict"] != "pass" for suite in suites for check in suite["checks"]):
+        from traingate.checks.hints import add_hints  # It loads every kind of check.
+
+        add_hints(suites)
     given = plan["settings"]["set"] | {"--": shlex.join(plan["settings"]["trainer_args"])}
     unused = {suite["name"]: suite["unused_overrides"] for suite in plan["suites"]}
     for suite in suites:
