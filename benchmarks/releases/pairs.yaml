@@ -1,6 +1,6 @@
 # Silent training bugs that were released, each with a release that fixes it. The phases are model-labelled.
 # A pair with no `battery` is tried with `traingate audit` alone. One with it runs the named suites of that battery.
-# `first_try` records what the bad and the fixed release gave before anything was changed for them.
+# `first_try` says whether the bug was caught before anything was changed for it.
 mean_of_means:
   bug: Micro-batches weigh alike, however many labels they hold
   report: https://github.com/huggingface/transformers/issues/24725
@@ -10,6 +10,7 @@ mean_of_means:
   arguments: --output_dir=output --gradient_accumulation_steps=2
   ranks: 1
   phase: gradient
+  first_try: used in development
 mean_of_ranks:
   bug: Ranks weigh alike, however many labels they hold
   report: https://github.com/huggingface/transformers/issues/39392
@@ -19,6 +20,7 @@ mean_of_ranks:
   arguments: --output_dir=output
   ranks: 2
   phase: gradient
+  first_try: caught
 undivided_loss:
   bug: A model's own mean loss is summed over micro-batches
   report: https://github.com/huggingface/transformers/pull/35438
@@ -32,6 +34,7 @@ undivided_loss:
     batch: 16
     flags: {micro_batch: --per_device_train_batch_size, accumulation: --gradient_accumulation_steps}
   phase: gradient
+  first_try: caught
 short_last_group:
   bug: An epoch's short last group of micro-batches is divided by the full count
   report: https://github.com/huggingface/transformers/pull/39659
@@ -43,6 +46,7 @@ short_last_group:
   suites: [audit, parity]
   battery: *accumulating
   phase: gradient
+  first_try: caught; known at design
 dpo_accumulation:
   bug: DPO's loss is summed over micro-batches
   report: https://github.com/huggingface/trl/pull/2615
@@ -54,6 +58,7 @@ dpo_accumulation:
   suites: [audit, parity]
   battery: *accumulating
   phase: gradient
+  first_try: caught; known at design
 orpo_accumulation:
   bug: ORPO's loss is summed over micro-batches
   report: https://github.com/huggingface/trl/pull/3716
@@ -65,6 +70,7 @@ orpo_accumulation:
   suites: [audit, parity]
   battery: *accumulating
   phase: gradient
+  first_try: caught; known at design
 static_graph:
   bug: With manual optimisation and a static graph, gradients are never exchanged
   report: https://github.com/Lightning-AI/pytorch-lightning/issues/18086
@@ -73,6 +79,7 @@ static_graph:
   trainer: manual_optimisation.py
   ranks: 2
   phase: reduction
+  first_try: used in development
 fabric_step:
   bug: Under Fabric, training_step bypasses DDP
   report: https://github.com/Lightning-AI/pytorch-lightning/issues/16856
@@ -81,6 +88,7 @@ fabric_step:
   trainer: fabric_loop.py
   ranks: 2
   phase: reduction
+  first_try: caught
 same_shuffle:
   bug: On several ranks, every epoch has the same order
   report: https://github.com/huggingface/accelerate/issues/2157
@@ -89,6 +97,7 @@ same_shuffle:
   trainer: shuffled_loop.py
   ranks: 2
   phase: data
+  first_try: used in development
 second_epoch_resume:
   bug: A resume inside the second epoch takes the first epoch's order
   report: https://github.com/huggingface/accelerate/pull/4071
@@ -103,6 +112,7 @@ second_epoch_resume:
     checkpoint: "{stage}/checkpoint-{step}"
     flags: {save_every: --save_steps, resume: --resume_from_checkpoint}
   phase: resume
+  first_try: caught; known at design
 resumed_twice:
   bug: A stream that is resumed twice starts again
   report: https://github.com/huggingface/datasets/issues/8308
@@ -117,6 +127,7 @@ resumed_twice:
     checkpoint: "{stage}/{step}.pt"
     flags: {save_every: --save_every, resume: --resume}
   phase: resume
+  first_try: caught after a change
 dropped_epoch:
   bug: A loader that is resumed at the end of an epoch drops the next one
   report: https://github.com/meta-pytorch/data/issues/1437
@@ -128,3 +139,4 @@ dropped_epoch:
   suites: [resume]
   battery: *saving
   phase: resume
+  first_try: missed

@@ -86,7 +86,7 @@ def table(work: Path) -> Iterator[str]:
             ", ".join(bad["by"]) or "**missed**",
             f"{first['first_step']}, {first.get('phase')}" + " (**wrong**)" * (not is_right) if first else "",
             "passes" if fixed["verdict"] == "pass" else f"**{fixed['verdict']}**",
-            pair.get("first_try", "not recorded"),
+            pair["first_try"],
         ]
         yield f"| {' | '.join(cells)} |"
         if not is_right:
