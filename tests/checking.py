@@ -47,7 +47,7 @@ def check(kind, *cases, suite_dir=".", past=(), **options):
             one.params = {"side": number}
     own = planned_check(kind, kind, options)
     named = {options["metric"]: options.get("warmup", 0)} if options.get("metric") else {}
-    needs = Needs(named, [own.partial_stages()])
+    needs = Needs(named, [own.partial_stages()], {(options.get("metric"), options.get("stage"))})
     context = Context(Path(suite_dir), {"site": "catalyst", "tier": "weekly"}, lambda *_: list(past), None)
 
     def examined(one):

@@ -10,7 +10,7 @@ from auditing import ROOT, audit, first_alarm, trainer_python
 
 # Their number is odd, so that each meets both precisions and both counts of ranks in turn.
 STYLES = [
-    "tagger.py evaluates",
+    "tagger.py evaluates spare",
     "tagger.py fsdp checkpoint",
     "gan.py",
     "tagger.py by_hand two padded",
@@ -20,7 +20,7 @@ STYLES = [
     "tagger.py stream clip_by_hand",
     "tagger.py batch_norm prefetch",
     "tagger.py noise padded",
-    "tagger.py checkpoint reentrant spare",
+    "tagger.py checkpoint reentrant",
 ]
 
 if __name__ == "__main__":

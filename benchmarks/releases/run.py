@@ -27,7 +27,9 @@ def environment(packages: str, python: str, cache: Path) -> Path:
         subprocess.run([python, "-m", "venv", "--clear", home], check=True)
         borrowed = subprocess.check_output([python, "-c", "import site; print(site.getsitepackages()[0])"])
         (next(home.glob("lib/*/site-packages")) / "borrowed.pth").write_bytes(borrowed)
-        subprocess.run([home / "bin/pip", "install", "-q", "--no-compile", *packages.split()], check=True)
+        torch = next(Path(borrowed.decode().strip()).glob("torch-*.dist-info")).stem.replace("-", "==")
+        wanted = [torch, *packages.split()]
+        subprocess.run([home / "bin/pip", "install", "-q", "--no-compile", *wanted], check=True)
         (home / "ready").touch()
     return home / "bin/python"
 

@@ -34,6 +34,8 @@ def register(room: Room, name: str, cls: type) -> None:
     if name in _registered[room] or (name in built_in(room) and not is_built_in):
         raise UserError(f"there is a {room} named {name!r} already")
     _registered[room][name] = cls
+    if not is_built_in and (file := getattr(sys.modules.get(cls.__module__), "__file__", None)):
+        _files.add(file)  # An entry point may only import the module that holds the class.
 
 
 def find(room: Room, name: str) -> Any:

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 
+from building import judged, planned, trained
 from checking import case, check, series
 
 WHOLE = {1: 3, 2: 2, 3: 1}
@@ -51,6 +52,8 @@ def test_values_without_steps_are_counted():
         ({1: 3, 2: 2}, [1], "error"),
         ({1: 3, 2: 2}, {3: 1, 4: 1}, "pass"),
         ({1: 3}, {2: 2, 3: 1}, "pass"),
+        ({10: 3, 20: 2}, {30: 1, 40: 1}, "pass"),
+        ({1: 3, 2: 2}, {101: 1, 102: 1}, "error"),
         ({1: 3, 2: 2}, {2: 2, 3: 1}, "error"),
     ],
 )
@@ -237,3 +240,46 @@ def test_a_known_failure_covers_only_what_it_says(run, covers, verdicts):
         known_failures: [{{check: parity_x, reason: r, expires: 2999-01-01, covers: {covers}}}]
     """)
     assert [result["verdict"] for result in suite["checks"]] == verdicts.split()
+
+
+def test_a_final_value_may_come_before_a_later_one():
+    assert verdict(loss(WHOLE), series({3: 97}), series({4: 1}, metric="saved"), steps=3) == "pass"
+
+
+@pytest.mark.parametrize(
+    ("count", "wanted"), [("step", "pass"), ("global_step", "error"), ("epoch=0 step", "error")]
+)
+def test_a_restart_is_no_further_epoch_where_the_log_says_so(tmp_path, count, wanted):
+    log = "".join(f"{count}={step} x={x}\\\\n" for x, step in enumerate([1, 2, 1, 2]))
+    suite = f"""
+        run: {{command: [printf, "{log}"]}}
+        metrics: [{{format: key_value, expect: {{steps: 4}}}}]
+        checks: [{{kind: bounds, metric: x, min: 0}}]
+    """
+    assert judged(trained(planned(tmp_path, suite)))["verdict"] == wanted
+
+
+@pytest.mark.parametrize(
+    ("other", "wanted"),
+    [
+        ({1: math.inf, 2: 1}, "pass"),
+        ({3: math.nan, 4: 1}, "fail"),
+        ([math.nan], "fail"),
+        ({1: math.nan}, "fail"),
+    ],
+)
+def test_a_warm_up_holds_only_where_training_starts(other, wanted):
+    run = case(stages={"train": [series({1: math.inf, 2: 1})], "other": [series(other)]})
+    assert check("bounds", run, stage="train", warmup=1, min=0).verdict == wanted
+
+
+def test_a_failure_for_want_of_data_says_so(tmp_path):
+    assert check("files", case(folder=tmp_path), glob="*.json").flaws == {"missing"}
+    gap = case(stages={"a": [series({1: 1, 2: 1})], "b": [series({5: 1, 6: 1})]})
+    assert check("resume", gap, before="a", after="b").flaws == {"missing"}
+
+
+@pytest.mark.parametrize("how", ["mean", "median"])
+def test_rounding_can_hide_a_difference_between_averages(how):
+    sides = [case(series({1: 0.25, 2: 0.21}, resolution=0.01, digits=2)) for _ in range(2)]
+    assert check("parity", *sides, reduce=how, abs_tol=1e-6).warnings

@@ -127,3 +127,11 @@ def test_the_command_exits_2_with_one_line(traingate):
     traingate.write("s.yaml", RUN)
     done = traingate("plan", "s.yaml", "--site", "locl")
     assert (done.returncode, done.stderr) == (2, "traingate: unknown site 'locl'; did you mean 'local'?\n")
+
+
+@pytest.mark.parametrize(
+    ("words", "right"), [("plan --comands", "--commands"), ("compare --stpes 3 a b -- true", "--steps")]
+)
+def test_any_command_offers_the_nearest_flag(traingate, words, right):
+    done = traingate(*words.split())
+    assert done.returncode == 2 and f"did you mean '{right}'" in done.stderr

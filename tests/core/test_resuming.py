@@ -6,12 +6,13 @@ import time
 
 import pytest
 
+from building import planned
 from traingate.config.load_settings import load_settings
 from traingate.config.overrides import parse_assignments
 from traingate.errors import UserError
 from traingate.plan.build import make_plan
 from traingate.records.case_files import inherited_bytes, refuse_unless_own
-from traingate.records.origin import survey
+from traingate.records.origin import named_files, survey
 
 SUITE = """
     matrix: {n: [1, 2]}
@@ -85,10 +86,41 @@ def test_a_new_commit_trains_again(built, resume):
     assert "the commit is now" in plan["notes"][1]
 
 
-@pytest.mark.parametrize("narrowing", ["n=[1]", "exclude=[{n: 2}]", "skip=[{where: {n: 2}, reason: later}]"])
+@pytest.mark.parametrize(
+    "narrowing",
+    [
+        "n=[1]",
+        "exclude=[{n: 2}]",
+        "skip=[{where: {n: 2}, reason: later}]",
+        "checks=[{kind: bounds, metric: loss, below: 1.5, where: {n: 1}}]",
+    ],
+)
 def test_a_failed_case_cannot_be_dropped(resume, narrowing):
     with pytest.raises(UserError, match=r"cannot resume without the case s/.*2"):
         resume(narrowing)
+
+
+def test_a_new_file_of_metrics_trains_again_unless_it_lies_in_the_cases_folder(resume):
+    assert len(resume("metrics=[{file: calls.txt}]")["jobs"]) == 2
+    assert resume("metrics=[{file: '{{ case_dir }}/log'}]")["jobs"] == []
+
+
+@pytest.mark.parametrize("word", ["-c%s", "cfg=[%s]", "echo $(cat %s)", "{path:%s}", "cat %s|wc"])
+def test_a_file_is_named_in_any_usual_way(tmp_path, word):
+    (file := tmp_path / "x.json").touch()
+    assert set(named_files([("/", word % file)])) == {str(file)}
+
+
+def test_data_is_prepared_again_when_its_input_changes(tmp_path):
+    suite = """
+        prepare: {d: {command: [cp, "{{ suite_dir }}/rows.csv", .]}}
+        run: {command: [ls, "{{ prepared.d }}"]}
+    """
+    folders = []
+    for rows in "112":
+        (tmp_path / "rows.csv").write_text(rows)
+        folders.append(planned(tmp_path, suite)["preparations"][0]["folder"])
+    assert folders[0] == folders[1] != folders[2]
 
 
 def test_a_case_that_passed_can_be_dropped(resume):

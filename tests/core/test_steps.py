@@ -227,7 +227,10 @@ def test_only_files_that_cases_share_are_an_error(plan):
         checks: [{kind: files, glob: none, count: 0, where: "{{ %s }}"}, {kind: identical, file: w}]
     """
     own, shared = (plan(suite % keys)["suites"][0] for keys in [("", "true"), ("cwd: .,", "false")])
-    assert (len(shared_file_problems(own)), len(shared_file_problems(shared))) == (0, 2)
+    assert (len(shared_file_problems(own, [own])), len(shared_file_problems(shared, [shared]))) == (0, 2)
+    alone = plan("run: {cwd: ., command: ['true']}\nchecks: [{kind: files, glob: w}]")["suites"][0]
+    assert not shared_file_problems(alone, [alone])
+    assert shared_file_problems(alone, [alone, alone | {"name": "other"}])
 
 
 def test_a_skipped_case_stays_skipped_and_a_moved_build_is_read_where_it_lies(plan, tmp_path):

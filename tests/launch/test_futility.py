@@ -47,6 +47,12 @@ def test_a_missing_import_is_tried_twice_in_each_suite(build, tmp_path):
             '[sh, -c, "$0 -S $1 $2", "{{ python }}", "{{ suite_dir }}/train.py", "{{ x }}"]',
             "crashed crashed crashed lost",
         ),
+        ("def train():\n  import absent\ntrain()", PYTHON, "crashed crashed lost lost"),
+        (
+            "try:\n  import absent\nexcept ImportError:\n  raise ImportError('install it')",
+            PYTHON,
+            "crashed crashed lost lost",
+        ),
         ("def (", PYTHON, "crashed crashed crashed lost"),
     ],
 )

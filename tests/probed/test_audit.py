@@ -40,7 +40,7 @@ def gaps(outcomes):
         ("tensor", 2, 4),
         ("compile no_loader", 2, 4),
         ("stream checkpoint reentrant clip_by_hand", 2, 4),
-        ("gan.py", 2, 4),
+        ("gan.py bf16 seed=13", 2, 6),  # in update 5, two gradients of a bias nearly cancel
     ],
 )
 def test_a_healthy_trainer_passes_and_is_compared_with_one_process(audit, words, ranks, steps):

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from safetensors.numpy import save_file
 
 from traingate.checks.tensors import compare_files
+from traingate.checks.tensors.difference import Difference
 from traingate.checks.tensors.tensor import CHUNK
 from traingate.errors import UserError
 
@@ -214,3 +215,10 @@ def test_an_environment_that_cannot_read_a_checkpoint(tmp_path, python, words):
     (tmp_path / "w.index").write_text("tensors")
     with pytest.raises(UserError, match=words):
         files(tmp_path / "w.index", tmp_path / "w.index", python=python)
+
+
+@pytest.mark.parametrize(("actual", "faults"), [(np.inf, 0), (-np.inf, 1), (np.nan, 1), (1.0, 1)])
+def test_a_plain_number_may_be_infinite_on_both_sides(actual, faults):
+    difference = Difference(0, 0, may_be_infinite=True)
+    difference.add(np.array([actual]), np.array([np.inf]))
+    assert (difference.not_finite, difference.beyond) == (faults, 0)

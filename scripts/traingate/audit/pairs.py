@@ -1,12 +1,13 @@
 """A step of the recorded run beside the same step of the reference."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import mode
 
 from traingate.audit.balance import Balance, balances
-from traingate.audit.fingerprints import Table, errors
+from traingate.audit.fingerprints import Table, errors, sizes
 from traingate.audit.noise import Noise
 from traingate.audit.run import Run, Step
 
@@ -30,7 +31,19 @@ class Pair:
 
     def used(self, ours: Table, theirs: Table) -> dict[str, float]:
         """Each tensor's error as a share of its tolerance."""
-        return {k: error / self.noise.tolerance(self.index, k) for k, error in errors(ours, theirs).items()}
+        return {
+            key: error / max(self.noise.tolerance(self.index, key), self._cancellation.get(key, 0.0))
+            for key, error in errors(ours, theirs).items()
+        }
+
+    @cached_property
+    def _cancellation(self) -> dict[str, float]:
+        """Where the micro-batches' gradients nearly cancel, their own rounding is large beside the sum."""
+        if not (balance := self.balance):
+            return {}
+        ours, theirs = map(sizes, self.tables())
+        share = self.noise.floor * abs(balance.factor) / math.sqrt(sum(map(len, balance.passes)))
+        return {k: share * balance.scale.get(k, 0.0) / max(ours[k], theirs.get(k, 0.0)) for k in ours}
 
     @cached_property
     def same_inputs(self) -> bool:

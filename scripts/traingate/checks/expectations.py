@@ -57,10 +57,13 @@ class _Expectation:
         self.expect, self.given, self.parts = expect, given, parts
         self.workers = {stage["name"]: workers_of(stage) for stage in job["stages"]}
         self.last_steps: dict[str, int] = {}  # NO_STEP in a stage that counts none
+        self.last_in_series: dict[str, int] = {}  # of metrics that are logged more than once
         for stages in given.values():
             for stage, tracks in stages.items():
                 ends = [int(track.steps.max()) for track in tracks]
                 self.last_steps[stage] = max(self.last_steps.get(stage, NO_STEP), *ends)
+                if _length(tracks) > 1:
+                    self.last_in_series[stage] = max(self.last_in_series.get(stage, NO_STEP), *ends)
         self.has_steps = max(self.last_steps.values()) != NO_STEP
 
     def shortfalls(self, named: Collection[str]) -> Iterator[tuple[str | None, str]]:
@@ -109,18 +112,18 @@ class _Expectation:
             return all(len(track.values) == 1 for found in stages.values() for track in found)
         if all(track.steps.max() == NO_STEP for track in tracks):
             return True
-        if not all(track.steps.tolist() == [end] for track in tracks):
+        earliest = self.last_in_series.get(stage, end)
+        if not all(len(track.steps) == 1 and track.steps[0] >= earliest for track in tracks):
             return False
         # A stage of one step is an evaluation after training, unless its number shows a run that was cut.
         is_late = end >= min(max(self.last_steps.values()), self.expect.get("steps", 0))
-        return is_late or any(_length(other[stage]) > 1 for other in self.given.values() if stage in other)
+        return is_late or stage in self.last_in_series
 
     def _run_of(self, stage: str, stages: ByStage) -> list[str]:
         """With the stages that it goes on from or that go on from it, and those that a check joins it to."""
         runs: list[list[str]] = []
         for name, tracks in stages.items():
-            begins = min(track.steps[0] for track in tracks)
-            if runs and begins > max(track.steps.max() for track in stages[runs[-1][-1]]) != NO_STEP:
+            if runs and _goes_on(stages[runs[-1][-1]], tracks):
                 runs[-1].append(name)
             else:
                 runs.append([name])
@@ -137,6 +140,16 @@ class _Expectation:
         return len(distinct(np.concatenate([track.steps for track in shortest])))
 
 
+def _goes_on(earlier: list[Track], later: list[Track]) -> bool:
+    """The later stage begins after the earlier one's end, and no further from it than steps lie apart."""
+    ended, begins = max(int(t.steps.max()) for t in earlier), min(int(t.steps[0]) for t in later)
+    if not begins > ended != NO_STEP:
+        return False
+    before, after = distinct(earlier[0].steps), distinct(later[0].steps)
+    gaps = np.concatenate([np.diff(before) if len(before) > 1 else before, np.diff(after)])
+    return bool(begins - ended <= gaps.max(initial=1))
+
+
 def _length(tracks: list[Track]) -> int:
     return int(np.count_nonzero(tracks[0].steps != NO_STEP))
 
@@ -144,6 +157,6 @@ def _length(tracks: list[Track]) -> int:
 def _count(track: Track) -> int:
     """A step that comes again counts once, unless the count begins anew in each epoch, with new values."""
     steps = track.steps
-    if goes_round(steps) and (steps[1:][steps[1:] < steps[:-1]] <= steps[0]).all():
+    if not track.counts_on and goes_round(steps) and (steps[1:][steps[1:] < steps[:-1]] <= steps[0]).all():
         return len(np.unique(np.stack([steps, track.values.view(np.int64)], axis=1), axis=0))
     return len(distinct(track.steps)) or len(track.values)

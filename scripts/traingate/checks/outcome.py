@@ -42,6 +42,12 @@ def missing(message: str, step: int | None = None) -> Outcome:
     return Outcome("error", message, step, flaws=frozenset(["missing"]))
 
 
+def lacking(failure: Outcome) -> Outcome:
+    """A failure for want of data, which a known failure covers only where it says so."""
+    failure.flaws |= {"missing"}
+    return failure
+
+
 def combine(outcomes: list[Outcome]) -> Outcome:
     """The worst of several comparisons speaks for them all."""
     if not outcomes:

@@ -6,20 +6,23 @@ from collections.abc import Iterator
 from traingate.records.plan import PlannedCase, PlannedSuite
 
 
-def shared_file_problems(suite: PlannedSuite) -> dict[str, str]:
-    """By the id of each such case."""
-    cases = {case["id"]: case for case in suite["cases"] if not case["skip"]}
-    users: dict[str, set[str]] = {}
-    for case_id, pattern, stage in _patterns(suite, cases):
-        job = cases[case_id]["job"]
-        for own in job["stages"] if job else []:
-            if stage in (None, own["name"]):
-                users.setdefault(os.path.normpath(os.path.join(own["cwd"], pattern)), set()).add(case_id)
+def shared_file_problems(own: PlannedSuite, suites: list[PlannedSuite]) -> dict[str, str]:
+    """By the id of each such case of `own`. The other case may be in any suite of the build."""
+    users: dict[str, set[tuple[str, str]]] = {}
+    for suite in suites:
+        cases = {case["id"]: case for case in suite["cases"] if not case["skip"]}
+        for case_id, pattern, wanted in _patterns(suite, cases):
+            job = cases[case_id]["job"]
+            for stage in job["stages"] if job else []:
+                if wanted in (None, stage["name"]):
+                    path = os.path.normpath(os.path.join(stage["cwd"], pattern))
+                    users.setdefault(path, set()).add((suite["name"], case_id))
     return {
-        case_id: f"{len(ids)} cases would be judged on the same {path}; let each write under its case_dir"
-        for path, ids in users.items()
-        if len(ids) > 1
-        for case_id in ids
+        case_id: f"{len(keys)} cases would be judged on the same {path}; let each write under its case_dir"
+        for path, keys in users.items()
+        if len(keys) > 1
+        for name, case_id in keys
+        if name == own["name"]
     }
 
 

@@ -24,6 +24,9 @@ class Needs:
 
     metrics: dict[str, int] = field(default_factory=dict)  # those that it names, each with its warm-up
     parts: list[list[str]] = field(default_factory=list)  # stages that together make one run
+    warmed: set[tuple[str, str | None]] = field(
+        default_factory=set
+    )  # metric and stage of checks that warm up
 
 
 def examine(
@@ -34,11 +37,12 @@ def examine(
     flaws = [Flaw("unsound", "; ".join(metrics["problems"][:3]))] if metrics["problems"] else []
     not_finite: list[Flaw] = []
     warnings: dict[str, str] = {}
-    for series, where in _all_series(job, metrics):
-        name = series["metric"]
+    for series, stage in _all_series(metrics):
+        name, where = series["metric"], in_stage(job, stage)
+        warmup = named.get(name, 0) and named[name] * _warms_up(series, stage, job, metrics, needs)
         if name in named and series["problem"]:
             flaws.append(Flaw("missing", series["problem"] + where, name))
-        elif name in named and (flaw := first_not_finite(series, named[name], where)):
+        elif name in named and (flaw := first_not_finite(series, warmup, where)):
             not_finite.append(flaw)
         elif name not in warnings and (flaw := first_not_finite(series, 0, where)):
             why = "that is within the warm-up" if name in named else "the suite does not name this metric"
@@ -60,10 +64,19 @@ def first_not_finite(series: Series, warmup: int, where: str = "") -> Flaw | Non
     return Flaw("nan", message, name, track.step(at))
 
 
-def _all_series(job: Job, metrics: CaseMetrics) -> Iterator[tuple[Series, str]]:
+def _warms_up(series: Series, stage: str, job: Job, metrics: CaseMetrics, needs: Needs) -> bool:
+    """In the stage that a check reads, and in others that train from the start: not after a resume."""
+    name, is_last = series["metric"], stage == job["stages"][-1]["name"]
+    if (name, stage) in needs.warmed or (is_last and (name, None) in needs.warmed):
+        return True
+    start = min(other["steps"][0] for other, _ in _all_series(metrics) if other["metric"] == name)
+    return bool(series["steps"][0] == start) and len(series["values"]) > needs.metrics[name]
+
+
+def _all_series(metrics: CaseMetrics) -> Iterator[tuple[Series, str]]:
     for stage, found in metrics["stages"].items():
         for series in found:
-            yield series, in_stage(job, stage)
+            yield series, stage
 
 
 def in_stage(job: Job, stage: str) -> str:

@@ -25,6 +25,7 @@ class Track:
     instance: str | None = None
     resolution: float = 0
     digits: int = 0
+    counts_on: bool = False
 
     @property
     def who(self) -> str:
@@ -53,7 +54,7 @@ class Track:
 
 def track_of(series: Series) -> Track:
     who, printed = (series["rank"], series["instance"]), (series["resolution"], series["digits"])
-    return Track(series["values"], running_steps(series), *who, *printed)
+    return Track(series["values"], running_steps(series), *who, *printed, series.get("counts_on", False))
 
 
 def _slope(track: Track) -> float:
@@ -96,7 +97,9 @@ def reduce(track: Track, how: str) -> Track:
         return track.part([bad])
     if how in _PICKS:
         return track.part([_PICKS[how](track.values)])
-    return Track(np.array([_STATISTICS[how](track)]), np.array([NO_STEP]), track.rank, track.instance)
+    printed = (track.resolution, track.digits) if how in ("mean", "median") else (0, 0)
+    value = np.array([_STATISTICS[how](track)])
+    return Track(value, np.array([NO_STEP]), track.rank, track.instance, *printed)
 
 
 def reduction_label(how: str) -> str:

@@ -3,9 +3,14 @@
 import argparse
 import importlib
 import os
+import re
 import sys
 
-from traingate.errors import UserError
+from traingate.errors import UserError, did_you_mean
+
+TYPE_CHECKING = False  # typing would slow the start.
+if TYPE_CHECKING:
+    from typing import NoReturn
 
 # Each has a module NAME_command here, with add_arguments(parser) and main(arguments) -> exit status.
 COMMANDS = {
@@ -42,13 +47,21 @@ def main(argv: list[str] | None = None) -> int:
         return 1
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> "NoReturn":
+        if unknown := re.match(r"unrecognized arguments:.*? (--[\w-]+)", message):
+            hint = did_you_mean(unknown[1], re.findall(r"--[\w-]+", self.format_usage()))
+            message = f"unknown flag {unknown[1]}{hint}"
+        super().error(message)
+
+
 def _dispatch(argv: list[str]) -> int:
     if not argv or argv[0] not in COMMANDS:
         _overview().parse_args(argv)
         return 2
     name = argv[0]
     module = importlib.import_module(f"traingate.cli.{name}_command")
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog=f"traingate {name}",
         description=module.__doc__,
         formatter_class=argparse.RawDescriptionHelpFormatter,

@@ -55,6 +55,10 @@ parse = run_command.parse
 def main(arguments: argparse.Namespace) -> int:
     names, words = arguments.suites, arguments.trainer_args
     arguments.suites, arguments.trainer_args = [], []
+    if arguments.snakemake:
+        from traingate.control.flags import checked
+
+        checked(arguments.snakemake, arguments.own_flags)  # A misspelt flag would swallow the names.
     settings = settings_from(arguments)
     commands = [words, words]
     if VERSUS in words:

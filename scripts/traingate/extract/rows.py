@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
+from traingate.errors import UserError
 from traingate.extract.words import PHASE_KEYS, phase_of
 from traingate.records.numbers import whole
 
@@ -120,7 +121,11 @@ def placed(values: dict[str, Value], wording: Wording = Wording()) -> Row:  # no
 
 
 def as_row(given: Row | Mapping[str, object]) -> Row:
-    return given if isinstance(given, Row) else placed(flattened(given))
+    if isinstance(given, Row):
+        return given
+    if not isinstance(given, Mapping):
+        raise UserError(f"a format should yield dictionaries, not {given!r:.40}; use `yield`, not `return`")
+    return placed(flattened(given))
 
 
 def flattened(record: Mapping[str, object], prefix: str = "") -> dict[str, Value]:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from traingate.extract.clocks import epoch_length
 from traingate.extract.collect import Column, Ints, Odd, Stream, Table
 from traingate.extract.rows import Doubt, not_a_number
+from traingate.extract.words import EPOCHS, OVERALL_STEPS
 from traingate.records.series import NO_STEP, Series
 
 
@@ -91,6 +92,8 @@ class _Joined:
         )
         word = "" if len(values) else str(columns[-1].last_odd.get(Odd.TEXT, ""))
         counted_by = max(self._tables, key=lambda table: len(table.order)).counted_by
+        if epochs is not None or counted_by in (*OVERALL_STEPS, *EPOCHS):
+            series["counts_on"] = True
         return Found(series, task, order, counted_by, word, int(blanks[0]) if len(blanks) else None)
 
     def _redrawn(self, odd: NDArray[np.uint8]) -> NDArray[np.bool_]:

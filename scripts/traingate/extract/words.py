@@ -3,11 +3,12 @@
 import re
 
 # The count of updates, in order of preference. The chosen one is the step, and no metric.
-STEPS = (
+OVERALL_STEPS = (
     *("global_step", "global_steps", "globalstep", "num_updates", "optimizer_step", "optim_step", "opt_step"),
     *("update_step", "global_iter", "global_iteration", "train_global_step", "trainer_global_step"),
-    *("training_global_step", "training_iteration", "step", "iteration", "iter", "train_step", "itr"),
+    *("training_global_step", "training_iteration"),
 )
+STEPS = (*OVERALL_STEPS, "step", "iteration", "iter", "train_step", "itr")
 _FORMS = ("current_%s", "cur_%s", "%s_num", "training_%s", "%s_idx", "%s", "n_%s", "num_%s", "total_%s")
 _COUNTS = ("update", "updates", "step", "steps", "iter", "iters", "iteration", "iterations")
 # These count only where they are whole numbers that rise, and they stay metrics: `batch` may be a size.

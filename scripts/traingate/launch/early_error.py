@@ -29,8 +29,9 @@ def early_error(log: str, stage: Stage) -> tuple[str, bool] | None:
     frames = re.findall(r'(?m)^  File "(?!<frozen)(.+)", line (\d+), in (\S+)', trace)
     error = re.search(r"(?m)^\S.*", trace)
     words = stage["command"]
+    called = {"<module>"}
     for path, line, function in frames:
-        if not error or function not in ("<module>", "main"):
+        if not error or function not in called:
             return None
         try:
             tree = ast.parse(words[words.index("-c") + 1] if path == "<string>" else _read(path, stage))
@@ -40,10 +41,15 @@ def early_error(log: str, stage: Stage) -> tuple[str, bool] | None:
         before = list(_reached(tree, int(line)))
         if any(_may_avoid(node, int(line)) for node in before):
             return None
-        if any(
-            isinstance(node, (ast.Import, ast.ImportFrom)) and node.lineno == int(line) for node in before
-        ):
+        here = [node for node in before if getattr(node, "lineno", 0) == int(line)]
+        raises = any(isinstance(node, ast.Raise) for node in here) and re.match(_CANNOT_LOAD, error[0])
+        if raises or any(isinstance(node, (ast.Import, ast.ImportFrom)) for node in here):
             return error[0][:300], os.path.basename(words[0] if words else "").startswith("python")
+        # A function that is chosen at run time, and not called by its name, might be another next time.
+        called = {
+            "<module>",
+            *(ast.unparse(n.func).rpartition(".")[2] for n in here if isinstance(n, ast.Call)),
+        }
     return None
 
 

@@ -4,10 +4,12 @@ import hashlib
 import json
 import os
 import re
+from functools import cache
 from pathlib import Path
 
 from traingate.errors import UserError
 from traingate.plan.programs import Programs
+from traingate.records.origin import named_files, signature
 from traingate.records.plan import Preparation
 
 CONDA_TIMEOUT = 3600.0
@@ -17,11 +19,14 @@ class Preparations:
     def __init__(self, results: str, programs: Programs) -> None:
         self._root = os.path.join(results, ".prepared")
         self._programs = programs
+        self._signature = cache(signature)
         self.by_folder: dict[str, Preparation] = {}
 
     def data(self, name: str, command: list[str], timeout: float) -> str:
         programs = self._programs.of(command, self._root, {})
-        return self._add(name, [command, self._programs.digest(programs, [])], command, None, timeout)
+        inputs = sorted(set(named_files((self._root, word) for word in command)) - programs.keys())
+        content = [command, self._programs.digest(programs, []), *map(self._signature, inputs)]
+        return self._add(name, content, command, None, timeout)
 
     def conda(self, path: Path) -> str:
         """The environment's prefix."""

@@ -1,5 +1,7 @@
 """What a resumed build may keep: only runs of the code and inputs that it names, and all of its failures."""
 
+import glob
+import os
 from collections import Counter
 from functools import cache
 from pathlib import Path
@@ -23,7 +25,8 @@ class Resumption:
         self._outdated: Counter[str] = Counter()
         self._signature = cache(signature)
         judged, jobs = _last_judging(Path(earlier["folder"])), _jobs(suites)
-        self._refuse_shedding(set(_jobs(earlier["suites"])) - _passed(judged) - set(jobs))
+        dropped = set(_jobs(earlier["suites"])) - _passed(judged) - set(jobs)
+        self._refuse_shedding(dropped | _left_by_their_check(judged, suites))
         again = _failed(judged) if rerun_failed else set()
         for key, job in jobs.items():
             record = read_record(job)
@@ -48,6 +51,11 @@ class Resumption:
             return ""
         if origin["code"] != job.get("code", ""):
             return "Python files around the script have changed"
+        # Only a run that knew of a file outside its folder has noted what was in it before.
+        unseen = set(job.get("reads", [])) - set(origin.get("reads", job.get("reads", [])))
+        own = os.path.join(glob.escape(job["folder"]), "")
+        if outside := sorted(name for name in unseen if not os.path.normpath(name).startswith(own)):
+            return f"metrics are now read from {outside[0]}"
         changed = (path for path, was in origin["inputs"].items() if self._signature(path) != was)
         return next((f"{path} has changed" for path in changed), "")
 
@@ -84,6 +92,23 @@ def _passed(suites: list[SuiteResult]) -> set[CaseKey]:
         for check in suite["checks"]
         if check["verdict"] in ("fail", "error")
         for case in check["cases"]
+    }
+
+
+def _left_by_their_check(judged: list[SuiteResult], suites: list[PlannedSuite]) -> set[CaseKey]:
+    """Cases that failed a check which is still there, but now passes them by."""
+    covered: dict[tuple[str, str], set[str]] = {}
+    for suite in suites:
+        for planned in suite["checks"]:
+            cases = covered.setdefault((suite["name"], planned["name"]), set())
+            cases.update(() if planned["skip"] else planned["cases"])
+    return {
+        (suite["name"], case)
+        for suite in judged
+        for check in suite["checks"]
+        if check["verdict"] in ("fail", "error")
+        for case in check["cases"][:1]  # any others are what it was compared with
+        if case not in covered.get((suite["name"], check["name"]), [case])
     }
 
 

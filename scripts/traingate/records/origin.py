@@ -9,7 +9,7 @@ from collections import namedtuple
 
 TYPE_CHECKING = False  # The runner imports this for every case, so slow modules wait until they are needed.
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Iterable, Iterator
 
     from traingate.records.job import Job, Origin
 
@@ -23,11 +23,12 @@ def survey(job: Job) -> Origin:
     """The runner calls this just before the first stage."""
     own = os.path.realpath(job["folder"]) + os.sep
     read = _matches(job.get("reads", []))
-    named = {path for path in _named_files(job) if path not in job["programs"]}
+    named = {path for path in named_files(_words(job)) if path not in job["programs"]}
     os.utime(job["folder"])
     return {
         "clock_ahead": os.stat(job["folder"]).st_mtime - time.time(),
         "code": job.get("code", ""),
+        "reads": job.get("reads", []),
         "inputs": {
             path: signature(path)
             for path in sorted(named)
@@ -85,10 +86,12 @@ def _leftover(path: str) -> Leftover | None:
     return Leftover(status.st_size, status.st_mtime_ns, sample(path, status.st_size))
 
 
-def _named_files(job: Job) -> Iterator[str]:
-    for cwd, word in _words(job):
+def named_files(words: Iterable[tuple[str, str]]) -> Iterator[str]:
+    """Each word comes with the folder that it is relative to."""
+    for cwd, word in words:
         quoted = re.findall(r"""["']([^"']+)["']""", word)
-        for piece in {word, word.partition("=")[2], *quoted, *re.split(r"""[\s="';,:@<]+""", word)}:
+        pieces = re.split(r"""[][\s="';,:@<>(){}`|&]+""", word)
+        for piece in {word, word.partition("=")[2], re.sub(r"^-\w", "", word), *quoted, *pieces}:
             path = os.path.normpath(os.path.join(cwd, piece))
             # What /proc and /sys hold changes by itself.
             if piece and os.path.isfile(path) and not path.startswith(("/proc/", "/sys/", "/dev/")):

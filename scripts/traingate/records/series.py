@@ -23,6 +23,7 @@ class Series(TypedDict):
     resolution: float  # one unit of the finest printed digit; 0 for binary values and whole numbers
     digits: int  # the most significant digits printed; 0 where the resolution is
     problem: str  # why the series cannot be trusted, such as having stopped while steps went on
+    counts_on: NotRequired[bool]  # the count is known to span the run, so one that falls shows a restart
     source: NotRequired[int]  # its index in the case's sources; absent for the runner's own measurements
 
 

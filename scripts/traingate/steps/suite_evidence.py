@@ -7,6 +7,7 @@ from typing import Any, cast
 
 from traingate.checks.check import Check, planned_check
 from traingate.checks.evidence import Context, Evidence
+from traingate.checks.keys import OnSeries
 from traingate.checks.shared_files import shared_file_problems
 from traingate.checks.soundness import Needs
 from traingate.checks.status import case_status
@@ -28,7 +29,7 @@ class SuiteEvidence:
             for check in suite["checks"]
         ]
         self._find_needs()
-        self._extracted, self._shared = read_metrics(plan, suite), shared_file_problems(suite)
+        self._extracted, self._shared = read_metrics(plan, suite), shared_file_problems(suite, plan["suites"])
         self.records: dict[str, Record] = {}
         self.metrics: dict[str, CaseMetrics] = {}  # of the cases that ended well
         self.cases = {
@@ -42,11 +43,14 @@ class SuiteEvidence:
         self.named: dict[str, int] = {}
         self._own_warmups: dict[str, dict[str, int]] = {}
         self._parts: list[list[str]] = []
+        self._warmed: set[tuple[str, str | None]] = set()
         for planned, check in zip(self.suite["checks"], self.checks, strict=True):
             if check and (part := check.partial_stages()) and part not in self._parts:
                 self._parts.append(part)
             if check and check.traits.counts and (metric := check.metric_named()):
-                warmup = int(getattr(check, "warmup", None) or 0)
+                warmup = int(check.warmup) if isinstance(check, OnSeries) else 0
+                if warmup:
+                    self._warmed.add((metric, check.stages_named().get("stage")))
                 for warmups in (self.named, *(self._own_warmups.setdefault(c, {}) for c in planned["cases"])):
                     warmups[metric] = min(warmups.get(metric, warmup), warmup)
         if export := self.suite["export"]:
@@ -71,7 +75,7 @@ class SuiteEvidence:
             record or cast(Record, {"stages": []}),
             case["sources"],
             metrics,
-            Needs(self.named | self._own_warmups.get(case["id"], {}), self._parts),
+            Needs(self.named | self._own_warmups.get(case["id"], {}), self._parts, self._warmed),
             Context(Path(self.suite["file"]).parent, keys, lambda *check: self._past(*check), self._baseline),
             status,
             reason,

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from traingate.checks.evidence import Evidence
 from traingate.checks.keys import OnStage
-from traingate.checks.outcome import CannotJudge, Outcome
+from traingate.checks.outcome import CannotJudge, Outcome, lacking
 from traingate.config.fields import Templated, Text, Whole
 from traingate.records.text import decode
 
@@ -33,7 +33,8 @@ class Files(OnStage):
         if len(paths) != self.count if self.count is not None else not paths:
             listed = f" ({', '.join(names[:5])}{', …' * (len(names) > 5)})" if names else ""
             wanted = "at least 1" if self.count is None else self.count
-            return self.result(False, f"{found}{listed}; it should match {wanted}")
+            outcome = self.result(False, f"{found}{listed}; it should match {wanted}")
+            return lacking(outcome) if len(paths) < (1 if self.count is None else self.count) else outcome
         for name, path in zip(names, paths, strict=True):
             if self.json_content and (difference := _difference(_read(path), self.json_content, "")):
                 return self.result(False, f"{name}: {difference}")

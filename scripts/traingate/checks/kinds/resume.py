@@ -11,7 +11,7 @@ from traingate.checks.check import Traits
 from traingate.checks.compare import Comparison
 from traingate.checks.evidence import Evidence
 from traingate.checks.keys import Measuring, Pair, PrintedDigits, Subject, Tolerances
-from traingate.checks.outcome import CannotJudge, Missing, Outcome
+from traingate.checks.outcome import CannotJudge, Missing, Outcome, lacking
 from traingate.checks.steps import Steps, distinct
 from traingate.checks.tolerance import Tolerance
 from traingate.checks.track import Track
@@ -122,9 +122,9 @@ class Resume(Measuring, Tolerances, PrintedDigits, Subject):
             )
         if begins != follows:
             message = f"{self.after} begins at step {begins}, but {self.before} ended at step {stopped}"
-            return self.result(
-                False, f"{message}, so it should begin at {follows}", step=min(begins, follows)
-            )
+            message += f", so it should begin at {follows}"
+            outcome = self.result(False, message, step=min(begins, follows))
+            return lacking(outcome) if begins > follows else outcome
         if (lowest := int(after.steps.min())) < begins:
             return self.result(
                 False, f"{self.after} goes back to step {lowest} after step {begins}", step=lowest

@@ -13,6 +13,8 @@ class Difference:
 
     abs_tol: float
     rel_tol: float
+    may_be_infinite: bool = False
+    """For a plain number, such as the best loss so far."""
     not_finite: int = 0
     beyond: int = 0
     """How many values are further apart than allowed."""
@@ -24,6 +26,8 @@ class Difference:
     def add(self, actual: Array, reference: Array) -> None:
         if actual.dtype.kind in "fc":
             finite = np.isfinite(actual) & np.isfinite(reference)
+            if self.may_be_infinite:
+                finite |= actual == reference
             if not finite.all():
                 self.not_finite += int(np.count_nonzero(~finite))
                 actual, reference = actual[finite], reference[finite]
