@@ -167,7 +167,9 @@ def _stored(build: Summary, chosen: Chosen, file: Path) -> dict[str, float] | No
         found = lookup({**chosen.check["table"], "file": str(file)}, _keys(build, chosen))
     except UserError:
         return None
-    return {str(step): value for step, value in found.items()} if isinstance(found, dict) else {"": found}
+    if isinstance(found, dict):
+        return {str(step): value for step, value in found.items()}
+    return None if found is None else {"": found}
 
 
 def _merged(checks: Iterable[CheckResult], better: str | None) -> dict[str, float]:
