@@ -57,7 +57,6 @@ def parse(parser: argparse.ArgumentParser, argv: list[str]) -> argparse.Namespac
 
 
 def main(arguments: argparse.Namespace) -> int:
-    gc.set_threshold(200_000)  # Collecting while Snakemake's modules load would take a quarter of that time.
     from traingate.archive.durations import case_seconds
     from traingate.control.run import run
     from traingate.plan.build import make_plan

@@ -9,9 +9,11 @@ _NEWLINE = b"\n"
 
 
 def lines_holding(block: bytes, start: int, end: int, needles: tuple[bytes, ...], has_nul: bool) -> bytes:
-    """Each line of block[start:end] that holds a needle, in order."""
+    """Each line of block[start:end] that holds a needle, in order. Where nearly all do, also the rest."""
     first = block[start : min(end, start + _SAMPLE_BYTES)]
     if len(needles) == 1 and 4 * first.count(needle := needles[0]) > first.count(_NEWLINE) > 20:
+        if first.count(needle) >= first.count(_NEWLINE) and not has_nul:
+            return block[start:end]  # All may hold it, and a format passes over any that do not.
         *ended, last = block[start:end].split(_NEWLINE)  # where many lines hold it, searching saves nothing
         return _NEWLINE.join([*(line for line in ended if needle in line), last * (needle in last)])
     lines = {}
