@@ -312,3 +312,10 @@ def test_the_published_schema_is_current_and_fits_the_shipped_files(traingate, k
         jsonschema.validate(read_yaml(path).data, schema)
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate({"run": {"command": ["t"]}, "chekcs": []}, schema)
+
+
+def test_the_shipped_suites_say_that_they_are_not_the_users(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert "own example suites" in make_plan(load_settings({}))["notes"][0]
+    (tmp_path / "s.yaml").write_text("run: {command: ['true']}")
+    assert make_plan(load_settings({"suites": ["s.yaml"]}))["notes"] == []

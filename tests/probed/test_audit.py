@@ -136,3 +136,9 @@ def test_the_probe_changes_no_number(judged, start_stage, tmp_path):
     logs = (Path(f"{name}.rank0.log").read_text() for name in ("plain", "main"))
     plain, probed = (re.findall("loss=.*", log) for log in logs)
     assert plain == probed and len(plain) == 3
+
+
+def test_shuffling_does_not_pass_within_one_epoch(audit):
+    outcomes = audit("", ranks=1, steps=2, reference=False)
+    assert "within the first epoch" in gaps(outcomes)
+    assert "audit epochs" not in [outcome.name for outcome in outcomes]

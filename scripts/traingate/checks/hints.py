@@ -66,7 +66,8 @@ def _training(case: Symptoms) -> str | None:
         return "accumulation: only runs with micro-batches differ, so check how those are added and weighted"
     if case.only_where("uneven_shards", bool):
         return (
-            "uneven shards: only runs whose ranks hold unequal numbers of rows differ, so check their weights"
+            "uneven shards: only runs whose ranks hold unequal numbers of rows differ, "
+            "so check how much each rank's rows count"
         )
     if (step := min(filter(None, (loss, gradient)), default=None)) is None:
         return None

@@ -10,8 +10,6 @@ from traingate.records.job import Job, Record, Status
 from traingate.records.series import CaseMetrics
 from traingate.records.summary import CaseResult, CheckResult, SuiteResult, Verdict, worst
 
-_NOTHING_COMPARED = "nothing was checked: every comparison was skipped, as when --only selects one side of it"
-
 
 def case_status(job: Job, record: Record | None, metrics: CaseMetrics | None) -> tuple[Status, str]:
     if record is None:
@@ -70,6 +68,9 @@ def build_verdict(suites: list[SuiteResult], stopped: str) -> tuple[Verdict, str
     if stopped:
         return worst([verdict, "error"]), stopped
     if verdict == "skip":
-        ran = any(case["status"] == "ok" for suite in suites for case in suite["cases"])
-        return "error", _NOTHING_COMPARED if ran else "nothing ran: all was skipped"
+        statuses = {case["status"] for suite in suites for case in suite["cases"]}
+        if "ok" not in statuses:
+            return "error", "nothing ran: all was skipped"
+        example = ", as when --only selects one side of it" if "skipped" in statuses else ""
+        return "error", f"nothing was checked: every comparison was skipped{example}"
     return verdict, ""

@@ -51,6 +51,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--yaml", action="store_true", help="print the suite instead of running it")
     run_command.add_arguments(parser)
+    names = next(action for action in parser._actions if action.dest == "suites")
+    names.metavar, names.help = "-- COMMAND", "the command of one rank"
 
 
 def parse(parser: argparse.ArgumentParser, argv: list[str]) -> argparse.Namespace:

@@ -1,6 +1,6 @@
 """Make a ready workflow folder: a Snakefile, config/ with the reference suites, envs/ and profiles.
 
-traingate init gate && cd gate && snakemake -c2
+traingate init gate && cd gate && traingate run
 """
 
 import argparse
@@ -50,6 +50,6 @@ def main(arguments: argparse.Namespace) -> int:
     for name in profiles:  # `--profile NAME` looks here.
         (folder / name).symlink_to(f"config/profiles/{name}")
     print(
-        f"Ready. Next:\n  cd {shlex.quote(str(folder))}\n  snakemake -c2    # or: snakemake --profile slurm"
+        f"Ready. Next:\n  cd {shlex.quote(str(folder))}\n  traingate run    # or: snakemake --profile slurm"
     )
     return 0

@@ -21,7 +21,7 @@ class Variant(Closed):
     optional: bool = False
     """Skip the cases if the executable is absent, instead of refusing the build."""
     vars: dict[Name, Any] = {}
-    """Values for the suites' templates, such as paths. They override a suite's own `vars`."""
+    """Values for the suites' templates, such as paths. A suite's own `vars` override them."""
 
 
 class Site(Variant):

@@ -5,7 +5,7 @@ import math
 import os
 import socket
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -26,6 +26,7 @@ from traingate.plan.programs import Programs
 from traingate.plan.resuming import Resumption
 from traingate.plan.selection import deselect, with_battery_files
 from traingate.plan.suites import load_suites
+from traingate.records.assets import workflow_root
 from traingate.records.plan import Plan, PlannedSuite
 from traingate.records.summary import NOT_SELECTED
 
@@ -93,8 +94,16 @@ def make_plan(settings: Settings, durations: Durations = lambda archive, site, t
         preparations=[preparations.by_folder[path] for path in sorted(needed)],
         suites=suites,
         jobs=plan_jobs(suites, resumption.done if resumption else set(), seconds),
-        notes=resumption.notes() if resumption else [],
+        notes=resumption.notes() if resumption else _about_shipped_suites(files),
     )
+
+
+def _about_shipped_suites(files: Iterable[Path]) -> list[str]:
+    """In a folder with no suites, a pass would else be taken for one of that folder's trainer."""
+    shipped = workflow_root() / "config"
+    if Path.cwd() == shipped.parent or not all(file.is_relative_to(shipped) for file in files):
+        return []
+    return ["These are traingate's own example suites. To run yours, name its file, or use `traingate init`."]
 
 
 def _refuse_mistakes(settings: Settings, expansions: list[Expansion]) -> None:

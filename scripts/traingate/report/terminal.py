@@ -101,6 +101,8 @@ def _print_suites(out: _Printer, summary: Summary) -> None:
         counts = count_states([suite])
         state = suite_state(suite, counts)
         text = suite["reason"] if state == "skip" and suite["reason"] else tally(counts) or suite["reason"]
+        if state == "pass" and len(suites) == len(suite["checks"]) == 1:  # as when two versions are compared
+            text += f" {suite['checks'][0]['name']}: {suite['checks'][0]['message']}"
         tag, style = _tag(state)
         out.line((f"{tag:<8}", style), f"{one_line(suite['name'], 40):<{width}}  ", (one_line(text), "dim"))
     if rest := len(suites[_SUITES:]):

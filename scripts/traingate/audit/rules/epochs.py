@@ -16,6 +16,9 @@ Batches = list[dict[str, Any]]
 def reason_to_skip(subject: Subject) -> str | None:
     if not _epochs(subject.main, 0):
         return "the trainer uses no DataLoader"
+    has_second = any(len(epochs) > 1 for epochs in _epochs(subject.main, 0).values())
+    if not has_second and not any(findings(subject)):
+        return "the audit ends within the first epoch, so it does not see whether the next is shuffled anew"
     return None
 
 
@@ -40,8 +43,6 @@ def findings(subject: Subject) -> Iterator[Finding]:
                         "Call sampler.set_epoch(epoch) before each epoch, or seed the shuffle by the epoch."
                     )
                     yield Finding(after[0]["update"], "data", message, advice, [], "fixed_order", True)
-    if all(len(epochs) < 2 for epochs in _epochs(subject.main, 0).values()):
-        subject.not_covered.append("shuffling anew for each epoch: the audit ends within the first epoch")
 
 
 def _epochs(run: Run, rank: int) -> dict[int, list[Batches]]:

@@ -184,8 +184,7 @@ def _clipping(pair: Pair) -> Iterator[Finding]:
     keys = worst_first(pair.used(ours, theirs), 3)
     if keys and not pair.excuse:
         size = times(ratio(ours.get(keys[0], ZERO), theirs.get(keys[0], ZERO)))
-        message = (
-            f"after clipping, {gradient_of(keys, len(ours))} {size} that of one process; before, it agrees"
-        )
+        message = f"after clipping, {gradient_of(keys, len(ours))} {size} that of one process"
+        message += "; unclipped, they agree"
         advice = "Look at the norm and the limit by which it is clipped: neither may depend on the ranks."
         yield Finding(pair.ours.update, "clipping", message, advice, keys, "edited_gradients", indirect=True)

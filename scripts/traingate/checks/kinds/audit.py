@@ -67,6 +67,8 @@ class Audit(OnStage):
             )
         if has_reference and subject.main.steps and probe_folder(folder, REFERENCE).exists():
             add_later_stages(subject, folder)
+        elif has_reference:
+            subject.no_reference = "the case ended before that run"
         return subject
 
     def _outcomes(self, subject: Subject) -> list[Outcome]:
