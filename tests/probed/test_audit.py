@@ -94,6 +94,7 @@ def test_one_run_shows_this_fault(audit, words, update, phase, message):
     [
         ("summed fsdp bf16", 2, 1, "gradient", "2.00 times that of one process"),
         ("mean_of_means padded", 1, 1, "gradient", "accumulated micro-batches count"),
+        ("odd_noise by_hand not_divided", 2, 1, "reduction", "2.00 times the mean over the ranks"),
         ("mixing", 2, 1, "forward", "for the same row and weights"),
         ("hurried", 2, 2, "update", "stepped 2 times in each update"),
     ],
@@ -116,6 +117,7 @@ def test_a_declared_choice_passes_and_excuses_no_other_tensor(audit):
     [
         ("batch_norm", "batch normalisation"),
         ("odd_noise", "randomness is left"),
+        ("odd_noise by_hand shares", "the ranks add up shares of one loss"),
         ("resumes", "resumed from an earlier one's checkpoint"),
     ],
 )

@@ -150,7 +150,7 @@ def backward(group):
             if has("mean_of_means") or has("undivided"):
                 loss = F.cross_entropy(scores, tags) / (1 if has("undivided") else len(group))
             else:
-                divisor = 60 if has("constant") else count / replicas
+                divisor = 60 if has("constant") else count / (1 if has("shares") else replicas)
                 loss = F.cross_entropy(scores, tags, reduction="sum") / divisor
             scaler.scale(loss * (world if has("summed") else 1)).backward()
     return loss
@@ -168,7 +168,7 @@ def exchange_and_clip():
         clip_by_hand()
     for weight in weights if has("by_hand") else ():
         dist.all_reduce(weight.grad)
-        weight.grad /= 1 if has("not_divided") else world
+        weight.grad /= 1 if has("not_divided") or has("shares") else world
     for optimizer in optimizers if not has("not_unscaled") else ():
         scaler.unscale_(optimizer)
     if has("clip_by_hand"):

@@ -107,6 +107,11 @@ def _scale_of_the_exchange(subject: Subject, balance: Balance) -> Iterator[Findi
         return
     else:
         factor, against = balance.factor / (other.factor if other else 1), "the mean over the ranks"
+        # The two ran on other rows, so their losses can only roughly show that each rank's is its share.
+        ours, theirs = balance.step.loss, other and other.step.loss
+        if ours and theirs and abs(factor - 1) > 0.01 and abs(factor * ours / theirs - 1) < 0.2:
+            subject.not_covered.append("the gradient's overall size: the ranks add up shares of one loss")
+            return
     if subject.ranks > 1 and min(abs(factor / subject.ranks - 1), abs(factor * subject.ranks - 1)) < 0.01:
         phase: Phase = "gradient" if abs(balance.factor - 1) < 0.01 else "reduction"
         advice = "Divide by the number of ranks exactly once. DDP and FSDP do it themselves."
