@@ -68,7 +68,7 @@ def test_the_readme(clone):
     (script,) = blocks(ROOT / "README.md", "sh")
     script = script.partition("\n")[2]  # The demo has a test of its own.
     output = run_script(
-        script, clone, os.environ | {"PYTEST_ADDOPTS": "-k test_zero_is_a_limit tests/checks"}
+        script, clone, os.environ | {"PYTEST_ADDOPTS": "-n 0 -k test_zero_is_a_limit tests/checks"}
     )
     assert "1 passed" in output
     (quick,) = summaries(clone / "results")
