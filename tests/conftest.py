@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+import warm_start
 from rank_budget import (  # noqa: F401 (hooks)
     limit,
     pytest_collection_modifyitems,
@@ -35,14 +36,14 @@ class Traingate:
         self.folder = folder
 
     def __call__(self, *arguments, env=None, timeout=600):
-        done = subprocess.run(
-            [sys.executable, "-m", "traingate", *map(str, arguments)],
-            cwd=self.folder,
-            env={**os.environ, **(limit() if arguments[:1] != ("plan",) else {}), **(env or {})},
-            capture_output=True,
-            text=True,
-            timeout=timeout,
-        )
+        words = list(map(str, arguments))
+        variables = os.environ | (limit() if words[:1] != ["plan"] else {}) | (env or {})
+        if env:  # Python reads some variables only as it starts.
+            options = {"capture_output": True, "text": True, "timeout": timeout}
+            command = [sys.executable, "-m", "traingate", *words]
+            done = subprocess.run(command, cwd=self.folder, env=variables, **options)
+        else:
+            done = warm_start.run(words, self.folder, variables, timeout)
         assert "Traceback" not in done.stderr, done.stderr
         return done
 

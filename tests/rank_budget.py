@@ -1,7 +1,8 @@
-"""Three workers have two ranks each. A test marked `crowded` may have all six, and runs alone."""
+"""Three workers have two ranks each. A test marked `ranks(N)` borrows those of its neighbours, who wait."""
 
 import fcntl
 import os
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -15,8 +16,9 @@ def limit():
     return {"TRAINGATE_MAX_RANKS": os.environ.get("TEST_MAX_RANKS", str(RANKS_EACH))}
 
 
-def is_crowded(item):
-    return item.get_closest_marker("crowded") is not None
+def shares_of(item):
+    marker = item.get_closest_marker("ranks")
+    return -(-marker.args[0] // RANKS_EACH) if marker else 1
 
 
 @pytest.hookimpl(optionalhook=True)
@@ -26,17 +28,21 @@ def pytest_xdist_auto_num_workers():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """A file's tests stay together, to share their builds. The quick ones fill the gaps at the end."""
-    items.sort(key=lambda item: (is_crowded(item), not item.nodeid.startswith(SLOW)))
+    """A file's tests stay together, to share their builds. Those that stop every other worker come last."""
+    order = {2: 0, 1: 1, 3: 2}
+    items.sort(key=lambda item: (order[shares_of(item)], not item.nodeid.startswith(SLOW)))
     for item in items:
-        item.add_marker(pytest.mark.xdist_group("crowded" if is_crowded(item) else item.location[0]))
+        shares = shares_of(item)
+        item.add_marker(pytest.mark.xdist_group(item.location[0] if shares == 1 else f"{shares} shares"))
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_protocol(item):
-    os.environ["TEST_MAX_RANKS"] = str(RANKS_EACH * (WORKERS if is_crowded(item) else 1))
-    if not hasattr(item.config, "workerinput"):
-        return (yield)
-    with Path(item.config.option.basetemp).with_name("ranks.lock").open("a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX if is_crowded(item) else fcntl.LOCK_SH)
+    os.environ["TEST_MAX_RANKS"] = str(RANKS_EACH * shares_of(item))
+    with ExitStack() as locks:
+        if worker := getattr(item.config, "workerinput", {}).get("workerid"):
+            own = int(worker.removeprefix("gw"))
+            for share in sorted((own + other) % WORKERS for other in range(shares_of(item))):
+                path = Path(item.config.option.basetemp).with_name(f"share{share}")
+                fcntl.flock(locks.enter_context(path.open("a")), fcntl.LOCK_EX)
         return (yield)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from rank_budget import limit
 from traingate.audit.findings import CHOICES
 
 ROOT = Path(__file__).parents[1]
@@ -62,7 +63,7 @@ def summaries(results):
     return sorted(found, key=lambda summary: summary["started"])
 
 
-@pytest.mark.crowded
+@pytest.mark.ranks(6)
 def test_the_readme(clone):
     lend_packages(clone / ".venv")
     (script,) = blocks(ROOT / "README.md", "sh")
@@ -86,13 +87,13 @@ def test_the_demo_finds_what_the_readme_says(traingate, trainer_python):
 
 
 @pytest.mark.slurm
-@pytest.mark.crowded
+@pytest.mark.ranks(4)
 def test_the_tutorial(clone, slurm):
     lend_packages(clone.parent / "gate-env")
     *local, cluster = blocks(ROOT / "docs/tutorial.md", "sh")
-    run_script("".join(local), clone, dict(os.environ))
+    run_script("".join(local), clone, os.environ | limit())
     output = run_script(
-        f". ../gate-env/bin/activate\n{cluster}", clone.parent / "my-gate", os.environ | slurm
+        f". ../gate-env/bin/activate\n{cluster}", clone.parent / "my-gate", os.environ | slurm | limit()
     )
     good, broken, mended, on_slurm = summaries(clone.parent / "my-gate/results")
     assert [build["verdict"] for build in (good, broken, mended, on_slurm)] == [

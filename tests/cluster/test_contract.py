@@ -188,7 +188,7 @@ def test_a_forgotten_job_is_judged_by_its_records(queue, monkeypatch):
 
 
 @for_all
-@pytest.mark.crowded
+@pytest.mark.ranks(4)
 def test_another_process_cancels_the_jobs_of_a_killed_controller_and_no_others(queue, tmp_path):
     stranger = Queue(queue.name, queue.system, tmp_path / "other")
     held = {"submit_options": [queue.system.hold]} if queue.system.hold else {}

@@ -55,7 +55,7 @@ def use_the_released_profile(cluster, more=""):
     (cluster.folder / "slurm/config.yaml").write_text(RELEASED_PROFILE + more)
 
 
-@pytest.mark.crowded
+@pytest.mark.ranks(4)
 def test_a_shipped_suite_through_the_profile_without_sacct(cluster):
     cluster.init()
     (cluster.folder / "shipped/smoke.yaml").rename(cluster.folder / "config/suites/smoke.yaml")
@@ -76,7 +76,7 @@ def test_the_cron_script_in_an_empty_environment(cluster):
     assert sorted(cluster.cases()["a"]["nodes"]) == ["n1", "n2"]
 
 
-@pytest.mark.crowded
+@pytest.mark.ranks(4)
 def test_faults_of_the_trainer_and_of_the_cluster_in_one_build(cluster):
     cluster.suite("slow_limit", "slow_cancelled", "slow_killed", name="running")
     cluster.suite("slow_silent", name="silent", silence="2s")

@@ -116,7 +116,7 @@ def test_a_build_of_every_outcome(traingate):
     assert [case["status"] for case in again[1]["cases"]] == ["lost", "crashed", "ok"]
 
 
-@pytest.mark.crowded
+@pytest.mark.ranks(4)
 def test_parallel_cases_stay_within_the_rank_limit_with_all_their_ranks(traingate):
     traingate.write(
         "s.yaml",

@@ -309,8 +309,8 @@ def test_the_published_schema_is_current_and_fits_the_shipped_files(traingate, k
     for path in ROOT.glob(
         {"suite": "config/suites/*", "site": "config/sites/*", "settings": "config/*.yaml"}[kind]
     ):
-        jsonschema.validate(read_yaml(path).data, schema)
-    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.Draft202012Validator(schema).validate(read_yaml(path).data)
+    with pytest.raises(jsonschema.ValidationError):  # This checks the schema itself too, which is slow.
         jsonschema.validate({"run": {"command": ["t"]}, "chekcs": []}, schema)
 
 

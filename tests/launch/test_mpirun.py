@@ -37,7 +37,7 @@ def mpi(request, tmp_path):
     return {"launcher": {"kind": "mpirun", "program": [program]}, "env": env}
 
 
-@pytest.mark.crowded
+@pytest.mark.ranks(4)
 def test_the_reference_trainer(case, mpi, trainer):
     job = make_job(case, trainer, ranks=3, **mpi)
     assert run(job)["status"] == "ok", explained(job)
@@ -81,7 +81,7 @@ def test_the_flavour_is_found_behind_a_script(case, mpi, tmp_path):
 
 
 @pytest.mark.slurm
-@pytest.mark.crowded
+@pytest.mark.ranks(4)
 def test_it_finds_the_allocations_nodes_from_the_job_id_alone(case, mpi, slurm):
     if "mpich" in mpi["launcher"]["program"][0]:
         mpi["launcher"]["options"] = ["-localhost", "127.0.0.1"]
@@ -95,7 +95,7 @@ def test_it_finds_the_allocations_nodes_from_the_job_id_alone(case, mpi, slurm):
 
 @pytest.mark.slurm
 @pytest.mark.parametrize("mpi", ["mpich"], indirect=True)  # Open MPI would need Slurm's PMIx plugin.
-@pytest.mark.crowded
+@pytest.mark.ranks(4)
 def test_an_abort_under_srun_is_a_crash_though_slurm_calls_it_cancelled(case, mpi, slurm):
     launcher = {"kind": "srun", "options": ["--mpi=pmi2"]}
     job = make_job(case, [sys.executable, "-c", ABORT], ranks=2, launcher=launcher, env=mpi["env"])

@@ -77,7 +77,7 @@ def final_record(job):
     return record_of(job)
 
 
-@pytest.mark.crowded
+@pytest.mark.ranks(4)
 def test_the_reference_trainer_spans_two_nodes(case, allocation, trainer):
     wrapper = [*sh('echo $SLURMD_NODENAME $RANK $LOCAL_RANK $MASTER_ADDR; exec "$@"'), "sh"]
     job = make_job(case, trainer, ranks=4, nodes=2, wrapper=wrapper)
@@ -121,7 +121,7 @@ def test_a_step_keeps_off_an_excluded_node(case, allocation):
     assert run(make_job(case, ["true"], exclude_nodes=["n1"]), env=allocation)["nodes"] == ["n2"]
 
 
-@pytest.mark.crowded
+@pytest.mark.ranks(4)
 def test_a_crash_in_a_step_names_its_rank(case, allocation):
     script = "setsid sleep 300 & echo $! $$ >> pids; [ $RANK = 2 ] && kill -KILL $$; wait"
     job = make_job(case, sh(script), ranks=3, nodes=2)

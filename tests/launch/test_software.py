@@ -141,7 +141,7 @@ def test_a_crash_under_torchrun_names_its_rank(case, torch):
 @pytest.mark.frameworks
 @pytest.mark.slurm
 @pytest.mark.parametrize("tasks", ["--ntasks=3", "--ntasks-per-node=2"])
-@pytest.mark.crowded
+@pytest.mark.ranks(4)
 def test_torchrun_spans_nodes(case, torch, slurm, tasks):
     job = make_job(case, ["python", "-c", ALL_REDUCE], ranks=3, nodes=2, **torch)
     record = run(job, env=slurm, before=["salloc", "--nodes=2", tasks])

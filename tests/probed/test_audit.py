@@ -34,7 +34,7 @@ def gaps(outcomes):
     ("words", "ranks", "steps"),
     [
         ("evaluates prefetch padded measures", 2, 8),
-        pytest.param("by_hand two noise constant", 3, 5, marks=pytest.mark.crowded),
+        pytest.param("by_hand two noise constant", 3, 5, marks=pytest.mark.ranks(4)),
         ("fsdp checkpoint bf16", 2, 4),
         ("zero fp16 in_order", 2, 8),
         ("tensor", 2, 4),

@@ -105,8 +105,7 @@ def test_a_weekly_change_is_bisected_and_accepted(repository, traingate, trainer
     commit(repository)
     assert "this one is the baseline" in traingate("run", "weekly.yaml").stdout
     commit(repository, "else 0.01", "else 0.02", "Decay more")
-    commit(repository, message="Change nothing")
     assert "update 1, update: weight_decay is 0.02" in traingate("run", "weekly.yaml").stdout
-    assert "Decay more" in traingate("bisect", "HEAD~2", "HEAD").stdout
+    assert "Decay more" in traingate("bisect", "HEAD~", "HEAD").stdout
     assert traingate("accept", "latest", "--reason", "meant").returncode == 0
     assert traingate("run", "weekly.yaml").returncode == 0

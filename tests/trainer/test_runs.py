@@ -46,7 +46,7 @@ def ranks(start, free_port):
 
 
 @pytest.mark.parametrize("path", ["partitioned", "distributed"])
-@pytest.mark.crowded
+@pytest.mark.ranks(4)
 def test_uneven_ranks_and_micro_batches_train_like_one_process(alone, ranks, path):
     single, several = alone(*HARD), output(ranks(3, *HARD, "--accumulate=2", f"--input={path}"))
     assert len(values(single, "loss")) == 30
@@ -62,7 +62,7 @@ def test_a_rank_may_have_no_rows(alone, ranks):
     assert values(several, "loss") == pytest.approx(values(alone(*flags), "loss"), rel=1e-5)
 
 
-@pytest.mark.crowded
+@pytest.mark.ranks(4)
 def test_instances_train_apart_and_the_variables_of_srun_do_not_mean_mpi(ranks):
     text = output(ranks(4, "--steps=3", "--procs-per-model=2", PMI_RANK=0, PMI_SIZE=4, PMIX_RANK=0))
     first, second, third, fourth = (values(text, "weights_crc", rank) for rank in range(4))
@@ -114,7 +114,7 @@ def test_a_run_that_cannot_start_says_why(alone, flags, message):
 
 
 @pytest.mark.parametrize("update", ["sync", "async"])
-@pytest.mark.crowded
+@pytest.mark.ranks(4)
 def test_parameter_servers(alone, start, free_port, update):
     endpoints = [f"127.0.0.1:{free_port()}" for _ in range(2)]
     flags = ["--steps=60", "--optimizer=adagrad"]

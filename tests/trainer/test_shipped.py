@@ -36,7 +36,7 @@ def test_the_benchmark_runs_every_fault_and_each_changes_the_trainer(monkeypatch
         assert methods <= vars(Trainer).keys(), fault
 
 
-@pytest.mark.crowded
+@pytest.mark.ranks(4)
 def test_the_demonstration_catches_what_accuracy_misses(traingate):
     assert traingate("run", ROOT / "examples/faults/demo.yaml").returncode == 1
     accuracy, loss, _ = traingate.summary()["suites"][0]["checks"]
@@ -44,7 +44,7 @@ def test_the_demonstration_catches_what_accuracy_misses(traingate):
     assert loss["hint"].startswith("shuffling")
 
 
-@pytest.mark.crowded
+@pytest.mark.ranks(4)
 def test_the_reference_trainer_passes_its_whole_battery(traingate):
     """With its own limits on time: they compare fastest steps, which a crowded machine hardly moves."""
     done = traingate("run", "battery", "--tier", "weekly", "--set", "battery.ranks=[3]")
