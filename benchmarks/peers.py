@@ -15,6 +15,7 @@ import resource
 import statistics
 import subprocess
 import sys
+import sysconfig
 import tempfile
 import time
 from pathlib import Path
@@ -125,6 +126,11 @@ def against(commit, cases, repeats):
         tree = subprocess.run(["git", "archive", commit], cwd=root, check=True, capture_output=True).stdout
         subprocess.run(["tar", "-xC", earlier], input=tree, check=True)
         compileall.compile_dir(f"{earlier}/scripts", quiet=1)
+        # It lacks this checkout, whose executor Snakemake would load beside the earlier code.
+        subprocess.run([sys.executable, "-m", "venv", "--without-pip", f"{earlier}/env"], check=True)
+        (packages,) = Path(earlier).glob("env/lib/*/site-packages")
+        (packages / "lent.pth").write_text(sysconfig.get_path("purelib"))
+        program = [f"{earlier}/env/bin/python", "-m", "traingate"]
         print(f"| work | {commit}, CPU s | now, CPU s | ratio |\n|---|---|---|---|")
         for name, words, text in [
             ("12 cases, packed", "run s.yaml -c2", suite(12, 6)),
@@ -134,7 +140,7 @@ def against(commit, cases, repeats):
         ]:
             times = {earlier: [], root: []}
             for folder in list(times) * repeats:
-                command = ["env", f"PYTHONPATH={folder}/scripts", BIN / "traingate", *words.split()]
+                command = ["env", f"PYTHONPATH={folder}/scripts", *program, *words.split()]
                 times[folder].append(measure(command, {"s.yaml": text}, 1)[1])
             before, now = map(statistics.median, times.values())
             print(f"| {name} | {before:.3g} | {now:.3g} | {now / before:.2f} |", flush=True)
