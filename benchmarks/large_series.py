@@ -82,6 +82,6 @@ if __name__ == "__main__":
         measure("1,024 ranks of 10,000 steps (target: within 1 GB)", WIDE)
     if "agree" in arguments.parts:
         base, few, many = (
-            measure(f"agree across {n} cases", AGREE % list(range(n)), runs=3) for n in (2, 100, 1000)
+            measure(f"agree across {n} cases", AGREE % list(range(n)), runs=7) for n in (2, 100, 1000)
         )
         print(f"ratio {(many - base) / (few - base):.1f} without start-up (target: at most 12)")

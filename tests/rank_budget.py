@@ -2,13 +2,13 @@
 
 import fcntl
 import os
-from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
 WORKERS, RANKS_EACH = 3, 2
 SLOW = ("tests/cluster", "tests/core", "tests/history", "tests/probed", "tests/test_docs", "tests/report")
+_held = []  # locked files, one for each share of the ranks
 
 
 def limit():
@@ -37,12 +37,17 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_runtest_protocol(item):
-    os.environ["TEST_MAX_RANKS"] = str(RANKS_EACH * shares_of(item))
-    with ExitStack() as locks:
-        if worker := getattr(item.config, "workerinput", {}).get("workerid"):
-            own = int(worker.removeprefix("gw"))
-            for share in sorted((own + other) % WORKERS for other in range(shares_of(item))):
-                path = Path(item.config.option.basetemp).with_name(f"share{share}")
-                fcntl.flock(locks.enter_context(path.open("a")), fcntl.LOCK_EX)
+def pytest_runtest_protocol(item, nextitem):
+    """Borrowed ranks are kept while the next test needs them too, since getting them means waiting."""
+    shares = shares_of(item)
+    os.environ["TEST_MAX_RANKS"] = str(RANKS_EACH * shares)
+    if not _held and (worker := getattr(item.config, "workerinput", {}).get("workerid")):
+        own = int(worker.removeprefix("gw"))
+        for share in sorted((own + other) % WORKERS for other in range(shares)):
+            _held.append(Path(item.config.option.basetemp).with_name(f"share{share}").open("a"))
+            fcntl.flock(_held[-1], fcntl.LOCK_EX)
+    try:
         return (yield)
+    finally:
+        while _held and not (nextitem and shares_of(nextitem) == shares > 1):
+            _held.pop().close()
