@@ -175,3 +175,8 @@ def test_any_file_that_extract_reads_can_be_expected(tmp_path, name, text, verdi
     assert [
         check("expected", run, suite_dir=tmp_path, table=name).verdict for run in runs
     ] == verdicts.split()
+
+
+def test_the_column_of_rows_is_no_misspelt_key(against):
+    table = "Model_name,x\nlenet,1\nalexnet,2\n"
+    assert against(table, series([2]), params={"model": "alexnet"}, row="alexnet").verdict == "pass"

@@ -74,7 +74,9 @@ def test_a_scheduler_that_is_not_installed_is_refused_at_once(site):
     site.env["PATH"] = os.defpath
     if shutil.which("bsub", path=os.defpath):
         pytest.skip("LSF is installed")
-    assert site.run("--profile", "lsf", status=2).endswith("LSF is not installed here: bsub is not on PATH\n")
+    assert "traingate: LSF is not installed here: bsub is not on PATH\n" in site.run(
+        "--profile", "lsf", status=2
+    )
     site.assert_red("bsub is not on PATH")
 
 

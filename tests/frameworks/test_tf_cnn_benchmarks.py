@@ -44,7 +44,11 @@ def test_too_few_hosts_are_refused(traingate, on_cluster):
     ("log", "mode", "failed"),
     [
         ("lambda_inception3_forward_only", "forward_only", {}),
-        ("lambda_alexnet_fp16_nan", "train", {"bounds_total_loss": "fail"}),
+        (
+            "lambda_alexnet_fp16_nan",
+            "train",
+            {"bounds_total_loss": "fail", "bounds_total_images_sec": "error"},
+        ),
         ("orion_train_and_eval", "train", {"bounds_total_images_sec": "error"}),
     ],
 )

@@ -43,7 +43,8 @@ def lookup(where: Mapping[str, str], keys: Params) -> float | dict[int, float] |
     if "row" in where:
         by_index[0] = where["row"]
     step = step_column(header, by_index)
-    _refuse_misspelt_keys(table, {i: name for i, name in enumerate(names) if i not in (step, column)}, known)
+    taken = (step, column, 0 if "row" in where and names[0] not in known else None)
+    _refuse_misspelt_keys(table, {i: name for i, name in enumerate(names) if i not in taken}, known)
 
     fitting: dict[int, list[Row]] = {}
     mistyped: dict[int, str] = {}
