@@ -77,6 +77,15 @@ def test_nan_and_infinity_never_pass(bad):
         assert "NaN or infinity in 1 of 2 values" in result.message
 
 
+def test_a_mask_may_hold_the_same_infinity_on_both_sides():
+    def masked(*values):
+        return {"w": np.ones(2), "blocks.0.attn_mask": np.array(values)}
+
+    assert compare(masked(0.0, -np.inf), masked(0.0, -np.inf)).same
+    assert not compare(masked(0.0, -np.inf), masked(0.0, 0.0)).same
+    assert not compare(masked(0.0, np.nan), masked(0.0, np.nan)).same
+
+
 @given(
     *[st.integers(-64, 64)] * 2, *[st.integers(0, 16)] * 2, st.sampled_from(["f2", "f4", "f8", "i1", "c8"])
 )

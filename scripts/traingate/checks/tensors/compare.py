@@ -41,7 +41,8 @@ def compare_files(
                 faults.append((math.inf, f"{name} {mismatch}"))
                 used = math.inf
                 continue
-            difference = Difference(abs_tol, rel_tol, may_be_infinite=not ours.tensors[name].is_weight)
+            is_mask = name.lower().endswith("mask")
+            difference = Difference(abs_tol, rel_tol, is_mask or not ours.tensors[name].is_weight)
             for chunks in zip(ours.chunks(name), theirs.chunks(name), strict=True):
                 difference.add(*chunks)
             size = ours.tensors[name].size

@@ -14,7 +14,7 @@ class Difference:
     abs_tol: float
     rel_tol: float
     may_be_infinite: bool = False
-    """For a plain number, such as the best loss so far."""
+    """For an attention mask, or a plain number such as the best loss so far."""
     not_finite: int = 0
     beyond: int = 0
     """How many values are further apart than allowed."""
