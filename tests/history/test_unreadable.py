@@ -1,5 +1,6 @@
 """History that cannot be read is an error for what is judged by it, never "none yet"."""
 
+import gzip
 import shutil
 
 import pytest
@@ -115,3 +116,12 @@ def test_a_failed_build_never_stands_in_for_a_lost_baseline(tmp_path, damage):
     damage(next(tmp_path.rglob("*+first.json")))
     with pytest.raises(UserError, match="baseline"):
         baseline(tmp_path)
+
+
+def test_a_compressed_build_is_unreadable_unless_the_plain_file_was_kept(archive):
+    (plain,) = (archive / "builds/local/quick").glob("*+b0+*")
+    plain.with_suffix(".json.gz").write_bytes(gzip.compress(plain.read_bytes()))
+    assert past(archive) == [1, 1, 1]
+    plain.unlink()
+    with pytest.raises(UserError, match=r"\.json\.gz: .*restore this file"):
+        past(archive)

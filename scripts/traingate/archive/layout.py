@@ -16,6 +16,8 @@ from traingate.errors import UserError
 from traingate.records.summary import Summary
 
 _NAME = re.compile(r"(\d{8}T\d{12})\+([^+]+)\+[^+]+\+(pass|fail|error|skip)\.json")
+# Someone may compress the folder. Such a build is listed, so that it is unreadable rather than absent.
+_COMPRESSED = re.compile(r"\.(gz|bz2|xz|zst|zip)$")
 
 
 class Build(NamedTuple):
@@ -66,8 +68,9 @@ def list_builds(archive: Path, site: str | None = None, tier: str | None = None)
     builds: dict[tuple[Path, str, str], Build] = {}
     for site_folder in _folders(archive / "builds", site):
         for folder in _folders(site_folder, tier):
-            for name in sorted(names_in(folder), reverse=True):
-                if parts := _NAME.fullmatch(name):
+            names = {_COMPRESSED.sub("", name): name for name in sorted(names_in(folder), reverse=True)}
+            for plain, name in names.items():
+                if parts := _NAME.fullmatch(plain):
                     started, build, verdict = parts.groups()
                     found = builds.setdefault((folder, started, build), Build(started, build, verdict, []))
                     found.judgings.append(folder / name)
