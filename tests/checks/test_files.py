@@ -180,3 +180,18 @@ def test_the_rank_in_a_name(tmp_path, pattern, name, rank):
     (tmp_path / name).parent.mkdir(exist_ok=True)
     (tmp_path / name).touch()
     assert matching_files(pattern, str(tmp_path), "main") == ([] if rank is None else [(name, rank)])
+
+
+@pytest.mark.parametrize(
+    ("glob", "written", "count", "verdict"),
+    [
+        ("w.{rank}.npz", 3, None, "pass"),
+        ("w.{rank}.npz", 2, None, "fail"),
+        ("w.{rank}.npz", 1, None, "fail"),
+        ("w.{rank}.npz", 1, 1, "pass"),
+        ("w.*.npz", 1, None, "pass"),
+    ],
+)
+def test_a_glob_with_the_rank_expects_a_file_from_each(tmp_path, glob, written, count, verdict):
+    evidence = saved(tmp_path, *[1] * written, ranks=3)
+    assert check("files", evidence, glob=glob, count=count).verdict == verdict

@@ -39,13 +39,17 @@ def shortfalls(
             )
 
 
+def lacks_ranks(found: int, workers: int, job: Job) -> bool:
+    """A name with {rank} expects a file from each rank, or else from each node."""
+    return 0 < found < workers and not found == job["nodes"] > 1
+
+
 def _ranks_without_a_file(
     job: Job, source: Source, index: int, metrics: CaseMetrics
 ) -> Iterator[tuple[None, str]]:
-    """A name with {rank} expects a file from each rank, or else from each node."""
     for stage in job["stages"]:
         ranks = {s["rank"] for s in metrics["stages"].get(stage["name"], []) if s.get("source") == index}
-        if 0 < len(ranks) < workers_of(stage) and not len(ranks) == job["nodes"] > 1:
+        if lacks_ranks(len(ranks), workers_of(stage), job):
             found = f"{source['file']} has values for {len(ranks)} of {workers_of(stage)} ranks"
             yield None, f"{found}; if that is meant, declare `expect: {{ranks: {len(ranks)}}}`"
 

@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import Field
 
 from traingate.checks.evidence import Evidence
+from traingate.checks.expectations import lacks_ranks
 from traingate.checks.keys import OnStage
 from traingate.checks.outcome import CannotJudge, Outcome, lacking
 from traingate.config.fields import Templated, Text, Whole
@@ -22,12 +23,13 @@ class Files(OnStage):
     glob: Text
     """Relative to the stage's working folder. It may hold {rank} and {stage}."""
     count: Templated[Whole] | None = None
-    """How many files must match; by default at least one."""
+    """How many files must match. By default at least one, or with {rank} one for each rank or node."""
     json_content: Templated[dict[str, Any]] = Field({}, alias="json")
     """Keys and values that every file must hold."""
 
     def judge(self, case: Evidence) -> Outcome:
-        paths = [path for path, _ in case.matching(self.glob, self.stage)]
+        matches = case.matching(self.glob, self.stage)
+        paths = [path for path, _ in matches]
         names = [case.name_of(path, self.stage) for path in paths]
         found = f"{self.glob} matches {len(paths)} file{'s' * (len(paths) != 1)}"
         if len(paths) != self.count if self.count is not None else not paths:
@@ -35,6 +37,10 @@ class Files(OnStage):
             wanted = "at least 1" if self.count is None else self.count
             outcome = self.result(False, f"{found}{listed}; it should match {wanted}")
             return lacking(outcome) if len(paths) < (1 if self.count is None else self.count) else outcome
+        ranks, workers = len({rank for _, rank in matches} - {None}), case.workers(self.stage)
+        if self.count is None and lacks_ranks(ranks, workers, case.job):
+            found += f", from {ranks} of {workers} ranks; if that is meant, declare `count: {len(paths)}`"
+            return lacking(self.result(False, found))
         for name, path in zip(names, paths, strict=True):
             if self.json_content and (difference := _difference(_read(path), self.json_content, "")):
                 return self.result(False, f"{name}: {difference}")
