@@ -1,4 +1,4 @@
-"""How a case ended, and what that and its checks make of a suite and a build."""
+"""How a case ended, and what that and its checks make of a suite."""
 
 from collections import Counter
 
@@ -8,7 +8,7 @@ from traingate.checks.expectations import workers_of
 from traingate.checks.outcome import number
 from traingate.records.job import Job, Record, Status
 from traingate.records.series import CaseMetrics
-from traingate.records.summary import CaseResult, CheckResult, SuiteResult, Verdict, worst
+from traingate.records.summary import CaseResult, CheckResult, Verdict, worst
 
 
 def case_status(job: Job, record: Record | None, metrics: CaseMetrics | None) -> tuple[Status, str]:
@@ -61,16 +61,3 @@ def suite_verdict(cases: list[CaseResult], checks: list[CheckResult]) -> tuple[V
         f"of {len(checks)} checks could not be judged": verdicts["error"],
     }
     return verdict, "; ".join(f"{count} {words}" for words, count in parts.items() if count)
-
-
-def build_verdict(suites: list[SuiteResult], stopped: str) -> tuple[Verdict, str]:
-    verdict = worst(suite["verdict"] for suite in suites)
-    if stopped:
-        return worst([verdict, "error"]), stopped
-    if verdict == "skip":
-        statuses = {case["status"] for suite in suites for case in suite["cases"]}
-        if "ok" not in statuses:
-            return "error", "nothing ran: all was skipped"
-        example = ", as when --only selects one side of it" if "skipped" in statuses else ""
-        return "error", f"nothing was checked: every comparison was skipped{example}"
-    return verdict, ""

@@ -62,6 +62,7 @@ def _dispatch(argv: list[str]) -> int:
         return 2
     name = argv[0]
     gc.set_threshold(200_000)  # Else collecting takes a quarter of the time to load or to read.
+    _load_numpy()
     module = importlib.import_module(f"traingate.cli.{name}_command")
     parser = _Parser(
         prog=f"traingate {name}",
@@ -73,6 +74,14 @@ def _dispatch(argv: list[str]) -> int:
     # A command that passes words on to another program sorts them out itself.
     parse = getattr(module, "parse", argparse.ArgumentParser.parse_args)
     return int(module.main(parse(parser, argv[1:])))
+
+
+def _load_numpy() -> None:
+    """Its BLAS would start a busy thread for each core. Trainers must not inherit the limit."""
+    if "OPENBLAS_NUM_THREADS" not in os.environ:
+        os.environ["OPENBLAS_NUM_THREADS"] = "1"
+        importlib.import_module("numpy")
+        del os.environ["OPENBLAS_NUM_THREADS"]
 
 
 def _overview() -> argparse.ArgumentParser:

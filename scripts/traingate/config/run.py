@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from traingate.config.fields import (
     Closed,
@@ -59,7 +59,7 @@ class Stage(Closed):
     """Groups of processes with their own commands, in place of `command`."""
     ranks: Templated[Ranks] | None = None
     """How many processes to start; by default the axis `ranks`, or 1."""
-    env: Templated[Environment] = {}
+    env: Templated[Environment] = Field(default_factory=dict)
     """Variables; null unsets one."""
     cwd: Text | None = None
     """Where the command runs, relative to the suite file; by default the case's own folder."""
@@ -91,6 +91,7 @@ class Container(Closed):
     """More arguments for the runtime."""
 
 
+# Its empty defaults come from factories, since pydantic would deep-copy a literal for every case.
 class Run(Stage):
     stages: dict[Label, Stage] | None = None
     """Commands to run in order in the case's folder, in place of `command`."""
@@ -108,9 +109,9 @@ class Run(Stage):
     """The scheduler's partition or queue."""
     account: Text | None = None
     """The account or project to charge."""
-    submit_options: Templated[Words] = []
+    submit_options: Templated[Words] = Field(default_factory=list)
     """More arguments for the scheduler's submit command: sbatch, bsub or qsub."""
-    sbatch_options: Templated[Words] = []
+    sbatch_options: Templated[Words] = Field(default_factory=list)
     """The same, but only Slurm gets them."""
     exclusive: Templated[bool] = False
     """Reserve whole nodes; on one machine, run nothing else meanwhile."""
@@ -122,17 +123,17 @@ class Run(Stage):
     """Further attempts after a fault of the cluster. A crash is never retried."""
     inherit: Templated[Texts] | None = None
     """Globs of the caller's variables that the command gets; by default all."""
-    wrapper: Templated[Words] = []
+    wrapper: Templated[Words] = Field(default_factory=list)
     """Goes before the command of every rank."""
     conda: Text | None = None
     """An environment file, which is built once, or the folder of an existing environment."""
-    modules: Templated[Texts] = []
+    modules: Templated[Texts] = Field(default_factory=list)
     """Environment modules to load."""
     container: Templated[Container] | None = None
     """An image in which the ranks run."""
-    before: Templated[list[Hook]] = []
+    before: Templated[list[Hook]] = Field(default_factory=list)
     """Commands to run before the first stage. If one fails, so does the case."""
-    after: Templated[list[Hook]] = []
+    after: Templated[list[Hook]] = Field(default_factory=list)
     """Commands to run after the last stage, even if it failed."""
-    inputs: Templated[Texts] = []
+    inputs: Templated[Texts] = Field(default_factory=list)
     """Globs, relative to the suite file, of more files whose change makes a resumed build train again."""

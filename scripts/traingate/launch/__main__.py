@@ -1,9 +1,11 @@
 """python -I -S __main__.py JOBFILE runs a job's cases; launchers call it with --shim FOLDER."""
 
+import gc
 import os
 import sys
 
 if __name__ == "__main__":
+    gc.set_threshold(200_000)  # Collecting would slow the start of every job.
     sys.path.append(os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__)))))
     if len(sys.argv) == 3 and sys.argv[1] == "--shim":
         from traingate.launch.shim import main

@@ -3,11 +3,9 @@
 Numbers here are finite, so that the files are strict JSON: None stands for any other value.
 """
 
-import math
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal, NotRequired
 
-from annotated_types import Interval
 from typing_extensions import TypedDict  # pydantic reads the standard library's only from Python 3.12 on
 
 from traingate.records.job import Status
@@ -16,12 +14,21 @@ Verdict = Literal["pass", "fail", "error", "skip"]
 News = Literal["new", "still failing", "fixed", "flaky"]
 Scalar = str | int | float | bool | None
 Params = dict[str, Scalar]
-Finite = Annotated[float, Interval(gt=-math.inf, lt=math.inf)]
 # What `accept` can change: a number in the suite or its table, the usual level, or an archived baseline.
 Yardstick = Literal["stored", "history", "baseline"]
 
 NOT_SELECTED = "not selected"  # the reason of a case that `--only` left out
 NOT_RUN = "not run: "  # begins the reason of a case that was given up after others had crashed
+
+
+class _Finite:
+    """Written for pydantic without importing it, since every step loads this module."""
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
+        return handler(source) | {"allow_inf_nan": False}
+
+
+Finite = Annotated[float, _Finite()]
 
 
 class Curve(TypedDict):

@@ -28,10 +28,8 @@ def point_latest_at(folder: Path) -> None:
 
 
 def write_metrics(plan: Plan) -> None:
-    from traingate.extract.listing import (
-        cell,
-        series_text,
-    )  # The plan step publishes too, and needs no NumPy.
+    # The plan step publishes too, and needs no NumPy.
+    from traingate.extract.listing import cell, series_text
     from traingate.steps.extract_suite import read_metrics
 
     axes = list(dict.fromkeys(axis for suite in plan["suites"] for axis in suite["axes"]))

@@ -7,9 +7,8 @@ from pathlib import Path
 from traingate.archive.history import add_history
 from traingate.archive.matching import left_out
 from traingate.archive.store import archive_build
-from traingate.checks.status import build_verdict
 from traingate.records.plan import Plan
-from traingate.records.summary import Place, SuiteResult, Summary
+from traingate.records.summary import Place, SuiteResult, Summary, Verdict, worst
 from traingate.report.findings import count_states
 from traingate.steps.rerun import unusual_folders
 
@@ -24,6 +23,19 @@ _PACKAGES = (
     "tensorflow",
     "jax",
 )
+
+
+def build_verdict(suites: list[SuiteResult], stopped: str) -> tuple[Verdict, str]:
+    verdict = worst(suite["verdict"] for suite in suites)
+    if stopped:
+        return worst([verdict, "error"]), stopped
+    if verdict == "skip":
+        statuses = {case["status"] for suite in suites for case in suite["cases"]}
+        if "ok" not in statuses:
+            return "error", "nothing ran: all was skipped"
+        example = ", as when --only selects one side of it" if "skipped" in statuses else ""
+        return "error", f"nothing was checked: every comparison was skipped{example}"
+    return verdict, ""
 
 
 def summary_of(plan: Plan, suites: list[SuiteResult], stopped: str = "") -> Summary:
