@@ -1,7 +1,7 @@
-# Each rule's files, and with them the order, are in scripts/traingate/steps/order.py.
+# Each rule's files, and with them the order, are in scripts/traingate/workflow/order.py.
 
-from traingate.control.call import open_call
-from traingate.control.hooks import on_start, started
+from traingate.workflow.call import open_call
+from traingate.workflow.hooks import on_start, started
 
 call = open_call(config, workflow.is_main_process)
 

@@ -21,7 +21,7 @@ LIMIT_MB = 500
 COMPARE = """
 import re, sys
 from pathlib import Path
-from traingate.checks.tensors import compare_files
+from traingate.weights import compare_files
 result = compare_files(Path(sys.argv[1]), Path(sys.argv[2]), abs_tol=1e-3, rel_tol=0, python=[])
 print(int(re.search(r"VmHWM:\\s*(\\d+)", Path("/proc/self/status").read_text())[1]) / 1024, result.message)
 """

@@ -8,7 +8,7 @@ from io import StringIO
 from pathlib import Path
 from typing import Any
 
-from traingate.cli import COMMANDS, main
+from traingate.commands import COMMANDS, main
 
 Schema = dict[str, Any]
 FILES = {"suite": "A suite", "site": "A site", "settings": "Settings"}

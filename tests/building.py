@@ -8,9 +8,9 @@ from pathlib import Path
 from traingate.config.load_settings import load_settings
 from traingate.plan.build import make_plan
 from traingate.records.build_folder import call_folder
-from traingate.steps.check_suite import check_suite
-from traingate.steps.extract_suite import extract_suite
-from traingate.steps.start import start
+from traingate.workflow.check_suite import check_suite
+from traingate.workflow.extract_suite import extract_suite
+from traingate.workflow.start import start
 
 FALLS = str(Path(__file__).parents[1] / "examples/plugins/falls.py")
 

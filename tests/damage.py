@@ -17,7 +17,7 @@ import numpy as np
 
 from building import FALLS, judged, planned, trained
 from traingate.checks import expected_table
-from traingate.steps.summarize import archive
+from traingate.workflow.summarize import archive
 
 STEPS = {"straight": range(1, 13), "before": range(1, 9), "after": range(9, 13)}
 RANKS = {1: [0], 2: [0, 1]}  # by the axis p

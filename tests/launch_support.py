@@ -9,7 +9,7 @@ from pathlib import Path
 
 from traingate.launch import RUNNER
 from traingate.records.build_folder import call_folder
-from traingate.steps.start import start
+from traingate.workflow.start import start
 
 
 def sh(script):

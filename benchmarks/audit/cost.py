@@ -16,7 +16,7 @@ from statistics import median
 from auditing import VARIABLES, audit, trainer_python
 
 from traingate.audit.folders import probe_folder
-from traingate.plan.probe import probe_variables
+from traingate.generate.stages import probe_variables
 
 STEPS, WARM_UP = 22, 2
 ONE_THREAD = VARIABLES | {"OMP_NUM_THREADS": "1"}

@@ -1,5 +1,5 @@
 import sys
 
-from traingate.cli import main
+from traingate.commands import main
 
 sys.exit(main())

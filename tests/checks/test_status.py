@@ -5,7 +5,7 @@ import pytest
 from checking import case, series
 from traingate.checks.known_failures import apply_known_failures
 from traingate.checks.status import case_status, suite_verdict
-from traingate.steps.summarize import build_verdict
+from traingate.workflow.summarize import build_verdict
 
 OK = {"status": "ok", "reason": "", "host": "n1", "stages": []}
 

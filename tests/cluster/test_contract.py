@@ -12,10 +12,10 @@ import pytest
 from batch_systems import SYSTEMS
 from launch_support import alive, hook, job_command, make_job, output_of, pids_in, record_of, sh, wait_for
 from traingate import plugins, schedulers
-from traingate.control import follower, submitted
-from traingate.control.scheduler_diagnosis import check_schedulers
-from traingate.control.work import Training
 from traingate.schedulers.request import job_script, request_for
+from traingate.workflow import follower, submitted
+from traingate.workflow.scheduler_diagnosis import check_schedulers
+from traingate.workflow.work import Training
 
 WAITS = sh("trap 'exit 0' TERM; echo $$ >> pids; until [ -e ../../go ]; do sleep 0.05; done")
 ALL = [pytest.param(name, marks=[pytest.mark.slurm] * (name == "slurm")) for name in SYSTEMS]
@@ -197,7 +197,7 @@ def test_another_process_cancels_the_jobs_of_a_killed_controller_and_no_others(q
     queue.add(running)
     queue.add(queue.case("b", WAITS, **held))
     pids = pids_in(running, 1)
-    script = "import sys, traingate.control.submitted as s; assert s.cancel_all(s.Path(sys.argv[1]))"
+    script = "import sys, traingate.workflow.submitted as s; assert s.cancel_all(s.Path(sys.argv[1]))"
     subprocess.run([sys.executable, "-c", script, queue.call], check=True)
     wait_for(lambda: not alive(pids))
     assert submitted.unfinished(queue.call) == {}

@@ -226,7 +226,7 @@ def test_a_silent_squeue_and_jobs_that_slurm_forgets_or_preempts(cluster):
     cluster.env["PATH"] = f"{squeue.parent}:{cluster.env['PATH']}"
     cluster.suite("slow")
     cluster.suite("queued", name="queued", sbatch_options=["--hold"], retries=0)
-    eager = "import sys, traingate.cli as c, traingate.control.progress as p; p.HEARTBEAT_SECONDS = 1; "
+    eager = "import sys, traingate.commands as c, traingate.workflow.progress as p; p.HEARTBEAT_SECONDS = 1; "
     results = "odd $HOME 'name' 5%j"
     process = cluster.start(
         *PROFILE, "--results", results, program=("-c", eager + "sys.exit(c.main())", "run")

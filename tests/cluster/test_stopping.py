@@ -8,7 +8,7 @@ import pytest
 
 # Snakemake's loop stops for good once the case has ended.
 HANGS = """
-import sys, time, traingate.cli, traingate.control.supervisor as supervisor
+import sys, time, traingate.commands, traingate.workflow.supervisor as supervisor
 from snakemake.scheduling.job_scheduler import JobScheduler
 run = JobScheduler.run
 def hang(self, jobs, **keys):
@@ -17,7 +17,7 @@ def hang(self, jobs, **keys):
         time.sleep(300)
     run(self, jobs, **keys)
 JobScheduler.run = hang
-sys.exit(traingate.cli.main())
+sys.exit(traingate.commands.main())
 """
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from traingate import SNAKEFILE
-from traingate.cli import main
+from traingate.commands import main
 
 
 def test_the_terminal_has_a_line_for_each_case_and_the_verdict_last(site):

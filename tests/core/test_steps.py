@@ -8,9 +8,9 @@ import pytest
 from launch_support import train
 from traingate.checks.shared_files import shared_file_problems
 from traingate.records.build_folder import call_folder
-from traingate.steps.__main__ import main
-from traingate.steps.finish import finish
-from traingate.steps.rerun import rerun_command
+from traingate.workflow.__main__ import main
+from traingate.workflow.finish import finish
+from traingate.workflow.rerun import rerun_command
 
 SUITE = """
     matrix: {x: %s}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from traingate.steps.prepare import find_conda
+from traingate.workflow.prepare import find_conda
 
 ROOT = Path(__file__).parents[2]
 # torchrun, TensorFlow, Paddle and mpirun listen on every interface, whatever address they are given.

@@ -6,10 +6,10 @@ import pytest
 from history.builds import build, suite
 from traingate.archive.store import store
 from traingate.checks.expected_table import _table, lookup
-from traingate.cli import main
+from traingate.commands import main
+from traingate.commands.accept import choose, edits_for
+from traingate.commands.suite_edit import set_number
 from traingate.errors import UserError
-from traingate.upkeep.accept import choose, edits_for
-from traingate.upkeep.suite_edit import set_number
 
 SUITE = """
 matrix: {n: [1, 2]}

@@ -4,8 +4,8 @@ import subprocess
 import pytest
 
 from history.builds import build, suite
+from traingate.commands.bisect.target import cheapest_failure, outcome
 from traingate.errors import UserError
-from traingate.upkeep.bisect.target import cheapest_failure, outcome
 
 SUITE = """
 matrix: {mode: [reference, fast]}

@@ -3,10 +3,10 @@ import subprocess
 import numpy as np
 import pytest
 
+from traingate.commands import steady
+from traingate.commands.samples import Sample
 from traingate.config.yaml_file import read_yaml
 from traingate.stats.tolerances import reach
-from traingate.upkeep import steady
-from traingate.upkeep.samples import Sample
 
 TRAINER = """
 import random, sys

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from traingate.cli import main
+from traingate.commands import main
 from traingate.stats.changes import find_changes
 
 NOISE = np.random.default_rng(3).normal(size=(300, 52))

@@ -9,7 +9,7 @@ from traingate.archive.durations import case_seconds
 from traingate.archive.history import add_history
 from traingate.archive.past import past_values
 from traingate.archive.reading import find_build
-from traingate.cli import main
+from traingate.commands import main
 
 LATER = "2099-01-01T00:00:00+00:00"
 

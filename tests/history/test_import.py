@@ -5,7 +5,7 @@ from traingate.archive.importing import read_lines
 from traingate.archive.layout import list_builds
 from traingate.archive.past import past_values
 from traingate.archive.store import store
-from traingate.cli import main
+from traingate.commands import main
 from traingate.errors import UserError
 
 EXPORT = {"metric": "loss", "columns": [{"model": "a"}, {"model": "b", "n": 2}]}

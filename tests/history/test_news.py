@@ -11,7 +11,7 @@ from traingate.archive.past import past_values
 from traingate.archive.restarts import record_restart
 from traingate.archive.store import store
 from traingate.archive.trends import SuiteTrends
-from traingate.steps.notify import notify
+from traingate.workflow.notify import notify
 
 WATCHED = {"checks": [{"kind": "history", "metric": "loss"}]}
 MEDIAN = {"checks": [{"kind": "history", "name": "c", "metric": "loss", "reduce": "median"}]}

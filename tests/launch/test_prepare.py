@@ -9,9 +9,9 @@ import pytest
 
 from launch_support import alive, sh, wait_for
 from traingate.launch.failure import Failure
-from traingate.steps.prepare import conda_command
+from traingate.workflow.prepare import conda_command
 
-CALL = "import json, sys, traingate.steps.prepare as p; sys.exit(not p.prepare(json.loads(sys.argv[1])))"
+CALL = "import json, sys, traingate.workflow.prepare as p; sys.exit(not p.prepare(json.loads(sys.argv[1])))"
 
 
 def start(folder, script, timeout=60):

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from launch_support import explained, hook, make_job, output_of, run, sh
-from traingate.steps.prepare import prepare
+from traingate.workflow.prepare import prepare
 
 THROUGH_A_LAUNCHER = {"kind": "prefix", "program": ["env"]}
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from traingate.plan.audit_suite import audit_suite
+from traingate.generate.audit import audit_suite
 
 pytestmark = pytest.mark.torch
 TRAINERS = Path(__file__).parent / "trainers"

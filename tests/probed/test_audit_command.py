@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from traingate.cli import main
+from traingate.commands import main
 from traingate.errors import UserError
-from traingate.plan.audit_suite import one_rank
+from traingate.generate.audit import one_rank
 
 TAGGER = Path(__file__).parent / "trainers/tagger.py"
 

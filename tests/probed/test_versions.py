@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from traingate.cli import main
+from traingate.commands import main
 from traingate.config.load_settings import load_settings
+from traingate.generate.versions import version_named, versions_suite
 from traingate.plan.build import make_plan
-from traingate.upkeep.versions import version_named, versions_suite
 
 SMALL = Path(__file__).parent / "trainers/small.py"
 

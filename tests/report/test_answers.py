@@ -199,7 +199,7 @@ def test_suggested_commands_parse_and_name_the_builds_own_folders():
     offered = [c for side in ("code", "cluster") for c in commands(old("fail", side, **STORED) | flags)[1:]]
     for command in offered:
         _, name, *words = shlex.split(command)
-        module = importlib.import_module(f"traingate.cli.{name}_command")
+        module = importlib.import_module(f"traingate.commands.{name}_command")
         parser = argparse.ArgumentParser()
         module.add_arguments(parser)
         arguments = getattr(module, "parse", argparse.ArgumentParser.parse_args)(parser, words)

@@ -15,7 +15,7 @@ from traingate.archive.past import past_values
 from traingate.archive.store import store
 from traingate.checks.history import judge_history
 from traingate.records.files import write_text
-from traingate.steps.publish import publish
+from traingate.workflow.publish import publish
 
 OUT_OF_MEMORY = """step=3 loss=1.9021 grad_norm=1.367
 Traceback (most recent call last):

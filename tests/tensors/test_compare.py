@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.numpy import save_file
 
-from traingate.checks.tensors import compare_files
-from traingate.checks.tensors.difference import Difference
-from traingate.checks.tensors.tensor import CHUNK
 from traingate.errors import UserError
+from traingate.weights import compare_files
+from traingate.weights.difference import Difference
+from traingate.weights.tensor import CHUNK
 
 WRITERS = {
     "npz": lambda path, arrays: np.savez(path, **arrays),

@@ -13,9 +13,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from traingate.checks.tensors import compare_files
-from traingate.checks.tensors.weight_file import WeightFile
 from traingate.errors import UserError
+from traingate.weights import compare_files
+from traingate.weights.weight_file import WeightFile
 
 DATA = Path(__file__).parent / "data"
 MATRIX = np.arange(15.0).reshape(5, 3)
@@ -134,7 +134,7 @@ def test_a_file_runs_no_code(tmp_path, protocol):
 
 
 def test_a_pickle_that_repeats_itself_ends(tmp_path, monkeypatch):
-    monkeypatch.setattr("traingate.checks.tensors.pytorch.MOST_ENTRIES", 1000)
+    monkeypatch.setattr("traingate.weights.pytorch.MOST_ENTRIES", 1000)
     circle, doubled = {"w": MATRIX}, []
     circle["again"] = circle
     assert values(saved(tmp_path / "circle.pt", pickle.dumps(circle))).keys() == {"w"}

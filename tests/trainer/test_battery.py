@@ -9,7 +9,7 @@ from traingate.config.suite import Suite
 from traingate.config.validate import validate
 from traingate.config.yaml_file import parse_yaml
 from traingate.errors import UserError
-from traingate.plan.battery import expand_battery
+from traingate.generate.battery import expand_battery
 from traingate.plan.build import make_plan
 
 HERE = Path(__file__).parent

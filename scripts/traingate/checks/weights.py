@@ -57,7 +57,7 @@ def _names(paths: list[Path], side: Side) -> list[str]:
 
 
 def _compare(tolerance: Tolerance, side: Side, path: Path, reference: Path, label: str) -> Outcome:
-    from traingate.checks.tensors import compare_files
+    from traingate.weights import compare_files
 
     case, stage = side
     if path.samefile(reference):

@@ -7,7 +7,7 @@ import os
 from typing import Any
 
 from traingate.config.yaml_file import Document, KeyPath
-from traingate.plan.probe import probe_variables
+from traingate.generate.stages import probe_variables
 from traingate.plan.programs import Programs
 from traingate.records.job import Hook, Job, Program, Role, Stage
 

@@ -10,9 +10,9 @@ from traingate.config.load_suite import LoadedSuite
 from traingate.config.run import Run, Stage
 from traingate.config.templates import Context, Section
 from traingate.errors import UserError
+from traingate.generate.stages import with_reference
 from traingate.plan.job import JobMaker
 from traingate.plan.preparations import Preparations
-from traingate.plan.probe import with_reference
 from traingate.records.job import Job
 
 _SOFTWARE = ("conda", "modules", "container")

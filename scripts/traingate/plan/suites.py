@@ -33,7 +33,7 @@ def _suites_in(
     documents = [(path.stem, document)]
     is_battery = "battery" in document.data
     if is_battery:
-        from traingate.plan.battery import expand_battery
+        from traingate.generate.battery import expand_battery
 
         documents = expand_battery(path.stem, document)
     own_vars = layers[0].data.get("vars")

@@ -1,5 +1,0 @@
-"""Compare two files of weights, tensor by tensor and a chunk at a time."""
-
-from traingate.checks.tensors.compare import Comparison, compare_files
-
-__all__ = ["Comparison", "compare_files"]

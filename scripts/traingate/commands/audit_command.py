@@ -1,0 +1,99 @@
+"""Audit a PyTorch trainer, unchanged, and name the update, phase and tensor of its first fault.
+
+The command after -- is one rank's, and runs in the current folder. A torchrun or accelerate launch
+before it is recognised. Other flags are those of `traingate run`.
+
+  traingate audit -- python train.py --batch 32
+  traingate audit --ranks 4 --steps 50 --profile slurm -- python train.py
+  traingate audit --yaml -- python train.py > config/suites/audit.yaml
+"""
+
+import argparse
+import hashlib
+import io
+import sys
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from traingate.audit.findings import CHOICES
+from traingate.commands import run_command
+from traingate.commands.options import settings_from
+from traingate.errors import UserError
+from traingate.generate.audit import audit_suite
+from traingate.generate.stages import AUDIT_STEPS
+
+_NOTICE = (
+    "The trainer will run 4 times, for {steps} updates each: as it is, with dropout off, and twice as one "
+    "process.\nIt writes where it always does, so keep it away from checkpoints that you need."
+)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = (
+        "traingate audit [--ranks N] [--steps N] [--allow CHOICE] [--yaml] [flags of run] -- COMMAND…"
+    )
+    parser.add_argument("--ranks", type=count, metavar="N", help="how many ranks (default: 2)")
+    parser.add_argument(
+        "--steps",
+        type=count,
+        default=AUDIT_STEPS,
+        metavar="N",
+        help="how many updates (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--allow",
+        action="append",
+        default=[],
+        metavar="CHOICE",
+        help=f"declare a deliberate choice, or CHOICE:GLOB for some tensors: {', '.join(CHOICES)}",
+    )
+    parser.add_argument("--yaml", action="store_true", help="print the suite instead of running it")
+    run_command.add_arguments(parser)
+    names = next(action for action in parser._actions if action.dest == "suites")
+    names.metavar, names.help = "-- COMMAND", "the command of one rank"
+
+
+def parse(parser: argparse.ArgumentParser, argv: list[str]) -> argparse.Namespace:
+    usage, parser.usage = parser.usage, None  # Run's parser finds its own flags in the full usage.
+    if "--" not in argv and not {"-h", "--help"} & set(argv):
+        raise UserError(f"the trainer's command must follow --\nusage: {usage}")
+    return run_command.parse(parser, argv)
+
+
+def main(arguments: argparse.Namespace) -> int:
+    if arguments.suites:
+        raise UserError(f"{arguments.suites[0]}: an audit takes no suite; the trainer's command follows --")
+    suite = audit_suite(arguments.trainer_args, arguments.ranks, arguments.steps, arguments.allow)
+    if arguments.yaml:
+        print(as_yaml(suite), end="")
+        return 0
+    arguments.trainer_args = []
+    arguments.suites = [str(write_suite("audit", suite, Path(settings_from(arguments).results)))]
+    print(_NOTICE.format(steps=arguments.steps), file=sys.stderr, flush=True)
+    return run_command.main(arguments)
+
+
+def as_yaml(suite: dict[str, Any]) -> str:
+    writer, text = YAML(typ="safe", pure=True), io.StringIO()
+    writer.default_flow_style, writer.width = None, 10_000
+    writer.representer.sort_base_mapping_type_on_output = False
+    writer.dump(suite, text)
+    return text.getvalue()
+
+
+def write_suite(name: str, suite: dict[str, Any], results: Path) -> Path:
+    """It outlives the call, for resuming and repeating it. Its content names its folder."""
+    text = as_yaml(suite)
+    path = results / ".suites" / hashlib.sha256(text.encode()).hexdigest()[:8] / f"{name}.yaml"
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+    return path
+
+
+def count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"should be a whole number from 1, not {text!r}")
+    return int(text)

@@ -1,0 +1,82 @@
+"""Compare two versions of a PyTorch trainer update by update, or set two archived builds side by side.
+
+With a command after --, both versions are trained. A and B are then each a git revision, an
+environment's folder, a Python, or . for the current folder as it is. Other flags are those of
+`traingate run`. With no command, A and B are builds: an id, `latest`, or the path of a summary.json.
+
+  traingate compare HEAD . -- python train.py                   did my edit change the numbers?
+  traingate compare .venv-old .venv-new -- python train.py      did the upgrade?
+  traingate compare -- python train.py --versus python train.py --compile
+  traingate compare 41 latest
+"""
+
+import argparse
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+from traingate.archive.comparison import compare
+from traingate.archive.reading import find_build
+from traingate.commands import run_command
+from traingate.commands.audit_command import count, write_suite
+from traingate.commands.child import clean_up_on_termination
+from traingate.commands.options import settings_from
+from traingate.errors import UserError
+from traingate.generate.stages import AUDIT_STEPS
+from traingate.generate.versions import version_named, versions_suite
+
+VERSUS = "--versus"
+_NOTICE = (
+    "Each version will run twice, for {steps} updates: as it is, and nudged by one unit of rounding.\n"
+    "It writes where it always does, so keep it away from checkpoints that you need."
+)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--ranks", type=count, metavar="N", help="how many ranks (default: 1, or the launcher's)"
+    )
+    parser.add_argument(
+        "--steps",
+        type=count,
+        default=AUDIT_STEPS,
+        metavar="N",
+        help="how many updates (default: %(default)s)",
+    )
+    parser.add_argument("--no-dropout", action="store_true", help="switch dropout off in both versions")
+    run_command.add_arguments(parser)
+    names = next(action for action in parser._actions if action.dest == "suites")
+    names.metavar, names.help = "A B", "the old and the new version, or two builds"
+
+
+parse = run_command.parse
+
+
+def main(arguments: argparse.Namespace) -> int:
+    names, words = arguments.suites, arguments.trainer_args
+    arguments.suites, arguments.trainer_args = [], []
+    if arguments.snakemake:
+        from traingate.workflow.flags import checked
+
+        checked(arguments.snakemake, arguments.own_flags)  # A misspelt flag would swallow the names.
+    settings = settings_from(arguments)
+    commands = [words, words]
+    if VERSUS in words:
+        at = words.index(VERSUS)
+        commands, names = [words[:at], words[at + 1 :]], names or [".", "."]
+    if len(names) != 2 or (words and not all(commands)) or (arguments.snakemake and not words):
+        raise UserError(f"give two builds, or A B -- COMMAND, or -- COMMAND {VERSUS} COMMAND; see --help")
+    if not words:
+        archive, results = Path(settings.archive_dir), Path(settings.results)
+        print(compare(*(find_build(archive, name, results=results) for name in names)), end="")
+        return 0
+    clean_up_on_termination()
+    with ExitStack() as stack:
+        results = Path(settings.results)
+        old, new = (version_named(*side, results, stack) for side in zip(names, commands, strict=True))
+        probe = {"steps": arguments.steps, "dropout": not arguments.no_dropout}
+        arguments.suites = [
+            str(write_suite("compare", versions_suite(old, new, arguments.ranks, probe), results))
+        ]
+        print(_NOTICE.format(steps=arguments.steps), file=sys.stderr, flush=True)
+        return run_command.main(arguments)

@@ -1,0 +1,44 @@
+"""Check that a site can run the suites, before the first unattended build. Nothing is trained.
+
+It checks the configuration, the folders, the archive and the launchers. Where a scheduler answers, it tests
+each request, and runs one short task on a node. Exit status 1 means that a check failed.
+
+  traingate doctor --tier weekly
+"""
+
+import argparse
+from itertools import chain
+
+from traingate.commands.options import add_selection, settings_from
+from traingate.plan.build import make_plan
+from traingate.records.build_folder import jobs_of
+from traingate.workflow.diagnosis import Finding, check_archive, check_folders, check_programs
+from traingate.workflow.scheduler_diagnosis import check_schedulers
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_selection(parser)
+    parser.add_argument(
+        "--scheduler", metavar="NAME", help="check only this one (default: each that is installed)"
+    )
+
+
+def main(arguments: argparse.Namespace) -> int:
+    plan = make_plan(settings_from(arguments))
+    jobs = [job for cases in jobs_of(plan) for job in cases]
+    planned = Finding(
+        "ok" if jobs else "FAILED", f"site {plan['site']}, tier {plan['tier']}: {len(jobs)} to train"
+    )
+    findings = chain(
+        [planned],
+        check_folders(plan),
+        check_archive(plan),
+        check_programs(plan, jobs),
+        check_schedulers(plan, arguments.scheduler),
+    )
+    failed = 0
+    for finding in findings:
+        print(f"{finding.level:<8} {finding.text}", flush=True)
+        failed += finding.level == "FAILED"
+    print(f"Not ready: {failed} failed." if failed else "Ready.")
+    return 1 if failed else 0

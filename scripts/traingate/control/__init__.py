@@ -1,1 +1,0 @@
-"""Supervising a Snakemake call."""

@@ -1,0 +1,1 @@
+"""Writing the suites behind an audit, a comparison of versions and a battery."""

@@ -1,1 +1,0 @@
-"""Acting on builds: accepting their values, calibrating tolerances and bisecting failures."""

@@ -1,0 +1,1 @@
+"""Supervising a Snakemake call, and the steps that its rules call."""

@@ -1,0 +1,129 @@
+"""What the rules need to know about the call that they belong to."""
+
+import atexit
+import os
+import shlex
+import sys
+import tempfile
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from traingate import plugins, schedulers
+from traingate.errors import UserError
+from traingate.launch import RUNNER
+from traingate.records.build_folder import call_folder
+from traingate.records.files import read_json, write_json
+from traingate.records.plan import Plan
+from traingate.workflow.order import JOB_FILE, ORDER, instances, labelled_jobs
+
+CALL_VARIABLE = "TRAINGATE_CALL"
+DRAFT_KEY = "traingate_draft"
+
+
+def write_draft(plan: Plan) -> str:
+    """The plan waits here until its rule freezes it, so that a dry run leaves no build behind."""
+    handle, path = tempfile.mkstemp(prefix="traingate-", suffix=".json")
+    os.close(handle)
+    atexit.register(Path(path).unlink, missing_ok=True)
+    write_json(path, plan)
+    return path
+
+
+def open_call(config: Mapping[str, Any], is_main_process: bool) -> "Call":
+    try:
+        if is_main_process and DRAFT_KEY in config:
+            call = Call(read_json(config[DRAFT_KEY]), config[DRAFT_KEY])
+        elif is_main_process:
+            plan = _make_plan(config)
+            call = Call(plan, write_draft(plan))
+        else:  # The job of another rule parses the Snakefile again, and must not plan again.
+            folder = Path(os.environ[CALL_VARIABLE])
+            nothing: Any = {"suites": [], "jobs": [], "preparations": [], "max_ranks": 1}
+            return Call(nothing | {"folder": str(folder.parents[1]), "call": folder.name}, "")
+    except (UserError, OSError) as error:
+        print(f"traingate: {error}", file=sys.stderr)
+        raise SystemExit(2) from None
+    os.environ[CALL_VARIABLE] = str(call_folder(call.plan))
+    return call
+
+
+def _make_plan(config: Mapping[str, Any]) -> Plan:
+    from traingate.archive.durations import case_seconds
+    from traingate.config.load_settings import from_snakemake
+    from traingate.plan.build import make_plan
+    from traingate.workflow.flags import only_looks, without_profiles
+    from traingate.workflow.startup import reporting_failure
+
+    with reporting_failure(config, lambda: only_looks(without_profiles(sys.argv[1:])[0])):
+        return make_plan(from_snakemake(config), case_seconds)
+
+
+def in_allocation() -> bool:
+    return schedulers.current_allocation(plugins.names("scheduler")) is not None
+
+
+class Call:
+    def __init__(self, plan: Plan, draft: str) -> None:
+        self.plan, self.draft = plan, draft
+        folder = call_folder(plan)
+        self.folder = str(folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder)
+        self.step = shlex.join([sys.executable, "-P", "-m", "traingate.workflow", self.folder])
+        self.runner = shlex.join(RUNNER)
+        self.job_file = self.path(JOB_FILE)
+        self.jobs = labelled_jobs(plan)
+        # The runner counts each case's tries. The extra one only records that the last was lost.
+        self.retries = max((cases[0]["retries"] for cases in self.jobs.values()), default=0) + 1
+        self.limits = {"ranks": plan["max_ranks"], "serial": 1}
+        self.variables = dict(os.environ)  # as they were before any executor began
+        self.is_started = False
+        self.submits = False  # its cases go to a queue
+        self.salvage: Callable[[], object] = lambda: None  # for `onerror`; set at the start
+        self._places = {key: len(self.jobs) - number for number, key in enumerate(self.jobs)}
+
+    def path(self, name: str) -> str:
+        return f"{self.folder}/{name}"
+
+    def output(self, step: str) -> str:
+        return self.path(ORDER[step])
+
+    def inputs(self, step: str) -> Callable[[Any], list[str]]:
+        """The plan, and those outputs of the step before that concern a job."""
+        steps = list(ORDER)
+        before = steps[steps.index(step) - 1]
+        candidates = instances(self.plan, before)
+
+        def concerns(wildcards: Any, candidate: dict[str, str]) -> bool:
+            if "data" in candidate:
+                needs = (folder for case in self._cases(wildcards) for folder in case["needs"].values())
+                return candidate["data"] in map(os.path.basename, needs)
+            return all(wildcards.get(name, value) == value for name, value in candidate.items())
+
+        def find(wildcards: Any) -> list[str]:
+            names = (ORDER[before].format(**each) for each in candidates if concerns(wildcards, each))
+            return list(map(self.path, dict.fromkeys([ORDER["plan"], *names])))
+
+        return find
+
+    def _cases(self, wildcards: Any) -> list[Any]:
+        return self.jobs[wildcards.suite, wildcards.case]
+
+    def priority(self, wildcards: Any) -> int:
+        """The plan lists the longest jobs first."""
+        return self._places[wildcards.suite, wildcards.case]
+
+    def ranks(self, wildcards: Any) -> int:
+        case = self._cases(wildcards)[0]
+        return self.plan["max_ranks"] if case["exclusive"] and not self.submits else int(case["ranks"])
+
+    @property
+    def serial(self) -> int | Callable[[Any], int]:
+        """A constant if it can be: Snakemake is slow to call a function for each job."""
+        if any(cases[0]["serial"] for cases in self.jobs.values()):
+            return lambda wildcards: int(self._cases(wildcards)[0]["serial"])
+        return 0
+
+    @staticmethod
+    def conda(wildcards: Any) -> str | None:
+        """Under `--sdm conda` the rules run in the environment that holds traingate, if conda made it."""
+        return sys.prefix if os.path.isdir(os.path.join(sys.prefix, "conda-meta")) else None

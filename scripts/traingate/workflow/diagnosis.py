@@ -1,0 +1,100 @@
+"""What `traingate doctor` checks on this machine: folders, the archive and programs."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from traingate.errors import UserError
+from traingate.records.job import Job
+from traingate.records.plan import Plan
+from traingate.workflow.claims import is_running, read_claims
+from traingate.workflow.prepare import find_conda
+
+LOW_DISK_BYTES = 10**9
+_LAUNCHER_PROGRAMS = ("srun", "mpirun", "torchrun", "poprun", "jsrun")
+
+
+class Finding(NamedTuple):
+    level: Literal["ok", "warning", "FAILED"]
+    text: str
+
+
+def nearest_folder(path: Path) -> Path:
+    return next(folder for folder in (path, *path.parents) if folder.exists())
+
+
+def check_folders(plan: Plan) -> Iterator[Finding]:
+    for key in ("results", "archive_dir"):
+        path = Path(plan["settings"][key])
+        try:
+            with tempfile.TemporaryDirectory(dir=nearest_folder(path), prefix=".doctor-") as trial:
+                Path(trial, "draft").write_bytes(bytes(4096))
+                Path(trial, "draft").replace(Path(trial, "file"))
+                Path(trial, "link").symlink_to("file")
+                free = shutil.disk_usage(trial).free
+        except OSError as error:
+            yield Finding("FAILED", f"{key}: cannot write in {path}: {error.strerror}")
+        else:
+            text = f"{key}: {path} is writable, with {free / 1e9:.1f} GB free"
+            yield Finding("warning" if free < LOW_DISK_BYTES else "ok", text)
+    results = Path(plan["settings"]["results"])
+    for claim in read_claims(results):
+        state = "is running" if is_running(results, claim) else "was killed; the next run cleans up after it"
+        yield Finding("warning", f"the build {claim['build']} on {claim['host']} {state}")
+
+
+def check_archive(plan: Plan) -> Iterator[Finding]:
+    from traingate.archive.layout import list_builds
+    from traingate.archive.reading import read_build
+
+    try:
+        builds = list_builds(Path(plan["settings"]["archive_dir"]), plan["site"], plan["tier"])
+    except UserError as error:
+        yield Finding("FAILED", f"archive: {error}")
+        return
+    problems: list[str] = []
+    summaries = [summary for build in builds[:20] if (summary := read_build(build, problems))]
+    yield from (Finding("warning", f"archive: {problem}") for problem in problems)
+    last = (
+        f"; the last began on {summaries[0]['started'][:10]}: {summaries[0]['verdict']}" if summaries else ""
+    )
+    yield Finding("ok", f"archive: builds of this site and tier: {len(builds)}{last}")
+
+
+def check_programs(plan: Plan, jobs: list[Job]) -> Iterator[Finding]:
+    """Planning has found the trainers; these are the programs around them."""
+    for program, certain in sorted({pair for job in jobs for pair in _programs(job)}):
+        if path := shutil.which(program):
+            yield Finding("ok", f"{program} is {path}")
+        elif certain:
+            yield Finding("FAILED", f"{program} is not on PATH")
+        else:
+            yield Finding(
+                "warning", f"{program} is not on PATH here; the case's own environment must bring it"
+            )
+    if any(job["modules"] for job in jobs) and not {"MODULESHOME", "LMOD_CMD"} & os.environ.keys():
+        yield Finding("warning", "cases load modules, but this shell has no module system set up")
+    if any(item["conda_file"] for item in plan["preparations"]) and not find_conda():
+        yield Finding(
+            "warning", "cases need a conda environment, but micromamba, mamba and conda are not on PATH"
+        )
+    if (notify := plan["settings"]["notify"]) and not shutil.which(notify[0]):
+        yield Finding("FAILED", f"notify: {notify[0]} is not on PATH")
+
+
+def _programs(job: Job) -> Iterator[tuple[str, bool]]:
+    """Each with whether it has to be found in our own environment."""
+    certain = not (job["conda"] or job["modules"] or job["container"])
+    for stage in job["stages"]:
+        launcher = stage["launcher"]
+        if launcher.get("program"):
+            yield launcher["program"][0], certain
+        elif launcher["kind"] in _LAUNCHER_PROGRAMS:
+            yield launcher["kind"], certain
+    if job["wrapper"]:
+        yield job["wrapper"][0], False
+    if job["container"] and job["container"].get("runtime", "apptainer") == "apptainer":
+        yield "apptainer", not job["modules"]

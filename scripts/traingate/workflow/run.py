@@ -1,0 +1,84 @@
+"""`traingate run`: Snakemake in this process, supervised from the start, with its output in a log."""
+
+import argparse
+import contextlib
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from traingate import SNAKEFILE
+from traingate.errors import UserError
+from traingate.records.build_folder import call_folder
+from traingate.records.plan import Plan
+from traingate.workflow import progress
+from traingate.workflow.call import CALL_VARIABLE, DRAFT_KEY, write_draft
+from traingate.workflow.flags import only_looks, with_shipped_profiles
+from traingate.workflow.startup import report_failed_start
+from traingate.workflow.supervisor import Supervisor
+
+
+def run(plan: Plan, flags: list[str], given: argparse.Namespace) -> int:
+    """The exit status: 0 only if the build passed, or if the flags were only to look."""
+    command = _command(plan, flags, given)
+    if only_looks(given):
+        return 2 if _snakemake(command) else 0
+    call = call_folder(plan)
+    try:
+        supervisor = Supervisor(plan, alone=True)
+    except (UserError, OSError) as error:
+        report_failed_start(call.parents[2], "", str(error))
+        raise
+    try:
+        with contextlib.suppress(KeyboardInterrupt), _output_in(call / "snakemake.log"):
+            _snakemake(command)
+    finally:
+        summary = supervisor.end()
+        os.environ.pop(CALL_VARIABLE, None)
+    with contextlib.suppress(OSError):  # The terminal may be gone.
+        sys.stderr.write((call / "logs/report.log").read_text(errors="replace"))
+    supervisor.print_verdict()
+    if summary is None:
+        return 1 if supervisor.was_stopped or (call / "plan.json").exists() else 2
+    return 0 if summary["verdict"] == "pass" else 1
+
+
+def _command(plan: Plan, flags: list[str], given: argparse.Namespace) -> list[str]:
+    command = ["--snakefile", str(SNAKEFILE), "--config", f"{DRAFT_KEY}={write_draft(plan)}"]
+    # A call has a folder of its own, so Snakemake's locks and metadata could only cost time.
+    command += ["--nolock", "--drop-metadata", "--keep-going", "--scheduler", "greedy"]
+    if not (given.cores or given.jobs or given.profile):
+        command += ["--cores", "all"]
+    # Snakemake weighs every waiting job whenever one ends. Among short jobs, the order matters little.
+    if len(plan["jobs"]) > 100 and all((job["seconds"] or 0) < 10 for job in plan["jobs"]):
+        command += ["--scheduler-subsample", "32"]
+    return command + with_shipped_profiles(flags)
+
+
+def _snakemake(command: list[str]) -> bool:
+    """Whether it failed."""
+    from snakemake.cli import main
+
+    try:
+        main(command)
+    except SystemExit as ending:
+        return bool(ending.code)
+    return False
+
+
+@contextlib.contextmanager
+def _output_in(log: Path) -> Iterator[None]:
+    sys.stdout.flush()
+    kept = {number: os.dup(number) for number in (1, 2)}
+    progress.terminal = kept[1]
+    try:
+        with open(log, "wb") as file:
+            for number in kept:
+                os.dup2(file.fileno(), number)
+        yield
+    finally:
+        with contextlib.suppress(OSError):
+            sys.stdout.flush()
+        for number, copy in kept.items():
+            os.dup2(copy, number)
+        progress.terminal = 1

@@ -1,0 +1,106 @@
+"""The evidence of every case of a suite that was meant to run, whatever exists of it."""
+
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Any, cast
+
+from traingate.checks.check import Check, planned_check
+from traingate.checks.evidence import Context, Evidence
+from traingate.checks.keys import OnSeries
+from traingate.checks.shared_files import shared_file_problems
+from traingate.checks.soundness import Needs
+from traingate.checks.status import case_status
+from traingate.launch.software import for_ranks
+from traingate.records.build_folder import read_record
+from traingate.records.job import Job, Record
+from traingate.records.plan import Plan, PlannedCase, PlannedSuite
+from traingate.records.series import CaseMetrics
+from traingate.records.summary import Params
+from traingate.workflow.extract_suite import current_metrics, read_metrics
+
+
+class SuiteEvidence:
+    def __init__(self, plan: Plan, suite: PlannedSuite) -> None:
+        self.plan, self.suite = plan, suite
+        # One for each planned check; None where it has no case whose keys could be rendered.
+        self.checks: list[Check | None] = [
+            planned_check(check["kind"], check["name"], check["options"]) if check["options"] else None
+            for check in suite["checks"]
+        ]
+        self._find_needs()
+        self._extracted, self._shared = read_metrics(plan, suite), shared_file_problems(suite, plan["suites"])
+        self.records: dict[str, Record] = {}
+        self.metrics: dict[str, CaseMetrics] = {}  # of the cases that ended well
+        self.cases = {
+            case["id"]: self._evidence(case, case["job"])
+            for case in suite["cases"]
+            if case["job"] and not case["skip"]
+        }
+
+    def _find_needs(self) -> None:
+        """A metric that any check names is needed in every case. A case's own checks give its warm-up."""
+        self.named: dict[str, int] = {}
+        self._own_warmups: dict[str, dict[str, int]] = {}
+        self._parts: list[list[str]] = []
+        self._warmed: set[tuple[str, str | None]] = set()
+        for planned, check in zip(self.suite["checks"], self.checks, strict=True):
+            if check and (part := check.partial_stages()) and part not in self._parts:
+                self._parts.append(part)
+            if check and check.traits.counts and (metric := check.metric_named()):
+                warmup = int(check.warmup) if isinstance(check, OnSeries) else 0
+                if warmup:
+                    self._warmed.add((metric, check.stages_named().get("stage")))
+                for warmups in (self.named, *(self._own_warmups.setdefault(c, {}) for c in planned["cases"])):
+                    warmups[metric] = min(warmups.get(metric, warmup), warmup)
+        if export := self.suite["export"]:
+            self.named.setdefault(export["metric"], 0)
+
+    def _evidence(self, case: PlannedCase, job: Job) -> Evidence:
+        plan, record = self.plan, read_record(job)
+        metrics = current_metrics(self._extracted, case, record) if record else None
+        status, reason = case_status(job, record, metrics)
+        if record:
+            self.records[case["id"]] = record
+        if status != "ok" or metrics is None:
+            metrics = CaseMetrics(stages={}, problems=[])
+        else:
+            self.metrics[case["id"]] = metrics
+        if case["id"] in self._shared:
+            metrics = {**metrics, "problems": [self._shared[case["id"]]]}
+        keys = {"site": plan["site"], "tier": plan["tier"], "ranks": job["ranks"], **case["derived"]}
+        evidence = Evidence(
+            case["params"],
+            job,
+            record or cast(Record, {"stages": []}),
+            case["sources"],
+            metrics,
+            Needs(self.named | self._own_warmups.get(case["id"], {}), self._parts, self._warmed),
+            Context(Path(self.suite["file"]).parent, keys, lambda *check: self._past(*check), self._baseline),
+            status,
+            reason,
+        )
+        # A container gets the whole build, so that one reader serves all cases and sees their references.
+        cwd = plan["folder"]
+        if software := for_ranks({**job, "folder": cwd}, {**job["stages"][-1], "cwd": cwd}):
+            evidence.python = [*software, "python"]
+        return evidence
+
+    @property
+    def _archive(self) -> tuple[Path, str, str, str]:
+        plan = self.plan
+        return Path(plan["settings"]["archive_dir"]), plan["site"], plan["tier"], plan["started"]
+
+    @cached_property
+    def _past(self) -> Callable[[str, str, Params], list[float]]:
+        from traingate.archive.past import past_values
+
+        suite = self.suite
+        return past_values(
+            *self._archive, suite["name"], suite["formerly"], axes=suite["axes"], settings=suite["settings"]
+        )
+
+    def _baseline(self, check: str, params: Params) -> tuple[str, Any] | None:
+        from traingate.archive.baselines import read_baseline
+
+        return read_baseline(*self._archive, [self.suite["name"], *self.suite["formerly"]], check, params)

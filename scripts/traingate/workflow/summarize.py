@@ -1,0 +1,105 @@
+"""The archive step: the suites' results become the build's summary, with its history."""
+
+import shlex
+from datetime import UTC, datetime
+from pathlib import Path
+
+from traingate.archive.history import add_history
+from traingate.archive.matching import left_out
+from traingate.archive.store import archive_build
+from traingate.records.plan import Plan
+from traingate.records.summary import Place, SuiteResult, Summary, Verdict, worst
+from traingate.report.findings import count_states
+from traingate.workflow.rerun import unusual_folders
+
+_PACKAGES = (
+    "traingate",
+    "snakemake",
+    "numpy",
+    "scipy",
+    "scikit-learn",
+    "mpi4py",
+    "torch",
+    "tensorflow",
+    "jax",
+)
+
+
+def build_verdict(suites: list[SuiteResult], stopped: str) -> tuple[Verdict, str]:
+    verdict = worst(suite["verdict"] for suite in suites)
+    if stopped:
+        return worst([verdict, "error"]), stopped
+    if verdict == "skip":
+        statuses = {case["status"] for suite in suites for case in suite["cases"]}
+        if "ok" not in statuses:
+            return "error", "nothing ran: all was skipped"
+        example = ", as when --only selects one side of it" if "skipped" in statuses else ""
+        return "error", f"nothing was checked: every comparison was skipped{example}"
+    return verdict, ""
+
+
+def summary_of(plan: Plan, suites: list[SuiteResult], stopped: str = "") -> Summary:
+    """`stopped` says why the build is incomplete, if it is."""
+    verdict, reason = build_verdict(suites, stopped)
+    flags = unusual_folders(plan)
+    if profile := plan.get("profile"):
+        flags["profile"] = profile
+    neighbours = [report.parent.name for report in Path(plan["folder"]).parent.glob("*/report.html")]
+    return Summary(
+        build=plan["build"],
+        verdict=verdict,
+        reason=reason,
+        complete=not stopped,
+        site=plan["site"],
+        tier=plan["tier"],
+        started=plan["started"],
+        judged=datetime.now(UTC).isoformat(timespec="microseconds"),
+        user=plan["user"],
+        host=plan["host"],
+        commit=plan["commit"],
+        ci=plan["ci"],
+        packages={},
+        not_archived="",
+        flags=flags,
+        counts=dict(count_states(suites)),
+        partial=any(map(left_out, suites)),
+        place=Place(folder=plan["folder"], neighbours=neighbours),
+        suites=suites,
+    )
+
+
+def archive(plan: Plan, suites: list[SuiteResult], stopped: str = "") -> Summary:
+    if any(check["verdict"] != "pass" for suite in suites for check in suite["checks"]):
+        from traingate.checks.hints import add_hints  # It loads every kind of check.
+
+        add_hints(suites)
+    given = plan["settings"]["set"] | {"--": shlex.join(plan["settings"]["trainer_args"])}
+    unused = {suite["name"]: suite["unused_overrides"] for suite in plan["suites"]}
+    for suite in suites:
+        suite["overrides"] = {
+            k: str(v) for k, v in given.items() if v != "" and k not in unused[suite["name"]]
+        }
+    summary = summary_of(plan, suites, stopped)
+    summary["packages"] = _packages(plan)
+    add_history(summary, Path(plan["settings"]["archive_dir"]))
+    summary["not_archived"] = archive_build(plan, summary)
+    return summary
+
+
+def _packages(plan: Plan) -> dict[str, str]:
+    """The main ones of our own environment, and all of the trainers' conda environments."""
+    from importlib.metadata import PackageNotFoundError, version
+
+    found = {}
+    for name in _PACKAGES:
+        try:
+            found[name] = version(name)
+        except PackageNotFoundError:
+            continue
+    names = {preparation["folder"]: preparation["name"] for preparation in plan["preparations"]}
+    jobs = (case["job"] for suite in plan["suites"] for case in suite["cases"] if not case["skip"])
+    for prefix in sorted({job["conda"] for job in jobs if job and job["conda"]}):
+        for info in Path(prefix).glob("lib/python*/site-packages/*.dist-info"):
+            name, _, release = info.stem.partition("-")
+            found[f"{names.get(prefix, Path(prefix).name)}: {name}"] = release
+    return found
