@@ -54,6 +54,45 @@ class Grid(TypedDict):
     used: list[list[float | None]]
 
 
+class Scope(TypedDict):
+    """What a verdict covers, in plain sentences."""
+
+    compared: list[str]  # which updates, ranks and tensors, and how small an error would have shown
+    left_out: list[str]  # what was not reached
+
+
+class RankCell(TypedDict):
+    rank: int
+    row: int  # its place in `rows`, from 0
+    column: int
+    host: str
+    device: str
+    wrong: bool  # the finding names this rank
+
+
+class RankGrid(TypedDict):
+    """Rows are pipeline stages, and columns are shards or replicas."""
+
+    columns: list[str]
+    rows: list[str]
+    cells: list[RankCell]
+
+
+class TensorErrors(TypedDict):
+    """A row for each tensor and a column for each update. None stands where nothing was compared."""
+
+    tensors: list[str]
+    steps: list[int]
+    error: list[list[float | None]]
+    tolerance: list[list[float | None]]
+
+
+class ModulePlace(TypedDict):
+    module: str
+    file: str
+    line: int
+
+
 class Shift(TypedDict):
     """A change of level that a check found in its history."""
 
@@ -80,6 +119,7 @@ class Trend(TypedDict):
 
 class CheckResult(TypedDict):
     name: str
+    title: NotRequired[str]  # a readable name, such as "The ranks' copies stay equal"
     kind: str
     metric: str | None
     params: Params
@@ -93,7 +133,11 @@ class CheckResult(TypedDict):
     used: NotRequired[float | None]  # worst error as a share of the allowed one; above 1 fails
     warnings: NotRequired[list[str]]
     phase: NotRequired[str]  # of the update, where the probe located the fault
-    tensors: NotRequired[list[str]]  # parameter names, the likeliest first
+    tensors: NotRequired[list[str]]  # the wrong parameters, the likeliest first; at most 1,000
+    place: NotRequired[ModulePlace]  # the first module that differs
+    scope: NotRequired[Scope]  # on the first result of each case that the probe watched
+    layout: NotRequired[RankGrid]
+    errors: NotRequired[TensorErrors]  # kept in a file of the build, and not in the archive
     effects: NotRequired[list[str]]  # what else went wrong because of this
     effect_of: NotRequired[str]  # the name of the check that found the cause, with the same params
     advice: NotRequired[str]  # what to look at, and how to declare a deliberate choice
@@ -275,6 +319,7 @@ def without_drawings(summary: Summary) -> Summary:
         for check in suite["checks"]:
             check.pop("curve", None)
             check.pop("grid", None)
+            check.pop("errors", None)
             check.pop("trend", None)
             check.pop("baseline", None)
     return lean
