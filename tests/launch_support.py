@@ -4,9 +4,11 @@ import json
 import os
 import subprocess
 import sys
+import textwrap
 import time
 from pathlib import Path
 
+from traingate.generate.stages import probe_variables
 from traingate.launch import RUNNER
 from traingate.records.build_folder import call_folder
 from traingate.workflow.start import start
@@ -47,6 +49,28 @@ def make_job(folder, command=(), stages=({},), **keys):
         **{key: [] for key in ("sbatch_options", "wrapper", "modules", "before", "after")},
         **keys,
     }
+
+
+CONDUCTING = """
+import json, os
+job = json.loads(input())
+def send(**line): print(json.dumps(line), flush=True)
+def say(text): send(say=text)
+def ask(name, like="main", **keys): send(name=name, like=like, **keys)
+def start(name, **keys): return ask(name, **keys) or json.loads(input())
+"""
+
+
+def conducted(folder, command, script, ranks=2, probe=(), **keys):
+    """The script is its conductor. The second template has one rank."""
+    probe = {"enabled": True, "reference": True, "versus": None, "in_place": False, **dict(probe)}
+    probe |= {"steps": 3, "dropout": True, "perturb": False}
+    env = keys.pop("env", {})
+    stages = [
+        {"name": name, "ranks": count, "env": env | probe_variables(probe, str(folder), name, env)}
+        for name, count in (("main", ranks), ("reference", 1))
+    ]
+    return make_job(folder, command, stages, conductor=python(CONDUCTING + textwrap.dedent(script)), **keys)
 
 
 def job_command(path, *jobs):

@@ -8,7 +8,7 @@ import os
 
 class Options:
     def __init__(self) -> None:
-        given = json.loads(os.environ["TRAINGATE_PROBE"])
+        given = self.given = json.loads(os.environ["TRAINGATE_PROBE"])
         self.folder: str = given["folder"]
         self.steps: int | None = given.get("steps")
         self.dropout: bool = given.get("dropout", True)
@@ -16,6 +16,7 @@ class Options:
         # In an audit: "main", "recorded", "reference" or "twin". Each has a folder of that name.
         self.role: str = given.get("role", "")
         self.replay: str = given.get("replay", "")  # the folder of recorded batches and weights
+        self.resume_with: list[str] | None = given.get("resume_with")
 
     @property
     def interferes(self) -> bool:

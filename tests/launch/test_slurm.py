@@ -12,6 +12,7 @@ import pytest
 
 from launch_support import (
     alive,
+    conducted,
     explained,
     hook,
     job_command,
@@ -237,3 +238,15 @@ def test_pyxis_by_a_stand_in_that_drops_its_options(case, allocation):
     job = make_job(case, sh("echo $RANK"), ranks=2, launcher=launcher, container=container)
     assert run(job, env=allocation)["status"] == "ok", explained(job)
     assert output_of(job) == ["0", "1"]
+
+
+def test_a_conductor_moves_ranks_to_other_nodes(case, allocation):
+    script = """
+        start("main"), start("swapped", rotate=1)
+        start("alone", like="reference"), start("moved", like="reference", rotate=1)
+    """
+    job = conducted(case, sh("echo $SLURMD_NODENAME $SLURM_PROCID"), script, nodes=2)
+    record = run(job, env=allocation)
+    assert record["status"] == "ok", explained(job)
+    assert [stage["hosts"] for stage in record["stages"]] == [["n1", "n2"], ["n2", "n1"], ["n1"], ["n2"]]
+    assert output_of(job, 1) == ["n2 0", "n1 1"]

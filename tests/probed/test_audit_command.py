@@ -7,8 +7,11 @@ from pathlib import Path
 import pytest
 
 from traingate.commands import main
+from traingate.config.load_settings import load_settings
 from traingate.errors import UserError
 from traingate.generate.audit import one_rank
+from traingate.plan.build import make_plan
+from traingate.records.starts import probe_options
 
 TAGGER = Path(__file__).parent / "trainers/tagger.py"
 
@@ -39,6 +42,16 @@ def test_the_printed_suite_plans_the_same_command(traingate, capsys):
     traingate.write("a.yaml", capsys.readouterr().out)
     commands = traingate("plan", "a.yaml", "--commands").stdout
     assert "t.py '{{ 1 + 1 }}' to/main" in commands and "to/reference" in commands
+
+
+def test_a_second_layout_and_a_resume_reach_the_plan(traingate, capsys):
+    flags = ["--yaml", "--versus-ranks=2", "--resume-with", "--resume '{checkpoint}/a b'", "--keep-rows"]
+    assert main(["audit", *flags, "--", "sh", "--tp=4", "--versus", "A=1", "sh", "--tp=2"]) == 0
+    suite = traingate.write("a.yaml", capsys.readouterr().out)
+    job = make_plan(load_settings({"suites": [str(suite)]}))["suites"][0]["cases"][0]["job"]
+    other = next(stage for stage in job["stages"] if stage["name"] == "reference")
+    assert (other["command"], other["ranks"], job["keep_rows"]) == (["env", "A=1", "sh", "--tp=2"], 2, True)
+    assert probe_options(other)["resume_with"] == ["--resume", "{checkpoint}/a b"]
 
 
 @pytest.mark.parametrize(

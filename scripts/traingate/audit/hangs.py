@@ -12,9 +12,10 @@ _FRAMES, _GROUPS = 6, 4
 
 def describe_hang(job: Job, record: Record) -> str:
     """Lines to follow a timeout's reason; none if the probe was off. The odd rank comes first."""
-    if not 0 < len(record["stages"]) <= len(job["stages"]):
+    hung = [one for one in record["stages"] if one.get("status") == "timeout" and not one.get("may_fail")]
+    names = [one["name"] for one in hung[:1] or record["stages"][-1:]]
+    if not (stage := next((stage for stage in job["stages"] if stage["name"] in names), None)):
         return ""
-    stage = job["stages"][len(record["stages"]) - 1]
     folder, ranks = probe_folder(job["folder"], stage["name"]), stage["ranks"]
     groups: dict[str, list[dict[str, Any]]] = {}
     for path in folder.glob("rank*.stack.json"):

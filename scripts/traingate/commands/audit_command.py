@@ -11,6 +11,7 @@ before it is recognised. Other flags are those of `traingate run`.
 import argparse
 import hashlib
 import io
+import shlex
 import sys
 from pathlib import Path
 from typing import Any
@@ -19,11 +20,12 @@ from ruamel.yaml import YAML
 
 from traingate.audit.findings import CHOICES
 from traingate.commands import run_command
-from traingate.commands.options import settings_from
+from traingate.commands.options import settings_from, split_trainer_args
 from traingate.errors import UserError
 from traingate.generate.audit import audit_suite
 from traingate.generate.stages import AUDIT_STEPS
 
+VERSUS = "--versus"
 _NOTICE = (
     "The trainer will run 4 times, for {steps} updates each: as it is, with dropout off, and twice as one "
     "process.\nIt writes where it always does, so keep it away from checkpoints that you need."
@@ -31,9 +33,7 @@ _NOTICE = (
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = (
-        "traingate audit [--ranks N] [--steps N] [--allow CHOICE] [--yaml] [flags of run] -- COMMAND…"
-    )
+    parser.usage = f"traingate audit [flags] [flags of run] -- COMMAND… [{VERSUS} COMMAND…]"
     parser.add_argument("--ranks", type=count, metavar="N", help="how many ranks (default: 2)")
     parser.add_argument(
         "--steps",
@@ -49,6 +49,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="CHOICE",
         help=f"declare a deliberate choice, or CHOICE:GLOB for some tensors: {', '.join(CHOICES)}",
     )
+    parser.add_argument(
+        "--versus-ranks", type=count, metavar="N", help="the ranks of the second layout (default: 1)"
+    )
+    parser.add_argument(
+        "--resume-with",
+        type=words_of,
+        metavar="WORDS",
+        help="also audit a resume, as in --resume-with='--resume {checkpoint}'; empty if it needs no words",
+    )
+    parser.add_argument("--in-place", action="store_true", help="let the trainer write to your real files")
+    parser.add_argument("--keep-rows", action="store_true", help="keep the recorded rows of your data")
     parser.add_argument("--yaml", action="store_true", help="print the suite instead of running it")
     run_command.add_arguments(parser)
     names = next(action for action in parser._actions if action.dest == "suites")
@@ -59,13 +70,21 @@ def parse(parser: argparse.ArgumentParser, argv: list[str]) -> argparse.Namespac
     usage, parser.usage = parser.usage, None  # Run's parser finds its own flags in the full usage.
     if "--" not in argv and not {"-h", "--help"} & set(argv):
         raise UserError(f"the trainer's command must follow --\nusage: {usage}")
+    own, _ = split_trainer_args(argv)
+    if VERSUS in own:
+        raise UserError(f"{VERSUS} and its command follow the first command\nusage: {usage}")
+    if "--resume-with" in own[:-1]:  # Its value looks like a flag.
+        at = own.index("--resume-with")
+        argv = [*argv[:at], "=".join(argv[at : at + 2]), *argv[at + 2 :]]
     return run_command.parse(parser, argv)
 
 
 def main(arguments: argparse.Namespace) -> int:
     if arguments.suites:
         raise UserError(f"{arguments.suites[0]}: an audit takes no suite; the trainer's command follows --")
-    suite = audit_suite(arguments.trainer_args, arguments.ranks, arguments.steps, arguments.allow)
+    words, versus = split_at_versus(arguments.trainer_args)
+    probe = {key: getattr(arguments, key) for key in ("versus_ranks", "resume_with", "in_place", "keep_rows")}
+    suite = audit_suite(words, arguments.ranks, arguments.steps, arguments.allow, versus=versus, **probe)
     if arguments.yaml:
         print(as_yaml(suite), end="")
         return 0
@@ -73,6 +92,22 @@ def main(arguments: argparse.Namespace) -> int:
     arguments.suites = [str(write_suite("audit", suite, Path(settings_from(arguments).results)))]
     print(_NOTICE.format(steps=arguments.steps), file=sys.stderr, flush=True)
     return run_command.main(arguments)
+
+
+def split_at_versus(words: list[str]) -> tuple[list[str], list[str] | None]:
+    if VERSUS not in words:
+        return words, None
+    first, second = words[: words.index(VERSUS)], words[words.index(VERSUS) + 1 :]
+    if not first or not second or VERSUS in second:
+        raise UserError(f"{VERSUS} stands once, between two commands")
+    return first, second
+
+
+def words_of(text: str) -> list[str]:
+    try:
+        return shlex.split(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(f"cannot split {text!r} into words: {error}") from None
 
 
 def as_yaml(suite: dict[str, Any]) -> str:

@@ -34,6 +34,17 @@ class Probe(Closed):
     reference: bool = False
     """Also run the command as one process on the same rows, for the check `audit`. This makes four stages:
     main, recorded, reference and twin."""
+    versus: Templated[Words] | None = None
+    """With `reference`: the same trainer in another layout, to compare with. By default the same command."""
+    versus_ranks: Templated[Ranks] | None = None
+    """The ranks of that second layout; by default 1."""
+    resume_with: Templated[Words] | None = None
+    """With `reference`: the words that make the trainer resume, where `{checkpoint}` is what it saved.
+    An empty list is for a trainer that resumes by itself."""
+    in_place: Templated[bool] = False
+    """With `reference`: let the trainer write to your real files."""
+    keep_rows: Templated[bool] = False
+    """Keep the recorded rows of your data, in the case's `work/.replay`. By default they are deleted."""
 
     @model_validator(mode="before")
     @classmethod

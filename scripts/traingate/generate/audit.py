@@ -27,16 +27,26 @@ class OneRank:
     env: dict[str, str] = field(default_factory=dict)
 
 
-def audit_suite(words: list[str], ranks: int | None, steps: int, allow: list[str]) -> dict[str, Any]:
-    """Two ranks, unless `ranks` or a launcher among the words says otherwise."""
+def audit_suite(
+    words: list[str], ranks: int | None, steps: int, allow: list[str], **probe: Any
+) -> dict[str, Any]:
+    """Two ranks, unless `ranks` or a launcher among the words says otherwise. `probe` adds keys."""
     rank = one_rank(words)
+    if versus := probe.pop("versus", None):
+        other = one_rank(versus)
+        assignments = [f"{name}={value}" for name, value in other.env.items()]
+        probe["versus"] = [*(["env", *assignments] if assignments else []), *map(as_text, other.command)]
+        probe["versus_ranks"] = probe.get("versus_ranks") or other.ranks
+    if probe.get("resume_with"):
+        probe["resume_with"] = list(map(as_text, probe["resume_with"]))
+    probe = {key: value for key, value in probe.items() if value is not None and value is not False}
     run = {
         "command": [as_text(word) for word in rank.command],
         "cwd": as_text(os.getcwd()),
         **({"env": rank.env} if rank.env else {}),
         "silence": "10m",
         "serial": True,  # Cases share a folder, and so whatever the trainer writes there.
-        "probe": {"steps": steps, "reference": True},
+        "probe": {"steps": steps, "reference": True, **probe},
     }
     check = {"kind": "audit", **({"allow": allow} if allow else {})}
     return {"matrix": {"ranks": [ranks or rank.ranks or 2]}, "run": run, "checks": [check]}

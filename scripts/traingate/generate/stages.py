@@ -1,11 +1,12 @@
 """Turning the probe on: the variables through which it enters the ranks, and the stages of an audit."""
 
-import json
 import os
+import sys
 from importlib.util import find_spec
 from typing import Any
 
 from traingate.audit.folders import MAIN, RECORDED, REFERENCE, TWIN, probe_folder, replay_folder
+from traingate.records.starts import probe_variable
 
 AUDIT_STEPS = 20
 
@@ -18,32 +19,47 @@ def probe_variables(
     options = {key: probe[key] for key in ("steps", "dropout", "perturb")}
     options["folder"] = str(probe_folder(folder, stage))
     if probe["reference"]:
-        options |= {"role": stage, "replay": str(replay_folder(folder))}
+        options |= {key: probe[key] for key in ("role", "resume_with", "in_place") if key in probe}
+        options |= {"replay": str(replay_folder(folder)), "versus": bool(probe["versus"])}
     package = find_spec("traingate_probe")
     assert package and package.origin
     boot = os.path.join(os.path.dirname(package.origin), "boot")
     return {
         "PYTHONPATH": f"{boot}:{env.get('PYTHONPATH', '${PYTHONPATH}') or ''}",
-        "TRAINGATE_PROBE": json.dumps(options).replace("${", "$${"),
+        **probe_variable(options),
     }
 
 
-def with_reference(run: dict[str, Any], alone: dict[str, Any]) -> dict[str, Any]:
-    """`alone` is the same section, rendered for one rank."""
-    if not run["probe"]["enabled"]:
-        return run
-    probe = run["probe"] | {"steps": run["probe"]["steps"] or AUDIT_STEPS}
-    calm = {"probe": probe | {"dropout": False}, "timeout": None}
-    stages = {
-        MAIN: run | {"probe": probe, "timeout": None},
-        RECORDED: run | calm,
-        REFERENCE: alone | calm | {"ranks": 1},
-        TWIN: alone | calm | {"ranks": 1},
+def versus_ranks(run: dict[str, Any]) -> int:
+    return int(run["probe"]["versus_ranks"] or 1)
+
+
+def with_reference(run: dict[str, Any], other: dict[str, Any]) -> dict[str, Any]:
+    """`other` is the same section, rendered for the ranks of the second layout."""
+    return four_stages(run, other) if run["probe"]["enabled"] else run
+
+
+def conducted(run: dict[str, Any], other: dict[str, Any]) -> dict[str, Any]:
+    """Two templates, from which the audit's conductor makes the starts that it needs."""
+    own = {"probe": run["probe"] | {"steps": run["probe"]["steps"] or AUDIT_STEPS}, "timeout": None}
+    second = {"command": other["probe"]["versus"] or other["command"], "ranks": versus_ranks(run)}
+    return run | {
+        "command": None,
+        "conducted": True,
+        "stages": {MAIN: run | own, REFERENCE: other | own | second},
     }
-    stages = {
-        name: stage | named_for(name, {key: stage[key] for key in ("command", "env")})
-        for name, stage in stages.items()
-    }
+
+
+def conductor_of(case_folder: str) -> list[str]:
+    return [sys.executable, "-P", "-m", "traingate.audit.conductor", case_folder]
+
+
+def four_stages(run: dict[str, Any], other: dict[str, Any]) -> dict[str, Any]:
+    main, second = conducted(run, other)["stages"].values()
+    stages = {MAIN: main, RECORDED: main, REFERENCE: second, TWIN: second}
+    for name, stage in stages.items():
+        probe = stage["probe"] | {"role": name} | ({} if name == MAIN else {"dropout": False})
+        stages[name] = stage | {"probe": probe} | named_for(name, {k: stage[k] for k in ("command", "env")})
     return run | {"command": None, "stages": stages}
 
 

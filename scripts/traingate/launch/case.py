@@ -1,11 +1,11 @@
-"""One attempt at one case: hooks and stages in order, within the case's time."""
+"""One attempt at a case: its hooks, and its stages in order or as its conductor says."""
 
 from __future__ import annotations
 
 import os
 import time
 
-from traingate.launch import endings, faults, software
+from traingate.launch import endings, faults, private_files, software
 from traingate.launch.failure import Failure
 from traingate.launch.launch import Launch
 from traingate.launch.launcher import command_lines, layers_of
@@ -17,13 +17,16 @@ from traingate.schedulers.allocation import is_among
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from typing import Any
 
     from traingate.launch.children import Children
+    from traingate.launch.conductor import Conductor
     from traingate.launch.shapes import Layer
     from traingate.records.job import Hook, Job, Log, Record, Stage, StageRecord
     from traingate.schedulers.allocation import Allocation
 
-_CLEAN_UP_SECONDS = 60.0  # for after-hooks, when a failed case has used up its time
+_CLEAN_UP_SECONDS = 60.0  # for the conductor and after-hooks, when a case has used up its time
+_AS_ASKED = ("like", "after", "rotate", "may_fail")
 
 
 class Case:
@@ -45,6 +48,7 @@ class Case:
         self.hook_logs: list[Log] = []
         self.nodes: dict[str, None] = {}
         self.daemons: frozenset[int] = frozenset()  # left by before-hooks; they live as long as the case
+        self.conductor: Conductor | None = None
 
     def run(self) -> Failure | None:
         """Fills in the record's stages."""
@@ -55,10 +59,11 @@ class Case:
         try:
             self._hooks("before", job["before"], job["stages"][0])
             self.record["origin"] = survey(job)
-            for stage in job["stages"]:
-                if self.record["stages"]:
-                    self.record["stages"][-1]["handed_over_ns"] = _next_file_time(job["folder"])
-                self._stage(stage)
+            private_files.create(job)
+            if "conductor" in job:
+                self._conduct()
+            else:
+                self._stages_in_order()
             check_programs(job)
         except Failure as error:
             failure = error
@@ -76,6 +81,50 @@ class Case:
             self.record["stages"][-1]["logs"] += self.hook_logs
         return failure
 
+    def _stages_in_order(self) -> None:
+        for stage in self.job["stages"]:
+            if self.record["stages"]:
+                self.record["stages"][-1]["handed_over_ns"] = _next_file_time(self.job["folder"])
+            self._stage(stage)
+
+    def _conduct(self) -> None:
+        from traingate.launch.conductor import Conductor
+
+        conductor = self.conductor = Conductor(self.job, self.children, self._say)
+        failures: list[Failure] = []
+        try:
+            while stage := self._next_start(conductor):
+                failure = None
+                try:
+                    self._stage(stage)
+                except Failure as error:
+                    failure = error
+                entry = self.record["stages"][-1]
+                log = (failure and failure.log) or next((log["path"] for log in entry["logs"]), None)
+                conductor.tell({**entry, "log": log and os.path.join(self.job["folder"], log)})
+                if failure and failure.status == "lost":
+                    raise failure
+                if failure and not stage.get("may_fail"):
+                    failures.append(failure)
+        except Failure as failure:
+            failures.insert(0 if failure.status == "lost" else len(failures), failure)
+        finally:
+            self.conductor = None
+            conductor.close()
+            self.children.end(self.daemons)
+        if failures:
+            raise failures[0]
+
+    def _next_start(self, conductor: Conductor) -> Stage | None:
+        asked = time.monotonic()
+        stage = conductor.next_start(max(self.seconds_left, _CLEAN_UP_SECONDS))
+        self.seconds_left -= time.monotonic() - asked
+        return stage
+
+    def _say(self, text: str) -> None:
+        self.record.setdefault("said", []).append(text)
+        self.save()
+
     def _hooks(self, when: str, hooks: list[Hook], stage: Stage) -> None:
         """After-hooks tidy up, so each runs even if another has failed."""
         failures = []
@@ -86,7 +135,7 @@ class Case:
             try:
                 found = layers(hook, f"{when}-{number}", self.job, {**stage, "cwd": work}, self.allocation)
                 self.hook_logs += _logs(found)
-                self._watch(Launch(found, self.job, work, self.allocation), None)
+                self._watch(Launch(found, self.job, {**stage, "cwd": work}, self.allocation), None)
             except Failure as failure:
                 failure.reason = f"{when} hook {number}: {failure.reason}"
                 failures.append(failure)
@@ -96,6 +145,17 @@ class Case:
             raise failures[0]
 
     def _stage(self, stage: Stage) -> None:
+        asked: Any = {key: value for key, value in stage.items() if key in _AS_ASKED}
+        entry: StageRecord = {
+            "name": stage["name"],
+            "commands": [],
+            "seconds": 0.0,
+            "peak_memory_mb": None,
+            "logs": [],
+            "ranks": stage["ranks"],
+        }
+        entry.update(asked)
+        self.record["stages"].append(entry)
         try:
             if not os.path.isdir(stage["cwd"]):
                 raise Failure("crashed", f"cwd {stage['cwd']} is not a folder")
@@ -105,36 +165,33 @@ class Case:
                 raise Failure("lost", f"not run: it would start on {here}, which is excluded")
             if software.runtime(self.job) == "pyxis" and not layers[-1].get("contained"):
                 raise Failure("crashed", f"Pyxis needs srun, not the launcher {stage['launcher']['kind']}")
-            entry: StageRecord = {
-                "name": stage["name"],
-                "commands": command_lines(layers),
-                "seconds": 0.0,
-                "peak_memory_mb": None,
-                "logs": _logs(layers),
-            }
-            self.record["stages"].append(entry)
-            self._watch(Launch(layers, self.job, stage["cwd"], self.allocation), entry, stage["timeout"])
+            entry.update({"commands": command_lines(layers), "logs": _logs(layers)})
+            self._watch(Launch(layers, self.job, stage, self.allocation), entry)
+            entry.update({"status": "ok", "reason": ""})
         except Failure as failure:
+            entry.update({"status": failure.status, "reason": failure.reason})
             if len(self.job["stages"]) > 1:
                 failure.reason = f"stage {stage['name']}: {failure.reason}"
             raise
 
-    def _watch(self, launch: Launch, entry: StageRecord | None, timeout: float | None = None) -> None:
+    def _watch(self, launch: Launch, entry: StageRecord | None) -> None:
         """`entry` is None for a hook."""
         children = self.children
         seconds, limit = self.seconds_left, self.job["timeout"]
+        timeout = launch.stage["timeout"] if entry else None
+        silence = launch.stage.get("silence", self.job["silence"]) if entry else None
         if timeout is not None and timeout < seconds:
             seconds = limit = timeout
         if children.interrupted:
             raise Failure("lost", "not started")
         self.save()
-        watch = Watch(launch, children)
+        watch = Watch(launch, children, self.conductor.objection if self.conductor else lambda: None)
         try:
             launch.start(children)
-            failure = watch.until_ended(seconds, f"{limit:g} s", self.job["silence"] if entry else None)
+            failure = watch.until_ended(seconds, f"{limit:g} s", silence)
             if not entry and all(member.ended() for member in launch.members):
                 self.daemons = children.survivors()
-            children.end(self.daemons)
+            children.end(self.daemons | children.helpers())
             launch.read_mail(again=True)
             if fault := children.output.fault or launch.fault:
                 failure = Failure("lost", fault)
@@ -154,6 +211,8 @@ class Case:
         peaks = peaks if launch.shimmed else [self.children.peak_mb]
         entry["peak_memory_mb"] = max(filter(None, peaks), default=None)
         entry["seconds"] = round(seconds, 4)
+        here = self.allocation.this_node() if self.allocation else os.uname().nodename
+        entry["hosts"] = [member.node or here for member in launch.ranks]
         self.nodes.update(dict.fromkeys(member.node for member in launch.ranks if member.node))
         self.record["nodes"] = list(self.nodes) or self.record["nodes"]
 

@@ -12,7 +12,7 @@ from traingate.launch.output import Output
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from collections.abc import Callable, Mapping
 
     from traingate.launch.shapes import Ending
 
@@ -38,6 +38,8 @@ class Children:
         self.interrupted = 0  # the signal that told this process to stop
         self.peak_mb: float | None = None
         self.output = Output()
+        self.readers: dict[int, Callable[[], None]] = {}  # called whenever their pipe has something to read
+        self._helpers: set[int] = set()
         self._running: dict[int, Ending] = {}
         self._floor_mb = 0.0
         self._oom_kills = 0
@@ -61,8 +63,18 @@ class Children:
         # A child's peak counts the copy of this process that it began as, so a smaller one is unknown.
         self._floor_mb = system.resident_mb() + 1
 
-    def start(self, command: list[str], env: dict[str, str], cwd: str, log: str) -> Ending:
-        """The result is filled in when the process ends; until then its time is 0."""
+    def start(
+        self,
+        command: list[str],
+        env: dict[str, str],
+        cwd: str,
+        log: str,
+        pipes: tuple[int, int] | None = None,
+    ) -> Ending:
+        """The result is filled in when the process ends; until then its time is 0.
+
+        A process with `pipes` for its input and output is a helper of ours, which outlives launches.
+        """
         ending: Ending = {
             "code": 0,
             "error": "",
@@ -73,25 +85,31 @@ class Children:
         }
         output = self.output.open(log)
         try:
-            pid, error = _spawn(command, env, cwd, output)
+            pid, error = _spawn(command, env, cwd, output, pipes)
             if error:
                 ending.update({"code": 127, "error": error, "time": time.time()})
                 os.write(output, f"traingate: {error}\n".encode(errors="replace"))
             else:
                 self._running[pid] = ending
+                self._helpers |= {pid} if pipes else set()
         finally:
             os.close(output)
         return ending
 
     def wait(self, seconds: float) -> None:
         """Returns early when a child ends, a signal comes or a log cannot be written."""
-        ready = self.output.copy_until([self._wake, *self._lifeline], min(seconds, 3600))
+        ready = self.output.copy_until([self._wake, *self._lifeline, *self.readers], min(seconds, 3600))
         if self._wake in ready:
             os.read(self._wake, 4096)
         if self._lifeline and self._lifeline[0] in ready:
             self._lifeline = []
             self._interrupt(signal.SIGKILL)
         self._reap()
+        for pipe in self.readers.keys() & ready:
+            self.readers[pipe]()
+
+    def helpers(self) -> frozenset[int]:
+        return frozenset(self._helpers)
 
     def _reap(self) -> bool:
         """Whether any child is left."""
@@ -102,7 +120,9 @@ class Children:
                 return False
             if not pid:
                 return True
-            if (peak := usage.ru_maxrss / 1024) > self._floor_mb:
+            if pid in self._helpers:
+                self._helpers.remove(pid)
+            elif (peak := usage.ru_maxrss / 1024) > self._floor_mb:
                 self.peak_mb = max(self.peak_mb or 0, round(peak, 1))
             if ending := self._running.pop(pid, None):
                 code = ending["code"] = os.waitstatus_to_exitcode(status)
@@ -121,8 +141,8 @@ class Children:
         self.output.drain()
 
     def _kill(self, spared: frozenset[int], grace: float) -> None:
-        for ending in self._running.values():
-            ending["stopped"] = True
+        for pid, ending in self._running.items():
+            ending["stopped"] |= pid not in spared
         kill_at = time.monotonic() + grace
         warned: set[int] = set()
         # A process stuck in a dead file system cannot be killed, and must not hold up the record.
@@ -139,7 +159,9 @@ class Children:
         self._reap()
 
 
-def _spawn(command: list[str], env: dict[str, str], cwd: str, output: int) -> tuple[int, str]:
+def _spawn(
+    command: list[str], env: dict[str, str], cwd: str, output: int, pipes: tuple[int, int] | None
+) -> tuple[int, str]:
     program = find_program(command[0], env)
     if program is None:
         return 0, f"{command[0]}: command not found"
@@ -154,8 +176,8 @@ def _spawn(command: list[str], env: dict[str, str], cwd: str, output: int) -> tu
             for number in (*STOP_SIGNALS, signal.SIGPIPE, signal.SIGXFSZ):
                 signal.signal(number, signal.SIG_DFL)
             signal.pthread_sigmask(signal.SIG_SETMASK, ())
-            os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-            os.dup2(output, 1)
+            os.dup2(pipes[0] if pipes else os.open(os.devnull, os.O_RDONLY), 0)
+            os.dup2(pipes[1] if pipes else output, 1)
             os.dup2(output, 2)
             os.chdir(cwd)
             culprit = command[0]

@@ -12,7 +12,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from traingate.launch.children import Children
     from traingate.launch.shapes import Ending, Layer, Process, Setting
-    from traingate.records.job import Job
+    from traingate.records.job import Job, Stage
     from traingate.schedulers.allocation import Allocation
 
 
@@ -32,8 +32,8 @@ class Member:
 
 
 class Launch:
-    def __init__(self, layers: list[Layer], job: Job, cwd: str, allocation: Allocation | None) -> None:
-        self.layers = layers
+    def __init__(self, layers: list[Layer], job: Job, stage: Stage, allocation: Allocation | None) -> None:
+        self.layers, self.stage = layers, stage
         self.members = [
             Member(process, depth, index)
             for depth, layer in enumerate(layers)
@@ -51,14 +51,16 @@ class Launch:
         if self.shimmed:
             passed += [*variables.MPI_VARIABLES, *layers[0].get("passes", [])]
             passed += allocation.own_variables if allocation else []
+        nodes = job["nodes"] if layers[-1].get("spans") else 1
         self._setting: Setting = {
             "folder": job["folder"],
-            "cwd": cwd,
+            "cwd": stage["cwd"],
             "threads": job["cpus_per_rank"],
             "hidden": variables.hidden_names(job, passed),
             "job": allocation.job if allocation else "",
             "excluded": job.get("exclude_nodes", []),
             "master": {},
+            "gpus": (-(-stage["ranks"] // nodes), stage["rotate"]) if "rotate" in stage else None,
         }
 
     @property

@@ -5,6 +5,7 @@ from __future__ import annotations
 from traingate import plugins
 from traingate.launch import layers as parts
 from traingate.launch import software
+from traingate.launch.devices import rotated
 from traingate.launch.failure import Failure
 from traingate.schedulers.allocation import is_among
 
@@ -25,9 +26,10 @@ class Placement:
             raise Failure("lost", "too few of the launcher's hosts are not excluded")
         self.ranks = stage["ranks"]
         self.nodes = min(job["nodes"], self.ranks)
-        self.hosts: list[str] = named[: given.get("first_hosts")][: self.ranks]
+        places = stage.get("rotate", 0)
+        self.hosts: list[str] = rotated(named[: given.get("first_hosts")], places)[: self.ranks]
         if allocation and not named:
-            self.hosts = allocation.nodes(excluded)[: self.nodes]
+            self.hosts = rotated(allocation.nodes(excluded), places)[: self.nodes]
         self.nodes = len(self.hosts) or self.nodes
         self.ranks_per_node: int = given.get("ranks_per_node") or -(-self.ranks // self.nodes)
         self.cpus_per_rank = job["cpus_per_rank"]

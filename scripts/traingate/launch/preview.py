@@ -5,12 +5,13 @@ from traingate.launch import software
 from traingate.launch.failure import Failure
 from traingate.launch.launcher import command_lines, layers_of
 from traingate.records.job import Job, Stage
+from traingate.records.starts import planned_stages
 
 
 def planned_commands(job: Job) -> list[list[str]]:
     """A line for each stage and role, as outside an allocation. ${TRAINGATE_...} is left as written."""
     try:
-        stages = [layers_of(job, stage, None) for stage in job["stages"]]
+        stages = [layers_of(job, stage, None) for stage in planned_stages(job)]
     except Failure as failure:
         raise UserError(failure.reason) from None
     return [line for layers in stages for line in command_lines(layers)]

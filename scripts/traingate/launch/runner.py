@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from traingate import plugins, schedulers
 from traingate.errors import UserError
-from traingate.launch import attempts, endings, faults, futility
+from traingate.launch import attempts, endings, faults, futility, private_files
 from traingate.launch.case import Case
 from traingate.launch.failure import Failure
 from traingate.launch.guard import guarded
@@ -36,7 +36,12 @@ def main(path: str) -> int:
     except (OSError, UserError) as error:
         print(f"traingate: cannot start the job: {error}", file=sys.stderr)
         return 2
-    return guarded(lambda children: Runner(os.path.realpath(path), job_file, children, allocation).run())
+    path = os.path.realpath(path)
+    status = guarded(lambda children: Runner(path, job_file, children, allocation).run())
+    for job in job_file["cases"] if status else []:  # The worker may have been killed.
+        if attempts.tries(attempts.own_attempt(job), path):
+            private_files.remove(job["folder"])
+    return status
 
 
 def _find_allocation(job_file: JobFile) -> Allocation | None:

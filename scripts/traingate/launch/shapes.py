@@ -44,6 +44,7 @@ class Setting(TypedDict):
     job: str  # the allocation that the runner is in, if any
     excluded: list[str]  # nodes on which no rank may start
     master: dict[str, str]  # MASTER_ADDR and MASTER_PORT; empty if the first rank is to choose them
+    gpus: tuple[int, int] | None  # how many of its node's GPUs a rank sees, and from which place on
 
 
 class Ending(TypedDict):

@@ -6,6 +6,7 @@ import os
 import re
 
 from traingate import plugins
+from traingate.launch import devices
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -94,4 +95,6 @@ def resolve(
             env.pop(name, None)
         else:
             env[name] = expand_value(value, values)
+    if setting["gpus"] and not layer.get("launches"):
+        env |= devices.narrowed(env, *setting["gpus"])
     return [expand_word(word, ours) for word in process["command"]], env

@@ -9,6 +9,8 @@ from traingate.launch.failure import Failure
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from traingate.launch.children import Children
     from traingate.launch.launch import Launch
 
@@ -17,7 +19,9 @@ _DISK_SECONDS = 0.5
 
 
 class Watch:
-    def __init__(self, launch: Launch, children: Children) -> None:
+    def __init__(self, launch: Launch, children: Children, objection: Callable[[], Failure | None]) -> None:
+        """`objection` gives a reason to end the launch early."""
+        self.objection = objection
         self.launch = launch
         self.children = children
         self.seconds = 0.0  # not counting the wait for CPUs
@@ -39,6 +43,8 @@ class Watch:
             self.seconds = now - started
             if children.interrupted or launch.finished():
                 return None
+            if failure := self.objection():
+                return failure
             if now - looked >= _DISK_SECONDS:  # The trainer's own files pass through no pipe of ours.
                 looked = now
                 if full := faults.full_disk(launch.folder, suspicious=False):

@@ -7,13 +7,13 @@ import os
 from typing import Any
 
 from traingate.config.yaml_file import Document, KeyPath
-from traingate.generate.stages import probe_variables
+from traingate.generate.stages import conductor_of, probe_variables
 from traingate.plan.programs import Programs
 from traingate.records.job import Hook, Job, Program, Role, Stage
 
 DEFAULT_TIMEOUT = 3600.0
 MAIN_STAGE = "main"
-_SCHEDULING = ("pack", "retries", "serial", "programs", "fingerprint")
+_SCHEDULING = ("pack", "retries", "serial", "programs", "fingerprint", "keep_rows")
 _NOT_THE_LAUNCH = (*_SCHEDULING, "timeout", "silence", "memory_mb", "account", "needs")
 
 
@@ -65,6 +65,10 @@ class JobMaker:
         )
         if run["submit_options"]:  # Only when given, so that the fingerprints of released jobs stay.
             job["submit_options"] = run["submit_options"]
+        if run.get("conducted"):
+            job["conductor"] = conductor_of(folder)
+        if run["probe"] and run["probe"]["keep_rows"]:
+            job["keep_rows"] = True
         if stages[0]["launcher"]["kind"] != "none":
             job["nodes"] = min(job["nodes"], job["ranks"])  # A node with no rank would only idle.
         inputs = [os.path.join(glob.escape(self.suite_dir), pattern) for pattern in run["inputs"]]

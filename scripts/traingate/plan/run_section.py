@@ -10,7 +10,7 @@ from traingate.config.load_suite import LoadedSuite
 from traingate.config.run import Run, Stage
 from traingate.config.templates import Context, Section
 from traingate.errors import UserError
-from traingate.generate.stages import with_reference
+from traingate.generate.stages import versus_ranks, with_reference
 from traingate.plan.job import JobMaker
 from traingate.plan.preparations import Preparations
 from traingate.records.job import Job
@@ -56,7 +56,7 @@ class RunSection:
         if any(part["probe"] and part["probe"]["reference"] for part in (run, *stages.values())):
             if not run["command"] or stages:
                 raise self.suite.document.error(("run",), "`probe.reference` needs a plain `command`")
-            run = with_reference(run, self._rest.resolve(context | {"ranks": 1}))
+            run = with_reference(run, self._rest.resolve(context | {"ranks": versus_ranks(run)}))
         job = self.maker.make(run, folder, ranks, conda, needs)
         if not self._has_ranks:
             context["ranks"] = job["ranks"]

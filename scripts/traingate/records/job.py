@@ -22,6 +22,13 @@ class Stage(TypedDict):
     cwd: str  # absolute
     timeout: float | None  # within the case's own
     launcher: dict[str, Any]  # "kind", and those keys of config.launcher.Launcher that were given
+    # Only in a start that a conductor asked for:
+    like: NotRequired[str]  # the planned stage that is its template
+    after: NotRequired[str]  # it sees the files that this earlier start wrote
+    rotate: NotRequired[int]  # places by which its ranks are shifted over hosts and GPUs
+    may_fail: NotRequired[bool]  # its crash or timeout does not fail the case
+    release: NotRequired[bool]  # no later start needs more nodes than this one
+    silence: NotRequired[float]
 
 
 class Hook(TypedDict):
@@ -67,6 +74,8 @@ class Job(TypedDict):
     needs: dict[str, str]  # name of a preparation -> its folder; ready when FOLDER.ready exists
     reads: NotRequired[list[str]]  # absolute globs of the files that its metrics come from
     code: NotRequired[str]  # a digest of the Python code around its scripts
+    conductor: NotRequired[list[str]]  # a command that chooses the starts; the stages are then its templates
+    keep_rows: NotRequired[bool]  # work/.replay outlives the case
     # Only in a job file, and so in no fingerprint:
     exclude_nodes: NotRequired[list[str]]
     kin: NotRequired[str]  # the same for cases that start the same program in the same environment
@@ -95,6 +104,16 @@ class StageRecord(TypedDict):
     peak_memory_mb: float | None  # of the largest process
     handed_over_ns: NotRequired[int]  # by the file system's clock: files as new as this are a later stage's
     logs: list[Log]
+    # Absent until it has ended, and in older records:
+    status: NotRequired[Status]
+    reason: NotRequired[str]
+    ranks: NotRequired[int]
+    hosts: NotRequired[list[str]]  # by rank
+    # As the conductor asked:
+    like: NotRequired[str]
+    after: NotRequired[str]
+    rotate: NotRequired[int]
+    may_fail: NotRequired[bool]
 
 
 class Origin(TypedDict):
@@ -122,4 +141,5 @@ class Record(TypedDict):
     ended: float | None
     stages: list[StageRecord]  # those that were started
     origin: NotRequired[Origin]  # once the first stage has started
+    said: NotRequired[list[str]]  # by its conductor, for the terminal
     failed_log: str | None  # the log that explains a status other than ok, relative to the folder

@@ -11,6 +11,7 @@ from traingate.records.job import Record
 from traingate.records.plan import Plan, PlannedCase, PlannedSuite
 from traingate.records.series import MEASURED_BY_RUNNER, CaseMetrics
 from traingate.records.series_file import Extracted, read_series, write_series
+from traingate.records.starts import as_started, telling_stages
 
 
 def extract_suite(plan: Plan, suite: PlannedSuite) -> None:
@@ -22,7 +23,8 @@ def extract_suite(plan: Plan, suite: PlannedSuite) -> None:
             continue
         metrics = current_metrics(earlier, case, record)
         if metrics is None or metrics["problems"]:
-            metrics = extract_case(Path(job["folder"]), job, record, case["sources"])
+            record = {**record, "stages": telling_stages(job, record)}
+            metrics = extract_case(Path(job["folder"]), as_started(job, record), record, case["sources"])
             _add_own_measurements(metrics, record)
         extracted[case["id"]] = Extracted(key=_key(case, record), metrics=metrics)
     write_series(metrics_file(plan, suite["name"]), extracted)

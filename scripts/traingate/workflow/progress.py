@@ -35,6 +35,7 @@ class Progress:
         }
         self.waiting = {job["folder"]: job for jobs in jobs_of(plan) for job in jobs}
         self.seen = {folder: _version(folder) for folder in self.waiting}
+        self.said: set[tuple[str, float, int]] = set()
         self.total = len(self.waiting)
         self.began = self.last_line = time.monotonic()
         say(f"Build {plan['build']} on {plan['site']}: {self.total} to train")
@@ -47,6 +48,9 @@ class Progress:
         began = time.monotonic()
         with self._lock:
             for folder, job in list(self.waiting.items()):
+                if "conductor" in job:
+                    with contextlib.suppress(OSError):  # Listing a folder makes NFS look again.
+                        os.listdir(folder)
                 if (version := _version(folder)) != self.seen[folder]:
                     self.seen[folder] = version
                     self._show(job)
@@ -58,7 +62,13 @@ class Progress:
 
     def _show(self, job: Job) -> None:
         record = attempts.own_attempt(job)
-        if record is None or record["status"] == "running":
+        if record is None:
+            return
+        for number, text in enumerate(record.get("said", [])):
+            if (key := (job["folder"], record["started"], number)) not in self.said:
+                self.said.add(key)
+                self._print(f"{one_line(self.names[job['folder']])}: {text}" if self.total > 1 else text)
+        if record["status"] == "running":
             return
         if attempts.is_settled(job, record.get("job_file", ""), record):
             del self.waiting[job["folder"]]

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 from traingate.errors import UserError
+from traingate.launch import private_files
 from traingate.launch.runner import STOPPED
 from traingate.records.files import read_json
 from traingate.records.summary import Summary
@@ -35,6 +36,10 @@ def stop_work(call: Path) -> bool:
         (call / STOPPED).touch()
     answered = cancel_all(call)
     end_processes(call.name)
+    for job_file in call.glob("jobs/*/*.json"):
+        with contextlib.suppress(OSError, UserError):
+            for case in read_json(job_file)["cases"]:
+                private_files.remove(case["folder"])
     return answered and cancel_all(call)  # A submit command may have been under way.
 
 

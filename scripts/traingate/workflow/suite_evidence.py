@@ -16,6 +16,7 @@ from traingate.records.build_folder import read_record
 from traingate.records.job import Job, Record
 from traingate.records.plan import Plan, PlannedCase, PlannedSuite
 from traingate.records.series import CaseMetrics
+from traingate.records.starts import as_started
 from traingate.records.summary import Params
 from traingate.workflow.extract_suite import current_metrics, read_metrics
 
@@ -58,6 +59,7 @@ class SuiteEvidence:
 
     def _evidence(self, case: PlannedCase, job: Job) -> Evidence:
         plan, record = self.plan, read_record(job)
+        job = as_started(job, record)
         metrics = current_metrics(self._extracted, case, record) if record else None
         status, reason = case_status(job, record, metrics)
         if record:

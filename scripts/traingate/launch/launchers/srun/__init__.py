@@ -8,7 +8,7 @@ import re
 from traingate.launch import layers as parts
 from traingate.launch import software
 from traingate.launch.failure import Failure
-from traingate.launch.launcher import Launcher
+from traingate.launch.launcher import Launcher, Placement
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -37,7 +37,10 @@ class Srun(Launcher):
             allocation = None
         nodes, pyxis = min(job["nodes"], stage["ranks"]), _pyxis(job, stage)
         words = [*parts.program(stage, "srun"), f"--nodes={nodes}", f"--ntasks={stage['ranks']}"]
-        words += _share(job, stage, nodes, allocation, is_agent=layer.get("launches", False))
+        share = _share(job, stage, nodes, allocation, is_agent=layer.get("launches", False))
+        words += (
+            _on_chosen_nodes(share, job, stage, allocation) if allocation and "rotate" in stage else share
+        )
         words += ["--kill-on-bad-exit=1", "--wait=0", "--export=ALL"]
         if job["gpus_per_node"] and not _gpu_options(job):
             words.append(f"--gpus-per-node={job['gpus_per_node']}")
@@ -80,6 +83,15 @@ def _share(job: Job, stage: Stage, nodes: int, allocation: Allocation | None, is
                 return [*even, "--whole"]
             even = even if asked else []
     return [f"--cpus-per-task={cpus}", *even, "--exact"]
+
+
+def _on_chosen_nodes(share: list[str], job: Job, stage: Stage, allocation: Allocation) -> list[str]:
+    """Slurm numbers the ranks in its own order of nodes, unless it is told each one's node."""
+    placement = Placement(job, stage, allocation)
+    if placement.hosts == [node for node in allocation.nodes() if node in placement.hosts]:
+        return [*share, f"--nodelist={','.join(placement.hosts)}"]
+    each = [placement.hosts[rank * placement.nodes // placement.ranks] for rank in range(placement.ranks)]
+    return [*share, "--distribution=arbitrary", f"--nodelist={','.join(each)}"]
 
 
 def _gpu_options(job: Job) -> list[str]:
