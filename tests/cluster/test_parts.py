@@ -64,7 +64,7 @@ def test_retention_deletes_only_old_idle_builds(tmp_path):
     results = tmp_path / "results"
     for age, name in enumerate(["new", "old", "running", "holder", "current", "outside"]):
         folder = (tmp_path if name == "outside" else results) / name
-        write_json(folder / "plan.json", {})
+        write_json(folder / "plan.json", {"build": name, "folder": str(folder)})
         (folder / "junit.xml").touch()
         os.utime(folder / "plan.json", (0, 1000 - age))
     (results / "link").symlink_to(tmp_path / "outside")

@@ -5,6 +5,7 @@ import pytest
 
 from report.summaries import one_check, summary
 from traingate.records.files import write_json, write_text
+from traingate.records.results_folder import open_build
 from traingate.report import index
 from traingate.report.findings import count_states
 from traingate.report.page import render_report
@@ -13,6 +14,7 @@ from traingate.report.page import render_report
 def save(folder, build, day=1):
     head = {"counts": count_states(build["suites"]), "partial": False} if day % 2 else {}  # or as in 1.0
     build = head | build | {"started": f"2020-03-0{day}T03:00:00+00:00"}
+    open_build(folder)
     write_json(folder / "summary.json", build)
     write_text(folder / "report.html", render_report(build))
 

@@ -8,6 +8,7 @@ from traingate.archive.layout import names_in, safe_name, unique_suffix
 from traingate.errors import UserError
 from traingate.records.files import write_text
 from traingate.records.plan import Plan
+from traingate.records.results_folder import make_ignored_folder
 from traingate.records.summary import CaseResult, Params, SuiteResult, Summary, as_text, describe
 
 Column = Mapping[str, Any]  # axis -> a value or a list of them
@@ -33,6 +34,7 @@ def export_suites(archive: Path, plan: Plan, summary: Summary) -> Iterator[str]:
                 obstacle = f"column {values.index(None) + 1} has no finite {export['metric']}"
             if not obstacle:
                 try:
+                    make_ignored_folder(folder)
                     _add_line(path, ", ".join([safe_name(number), *(f"{value:f}" for value in values)]))
                 except OSError as error:
                     obstacle = str(error.strerror)

@@ -10,6 +10,7 @@ from traingate.archive.layout import Build, list_builds, safe_name, stamp
 from traingate.errors import UserError, did_you_mean
 from traingate.records.build_folder import LATEST
 from traingate.records.files import read_json
+from traingate.records.redaction import Redactor
 from traingate.records.summary import SuiteResult, Summary, Yardstick
 
 if TYPE_CHECKING:
@@ -40,6 +41,9 @@ def read_judging(path: Path) -> Summary:
     for suite in content["suites"]:
         if not _is_consistent(suite):
             raise UserError(f"{path}: damaged, a check of {suite['name']} lacks its cases or its table")
+        # Release 2.0 archived a suite's secrets.
+        given = {key: suite[key] for key in ("settings", "overrides") if key in suite}
+        suite |= Redactor(given).hide(given)
         for check in suite["checks"]:
             if check["kind"] in _RELEASED_YARDSTICKS:
                 check.setdefault("against", _RELEASED_YARDSTICKS[check["kind"]])

@@ -7,6 +7,7 @@ from traingate.archive.export import export_suites
 from traingate.archive.layout import new_judging
 from traingate.records.files import write_json
 from traingate.records.plan import Plan
+from traingate.records.results_folder import make_ignored_folder
 from traingate.records.summary import Summary, without_drawings
 
 
@@ -25,6 +26,7 @@ def archive_build(plan: Plan, summary: Summary) -> str:
 
 
 def store(archive: Path, summary: Summary) -> None:
+    make_ignored_folder(archive / "builds")
     store_baselines(archive, summary)
     write_json(new_judging(archive, summary), {**without_drawings(summary), "not_archived": ""})
 

@@ -42,10 +42,16 @@ def main(argv: list[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except (UserError, OSError) as error:
-        print(f"traingate: {error}", file=sys.stderr)
+        print(_redacted(f"traingate: {error}"), file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 1
+
+
+def _redacted(message: str) -> str:
+    from traingate.records.redaction import redacted
+
+    return redacted(message)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -53,7 +59,7 @@ class _Parser(argparse.ArgumentParser):
         if unknown := re.match(r"unrecognized arguments:.*? (--[\w-]+)", message):
             hint = did_you_mean(unknown[1], re.findall(r"--[\w-]+", self.format_usage()))
             message = f"unknown flag {unknown[1]}{hint}"
-        super().error(message)
+        super().error(_redacted(message))
 
 
 def _dispatch(argv: list[str]) -> int:

@@ -24,6 +24,8 @@ from traingate.commands.options import settings_from, split_trainer_args
 from traingate.errors import UserError
 from traingate.generate.audit import audit_suite
 from traingate.generate.stages import AUDIT_STEPS
+from traingate.records.files import write_text
+from traingate.records.results_folder import make_ignored_folder
 
 VERSUS = "--versus"
 _NOTICE = (
@@ -123,8 +125,8 @@ def write_suite(name: str, suite: dict[str, Any], results: Path) -> Path:
     text = as_yaml(suite)
     path = results / ".suites" / hashlib.sha256(text.encode()).hexdigest()[:8] / f"{name}.yaml"
     if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, encoding="utf-8")
+        make_ignored_folder(results / ".suites")
+        write_text(path, text, private=True)
     return path
 
 

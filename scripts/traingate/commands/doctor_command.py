@@ -12,6 +12,7 @@ from itertools import chain
 from traingate.commands.options import add_selection, settings_from
 from traingate.plan.build import make_plan
 from traingate.records.build_folder import jobs_of
+from traingate.records.redaction import Redactor
 from traingate.workflow.diagnosis import Finding, check_archive, check_folders, check_programs
 from traingate.workflow.scheduler_diagnosis import check_schedulers
 
@@ -36,9 +37,9 @@ def main(arguments: argparse.Namespace) -> int:
         check_programs(plan, jobs),
         check_schedulers(plan, arguments.scheduler),
     )
-    failed = 0
+    failed, redactor = 0, Redactor.of_plan(plan)
     for finding in findings:
-        print(f"{finding.level:<8} {finding.text}", flush=True)
+        print(f"{finding.level:<8} {redactor.hide(finding.text)}", flush=True)
         failed += finding.level == "FAILED"
     print(f"Not ready: {failed} failed." if failed else "Ready.")
     return 1 if failed else 0

@@ -20,6 +20,7 @@ from traingate.records.build_folder import jobs_of
 from traingate.records.files import FORMAT
 from traingate.records.job import Job
 from traingate.records.plan import Plan, PlannedCase
+from traingate.records.redaction import Redactor
 from traingate.records.summary import describe
 
 
@@ -42,6 +43,8 @@ def parse(parser: argparse.ArgumentParser, argv: list[str]) -> argparse.Namespac
 
 def main(arguments: argparse.Namespace) -> int:
     plan = make_plan(settings_from(arguments), case_seconds)
+    if arguments.json or arguments.yaml or arguments.commands:
+        plan = Redactor.of_plan(plan).hide(plan)
     if arguments.json:
         print(json.dumps(_as_json(plan)))
     elif arguments.yaml:

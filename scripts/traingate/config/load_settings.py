@@ -13,6 +13,7 @@ from traingate.config.validate import validate
 from traingate.config.yaml_file import Document, read_yaml
 from traingate.errors import UserError
 from traingate.records.assets import workflow_root
+from traingate.records.results_folder import usable_results
 from traingate.records.text import decode
 
 
@@ -40,7 +41,7 @@ def load_settings(given: Mapping[str, Any], origin: str = "the command line") ->
         layer.data.setdefault("max_ranks", limit)
     layer.places = {(key,): origin for key in layer.data}
     settings = validate(Settings, stored.overridden_by(layer))
-    settings.results = os.path.realpath(os.path.expanduser(settings.results))
+    settings.results = str(usable_results(Path(os.path.realpath(os.path.expanduser(settings.results)))))
     settings.archive_dir = os.path.realpath(os.path.expanduser(settings.archive_dir))
     settings.plugins = [os.path.realpath(os.path.expanduser(path)) for path in settings.plugins]
     plugins.load(settings.plugins)

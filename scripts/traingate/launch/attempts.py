@@ -70,7 +70,7 @@ def is_settled(job: Job, job_file: str, record: Attempt | None) -> bool:
 
 
 def save(job: Job, record: Attempt) -> None:
-    write_json(os.path.join(job["folder"], "record.json"), record)
+    write_json(os.path.join(job["folder"], "record.json"), record, private=True)
 
 
 def end(job: Job, record: Attempt, failure: Failure | None) -> Attempt:

@@ -28,6 +28,7 @@ from traingate.plan.selection import deselect, with_battery_files
 from traingate.plan.suites import load_suites
 from traingate.records.assets import workflow_root
 from traingate.records.plan import Plan, PlannedSuite
+from traingate.records.redaction import refuse_secret_axes
 from traingate.records.summary import NOT_SELECTED
 
 Durations = Callable[[Path, str, str], Mapping[CaseKey, float]]
@@ -72,7 +73,7 @@ def make_plan(settings: Settings, durations: Durations = lambda archive, site, t
     commit = (ci and ci["commit"]) or identity.current_commit([next(iter(files)).parent, Path.cwd()])
     resumption = earlier and Resumption(earlier, suites, commit, settings.rerun_failed)
     seconds = durations(Path(settings.archive_dir), site.name, settings.tier)
-    return Plan(
+    plan = Plan(
         build=build,
         folder=str(folder),
         call=f"{now:%Y%m%d-%H%M%S}-{os.urandom(4).hex()}",
@@ -96,6 +97,8 @@ def make_plan(settings: Settings, durations: Durations = lambda archive, site, t
         jobs=plan_jobs(suites, resumption.done if resumption else set(), seconds),
         notes=resumption.notes() if resumption else _about_shipped_suites(files),
     )
+    refuse_secret_axes(plan)
+    return plan
 
 
 def _about_shipped_suites(files: Iterable[Path]) -> list[str]:

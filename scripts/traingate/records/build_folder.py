@@ -12,12 +12,12 @@ from traingate.records.files import read_json
 from traingate.records.job import Job, Record
 from traingate.records.plan import Plan
 
-LATEST = "latest"
+LATEST, INDEX = "latest", "index.html"
 
 
 def is_build_id(name: str) -> bool:
     """Whether a build's folder may have this name, beside the link and the index page."""
-    return bool(re.fullmatch(r"\w[\w.+@-]{0,99}", name)) and name not in (LATEST, "index.html")
+    return bool(re.fullmatch(r"\w[\w.+@-]{0,99}", name)) and name != LATEST and not name.endswith(INDEX)
 
 
 def call_folder(plan: Plan) -> Path:
@@ -34,6 +34,8 @@ def load_plan(folder: Path) -> Plan:
         plan = read_json(folder / "plan.json")
     except FileNotFoundError:
         raise UserError(f"{folder}: not a build, it has no plan.json") from None
+    except PermissionError:
+        raise UserError(f"{folder}: only its owner can read plan.json, which may hold secrets") from None
     if plan["folder"] != (here := os.path.realpath(folder)):
         plan = json.loads(json.dumps(plan).replace(json.dumps(plan["folder"])[1:-1], json.dumps(here)[1:-1]))
     plugins.load(plan["settings"].get("plugins", []))

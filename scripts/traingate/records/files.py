@@ -17,12 +17,14 @@ FORMAT = 1
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[TextIO]:
+def replacing(path: str | os.PathLike[str], private: bool = False) -> Iterator[TextIO]:
+    """A file that may hold secrets is `private`: only its owner can read it."""
     folder, name = os.path.split(os.path.abspath(path))
     os.makedirs(folder, exist_ok=True)
     draft = os.path.join(folder, f".{name}.{os.urandom(6).hex()}.tmp")
     try:
-        with open(draft, "w", encoding="utf-8", errors="replace", newline="") as file:
+        handle = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if private else 0o666)
+        with open(handle, "w", encoding="utf-8", errors="replace", newline="") as file:
             yield file
         os.replace(draft, path)
     except BaseException:
@@ -31,13 +33,13 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[TextIO]:
         raise
 
 
-def write_text(path: str | os.PathLike[str], text: str) -> None:
-    with replacing(path) as file:
+def write_text(path: str | os.PathLike[str], text: str, private: bool = False) -> None:
+    with replacing(path, private) as file:
         file.write(text)
 
 
-def write_json(path: str | os.PathLike[str], content: Mapping[str, object]) -> None:
-    write_text(path, json.dumps({"format": FORMAT, **content}) + "\n")
+def write_json(path: str | os.PathLike[str], content: Mapping[str, object], private: bool = False) -> None:
+    write_text(path, json.dumps({"format": FORMAT, **content}) + "\n", private)
 
 
 def read_json(path: str | os.PathLike[str]) -> Any:

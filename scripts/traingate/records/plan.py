@@ -60,6 +60,14 @@ class PlannedJob(TypedDict):
     seconds: float | None  # going by the archive
 
 
+class SecretMark(TypedDict):
+    """Enough to know a secret again, and too little to use it."""
+
+    start: str
+    length: int
+    digest: str
+
+
 class Plan(TypedDict):
     build: str
     folder: str  # absolute: RESULTS/BUILD
@@ -77,4 +85,5 @@ class Plan(TypedDict):
     preparations: list[Preparation]
     suites: list[PlannedSuite]
     jobs: list[PlannedJob]  # the longest first
+    secret_marks: NotRequired[list[SecretMark]]  # of the secrets in the environment of its calls
     notes: NotRequired[list[str]]  # to print as the call starts, such as why a resumed build trains again

@@ -10,6 +10,7 @@ from typing import Any
 from traingate.archive.matching import left_out
 from traingate.errors import UserError
 from traingate.records.files import FORMAT, read_json, write_text
+from traingate.records.results_folder import index_page, is_build
 from traingate.report.findings import count_states
 from traingate.report.overview import build_state, tally
 from traingate.report.templates import render
@@ -34,8 +35,9 @@ class _Build:
 
 
 def write_index(results: Path) -> None:
-    with os.scandir(results) as entries:
-        folders = [Path(entry) for entry in entries if entry.is_dir(follow_symlinks=False)]
+    if not (page := index_page(results)):
+        return
+    folders = list(filter(is_build, results.iterdir()))
     # A build whose start is unknown comes first: it may be the newest.
     builds = sorted(
         filter(None, map(_read_build, folders)),
@@ -52,7 +54,7 @@ def write_index(results: Path) -> None:
         later[line] = build.name
         if build.tally and not build.is_partial and not good.get(line):
             good[line] = build if build.state in ("pass", "known") else None
-    write_text(results / "index.html", render("index.html", builds=builds, good=good, following=following))
+    write_text(page, render("index.html", builds=builds, good=good, following=following))
 
 
 def _read_build(folder: Path) -> _Build | None:

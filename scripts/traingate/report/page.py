@@ -1,7 +1,10 @@
 """report.html: one offline file that reads fully without scripts."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
+from traingate.records.build_folder import INDEX
+from traingate.records.results_folder import index_page
 from traingate.records.summary import Summary
 from traingate.report import overview
 from traingate.report.accounts import Account, account_of
@@ -55,6 +58,7 @@ def render_report(summary: Summary) -> str:
         summary=summary,
         history=summary.get("history"),
         neighbours=neighbours,
+        index=_index_name(summary),
         state=overview.build_state(summary["verdict"], summary["complete"]),
         headline=overview.headline(summary, counts),
         explanation=overview.explanation(summary),
@@ -68,6 +72,11 @@ def render_report(summary: Summary) -> str:
         entries=entries,
         shortened=shortened,
     )
+
+
+def _index_name(summary: Summary) -> str:
+    page = index_page(Path(summary["place"]["folder"]).parent) if "place" in summary else None
+    return page.name if page else INDEX
 
 
 def _cards(summary: Summary, incidents: list[Incident], charts: dict[int, Chart]) -> list[Card]:

@@ -15,6 +15,8 @@ from traingate.launch import RUNNER
 from traingate.records.build_folder import call_folder
 from traingate.records.files import read_json, write_json
 from traingate.records.plan import Plan
+from traingate.records.redaction import Redactor, redacted
+from traingate.records.results_folder import ignore_snakemakes_folder
 from traingate.workflow.order import JOB_FILE, ORDER, instances, labelled_jobs
 
 CALL_VARIABLE = "TRAINGATE_CALL"
@@ -26,11 +28,12 @@ def write_draft(plan: Plan) -> str:
     handle, path = tempfile.mkstemp(prefix="traingate-", suffix=".json")
     os.close(handle)
     atexit.register(Path(path).unlink, missing_ok=True)
-    write_json(path, plan)
+    write_json(path, plan, private=True)
     return path
 
 
 def open_call(config: Mapping[str, Any], is_main_process: bool) -> "Call":
+    ignore_snakemakes_folder()
     try:
         if is_main_process and DRAFT_KEY in config:
             call = Call(read_json(config[DRAFT_KEY]), config[DRAFT_KEY])
@@ -42,8 +45,10 @@ def open_call(config: Mapping[str, Any], is_main_process: bool) -> "Call":
             nothing: Any = {"suites": [], "jobs": [], "preparations": [], "max_ranks": 1}
             return Call(nothing | {"folder": str(folder.parents[1]), "call": folder.name}, "")
     except (UserError, OSError) as error:
-        print(f"traingate: {error}", file=sys.stderr)
+        print(redacted(f"traingate: {error}"), file=sys.stderr)
         raise SystemExit(2) from None
+    if call.plan["settings"]["set"] or call.plan["settings"]["trainer_args"]:
+        sys.argv = Redactor.of_plan(call.plan).hide(sys.argv)  # Snakemake logs its command line.
     os.environ[CALL_VARIABLE] = str(call_folder(call.plan))
     return call
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from traingate.errors import UserError
 from traingate.records.build_folder import call_folder
 from traingate.records.plan import Plan
+from traingate.records.results_folder import open_build
 from traingate.workflow.call import CALL_VARIABLE
 from traingate.workflow.claims import (
     Claim,
@@ -39,6 +40,7 @@ class Guard:
         try:
             self._claim()
             self._recover()
+            open_build(self.call.parents[1])
             self.call.mkdir(parents=True, exist_ok=True)
             disk = os.statvfs(self.call)
             (self.call / RESERVE).write_bytes(bytes(min(RESERVE_BYTES, disk.f_bavail * disk.f_frsize // 8)))

@@ -20,7 +20,9 @@ def prepare(plan: Plan, data: str) -> None:
     from traingate.workflow.prepare import prepare
 
     preparation = next(item for item in plan["preparations"] if Path(item["folder"]).name == data)
-    write_json(output(plan, "prepare", data=data), {**preparation, "ready": prepare(preparation)})
+    write_json(
+        output(plan, "prepare", data=data), {**preparation, "ready": prepare(preparation)}, private=True
+    )
 
 
 def extract(plan: Plan, suite: str) -> None:
@@ -35,7 +37,9 @@ def extract(plan: Plan, suite: str) -> None:
 def check(plan: Plan, suite: str) -> None:
     from traingate.workflow.check_suite import check_suite
 
-    write_json(output(plan, "check", suite=suite), {"suite": check_suite(plan, _suite(plan, suite))})
+    write_json(
+        output(plan, "check", suite=suite), {"suite": check_suite(plan, _suite(plan, suite))}, private=True
+    )
 
 
 def archive(plan: Plan, stopped: str = "") -> None:

@@ -5,11 +5,13 @@ import os
 import threading
 import time
 from collections import Counter
+from functools import cached_property
 
 from traingate.launch import attempts
 from traingate.records.build_folder import call_folder, jobs_of
 from traingate.records.job import Job
 from traingate.records.plan import Plan
+from traingate.records.redaction import Redactor
 from traingate.records.summary import describe
 from traingate.report.words import one_line
 from traingate.workflow import submitted
@@ -26,7 +28,7 @@ def say(line: str) -> None:
 
 class Progress:
     def __init__(self, plan: Plan) -> None:
-        self.call = call_folder(plan)
+        self.plan, self.call = plan, call_folder(plan)
         self.names = {
             case["job"]["folder"]: f"{suite['name']} {describe(case['params'])}".strip()
             for suite in plan["suites"]
@@ -42,6 +44,10 @@ class Progress:
         for note in plan.get("notes", ()):
             say(note)
         self._lock = threading.Lock()
+
+    @cached_property
+    def _redactor(self) -> Redactor:
+        return Redactor.of_plan(self.plan)
 
     def update(self) -> float:
         """Returns the pause until the next update, which is longer where looking is slow."""
@@ -75,7 +81,7 @@ class Progress:
         count = f"{self.total - len(self.waiting):>{len(str(self.total))}}/{self.total}"
         seconds = (record["ended"] or record["started"]) - record["started"]
         name = one_line(self.names[job["folder"]])
-        reason = f": {one_line(record['reason'])}" if record["reason"] else ""
+        reason = f": {one_line(self._redactor.hide(record['reason']))}" if record["reason"] else ""
         self._print(f"[{count}] {record['status']:<7} {name} ({seconds:.1f} s){reason}")
 
     def heartbeat(self) -> str:

@@ -1,11 +1,11 @@
 """The report step: the files that people and CI read."""
 
-import os
 from pathlib import Path
 
-from traingate.records.build_folder import LATEST
 from traingate.records.files import replacing, write_json, write_text
 from traingate.records.plan import Plan
+from traingate.records.redaction import Redactor
+from traingate.records.series import Series
 from traingate.records.summary import Summary, as_text, without_drawings
 from traingate.report.index import write_index
 from traingate.report.junit import junit_xml
@@ -21,12 +21,6 @@ def publish(summary: Summary, folder: Path) -> None:
     write_index(folder.parent)
 
 
-def point_latest_at(folder: Path) -> None:
-    draft = folder.with_name(f".{LATEST}.{os.urandom(6).hex()}")
-    draft.symlink_to(folder.name)
-    draft.replace(folder.with_name(LATEST))
-
-
 def write_metrics(plan: Plan) -> None:
     # The plan step publishes too, and needs no NumPy.
     from traingate.extract.listing import cell, series_text
@@ -34,15 +28,27 @@ def write_metrics(plan: Plan) -> None:
 
     axes = list(dict.fromkeys(axis for suite in plan["suites"] for axis in suite["axes"]))
     fixed = ["suite", "case", "stage", "metric", "step", "rank", "instance", "value"]
+    redactor = Redactor.of_plan(plan)
     with replacing(Path(plan["folder"], "metrics.csv")) as file:
         file.write(
             ",".join([*fixed, *(cell(f"matrix.{axis}" if axis in fixed else axis) for axis in axes)]) + "\n"
         )
         for suite in plan["suites"]:
             extracted = read_metrics(plan, suite)
+            _hide_secrets(
+                redactor, [found for one in extracted.values() for found in one["metrics"]["stages"].values()]
+            )
             for case in (case for case in suite["cases"] if case["id"] in extracted):
                 params = "".join(f",{cell(as_text(case['params'].get(axis, '')))}" for axis in axes)
                 for stage, found in extracted[case["id"]]["metrics"]["stages"].items():
                     head = f"{cell(suite['name'])},{cell(case['id'])},{cell(stage)},"
                     for series in found:
                         file.writelines(series_text(series, head, params))
+
+
+def _hide_secrets(redactor: Redactor, stages: list[list[Series]]) -> None:
+    """A log can make a metric's name of anything."""
+    names = list({series["metric"] for found in stages for series in found})
+    shown = dict(zip(names, redactor.hide(names), strict=True))
+    for series in (series for found in stages for series in found):
+        series["metric"] = shown[series["metric"]]

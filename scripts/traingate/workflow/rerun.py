@@ -1,9 +1,15 @@
-"""The command that runs just some cases again, as this build ran them."""
+"""The command that runs just some cases again, as this build ran them, even with its secrets hidden."""
 
 import os
 import shlex
+from contextlib import suppress
+from pathlib import Path
 
 from traingate.records.plan import Plan, PlannedSuite
+from traingate.records.redaction import Redactor
+from traingate.records.results_folder import keep_cases_private
+from traingate.records.secrets import MASK
+from traingate.records.summary import Summary
 
 DEFAULT_TIER = "quick"
 _USUAL_FOLDERS = {"results": "results", "archive_dir": "archive"}
@@ -29,6 +35,19 @@ def rerun_command(plan: Plan, suite: PlannedSuite, case_ids: list[str]) -> str:
     if profile := plan.get("profile"):
         words += ["--profile", profile]
     return shlex.join([*words, "--", *settings["trainer_args"]] if settings["trainer_args"] else words)
+
+
+def without_secrets(plan: Plan, summary: Summary) -> Summary:
+    """Every output and the archive are made from what this returns."""
+    if (hidden := Redactor.of_plan(plan).hide(summary)) is summary:
+        return summary
+    with suppress(OSError):
+        keep_cases_private(Path(plan["folder"]))
+    for suite in hidden["suites"]:
+        for result in (*suite["cases"], *suite["checks"]):
+            if MASK in result.get("rerun", ""):
+                result["rerun"] = result["rerun"].replace(" run ", f" run --secrets-from {plan['build']} ", 1)
+    return hidden
 
 
 def unusual_folders(plan: Plan) -> dict[str, str]:

@@ -1,13 +1,12 @@
 """Deletes the oldest build folders beyond `keep_builds`."""
 
-import shutil
 import sys
 from pathlib import Path
 
 from traingate.records.plan import Plan
+from traingate.records.results_folder import built_as, remove_build
 from traingate.workflow.claims import read_claims
 
-# One of these beside junit.xml shows that traingate made the folder.
 _SIGNS = ("plan.json", "startup_error.txt")
 
 
@@ -25,15 +24,15 @@ def prune(plan: Plan) -> None:
         if folder.name in spared or archive.is_relative_to(folder.resolve()):
             continue
         try:
-            shutil.rmtree(folder)
+            remove_build(folder)
         except OSError as error:
             print(f"traingate: warning: could not delete {folder}: {error}", file=sys.stderr)
 
 
 def _made(folder: Path) -> float | None:
-    """When a build was last planned; None for anything that is not a build."""
+    """When a build was last planned; None for anything else, such as a copy that someone keeps."""
     try:
-        if folder.is_symlink() or not (folder / "junit.xml").is_file():
+        if folder.is_symlink() or built_as(folder) != folder.name:
             return None
         return next(((folder / sign).stat().st_mtime for sign in _SIGNS if (folder / sign).is_file()), None)
     except OSError:

@@ -11,6 +11,7 @@ from traingate import SNAKEFILE
 from traingate.errors import UserError
 from traingate.records.build_folder import call_folder
 from traingate.records.plan import Plan
+from traingate.records.redaction import Redactor
 from traingate.workflow import progress
 from traingate.workflow.call import CALL_VARIABLE, DRAFT_KEY, write_draft
 from traingate.workflow.flags import only_looks, with_shipped_profiles
@@ -36,7 +37,8 @@ def run(plan: Plan, flags: list[str], given: argparse.Namespace) -> int:
         summary = supervisor.end()
         os.environ.pop(CALL_VARIABLE, None)
     with contextlib.suppress(OSError):  # The terminal may be gone.
-        sys.stderr.write((call / "logs/report.log").read_text(errors="replace"))
+        if warnings := (call / "logs/report.log").read_text(errors="replace"):
+            sys.stderr.write(Redactor.of_plan(plan).hide(warnings))
     supervisor.print_verdict()
     if summary is None:
         return 1 if supervisor.was_stopped or (call / "plan.json").exists() else 2

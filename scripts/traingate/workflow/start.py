@@ -10,8 +10,10 @@ from traingate.records.build_folder import call_folder, jobs_of
 from traingate.records.files import read_json, write_json
 from traingate.records.job import JobFile
 from traingate.records.plan import Plan
+from traingate.records.redaction import Redactor
+from traingate.records.results_folder import keep_cases_private, open_build, point_latest_at
 from traingate.workflow.order import JOB_FILE, label, labelled_jobs, output
-from traingate.workflow.publish import point_latest_at, publish
+from traingate.workflow.publish import publish
 from traingate.workflow.summarize import summary_of
 
 UNFINISHED = "incomplete: this build is still running, or was killed before it could be judged"
@@ -19,6 +21,7 @@ UNFINISHED = "incomplete: this build is still running, or was killed before it c
 
 def start(plan: Plan) -> None:
     folder = Path(plan["folder"])
+    open_build(folder)
     failed = _failures(folder)
     publish(summary_of(plan, [], UNFINISHED), folder)
     point_latest_at(folder)
@@ -26,9 +29,20 @@ def start(plan: Plan) -> None:
     for cases in jobs_of(plan):
         for case in cases:
             set_aside(case["folder"], failed.get(case["folder"], ""))
-    write_json(folder / "plan.json", plan)
+    _guard_secrets(plan)
+    write_json(folder / "plan.json", plan, private=True)
     _write_job_files(plan)
     link(output(plan, "plan"), folder / "plan.json")
+
+
+def _guard_secrets(plan: Plan) -> None:
+    folder, redactor = Path(plan["folder"]), Redactor.of_plan(plan)
+    if redactor.given:
+        keep_cases_private(folder)
+    earlier = (
+        read_json(folder / "plan.json").get("secret_marks", []) if (folder / "plan.json").exists() else []
+    )
+    plan["secret_marks"] = earlier + [mark for mark in redactor.marks() if mark not in earlier]
 
 
 def _write_job_files(plan: Plan) -> None:
@@ -50,7 +64,7 @@ def _write_job_files(plan: Plan) -> None:
         )
         if is_plugged:
             job_file["plugins"] = settings["plugins"]
-        write_json(call / JOB_FILE.format(suite=suite, case=case), job_file)
+        write_json(call / JOB_FILE.format(suite=suite, case=case), job_file, private=True)
 
 
 def _failures(build: Path) -> dict[str, str]:

@@ -9,8 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from traingate.errors import UserError
-from traingate.records.build_folder import LATEST, is_build_id
+from traingate.records.build_folder import is_build_id
 from traingate.records.files import write_text
+from traingate.records.redaction import redacted
+from traingate.records.results_folder import (
+    STARTUP_ERROR,
+    drop_latest,
+    is_free,
+    open_build,
+    point_latest_at,
+    usable_results,
+)
 from traingate.records.summary import Summary
 from traingate.workflow.claims import is_running, read_claims
 
@@ -35,22 +44,26 @@ def results_of(given: Mapping[str, Any]) -> Path:
     stored = None
     with contextlib.suppress(UserError):
         stored = read_yaml(config_folder() / "config.yaml").data.get("results")
-    return Path(os.path.expanduser(str(given.get("results") or stored or "results")))
+    return usable_results(Path(os.path.expanduser(str(given.get("results") or stored or "results"))))
 
 
 def report_failed_start(results: Path, build: str, message: str) -> None:
     """In the build's own folder if it is new. It gives up quietly: the first error is the one to show."""
     from traingate.report.junit import startup_failure_xml
-    from traingate.workflow.publish import point_latest_at, publish
+    from traingate.workflow.publish import publish
 
-    with contextlib.suppress(OSError):
+    message = redacted(message)
+    with contextlib.suppress(OSError, UserError):
         others = (claim for claim in read_claims(results) if claim["controller"][0] != os.getpid())
         running = {claim["build"] for claim in others if is_running(results, claim)}
-        is_new = is_build_id(build) and not (results / build / "plan.json").exists()
+        is_new = (
+            is_build_id(build) and is_free(results / build) and not (results / build / "plan.json").exists()
+        )
         folder = results / (build if is_new and build not in running else FOLDER)
         if not running:
-            (results / LATEST).unlink(missing_ok=True)  # This much works on a full disk.
-        write_text(folder / "startup_error.txt", f"{message}\n")
+            drop_latest(results)  # This much works on a full disk.
+        open_build(folder)
+        write_text(folder / STARTUP_ERROR, f"{message}\n")
         publish(_summary(folder.name, message), folder)
         write_text(folder / "junit.xml", startup_failure_xml(message))
         if not running:

@@ -10,7 +10,7 @@ from traingate.archive.store import archive_build
 from traingate.records.plan import Plan
 from traingate.records.summary import Place, SuiteResult, Summary, Verdict, worst
 from traingate.report.findings import count_states
-from traingate.workflow.rerun import unusual_folders
+from traingate.workflow.rerun import unusual_folders, without_secrets
 
 _PACKAGES = (
     "traingate",
@@ -81,6 +81,7 @@ def archive(plan: Plan, suites: list[SuiteResult], stopped: str = "") -> Summary
         }
     summary = summary_of(plan, suites, stopped)
     summary["packages"] = _packages(plan)
+    summary = without_secrets(plan, summary)
     add_history(summary, Path(plan["settings"]["archive_dir"]))
     summary["not_archived"] = archive_build(plan, summary)
     return summary

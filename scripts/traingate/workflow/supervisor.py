@@ -14,6 +14,7 @@ import psutil
 from traingate.errors import UserError
 from traingate.records.build_folder import call_folder
 from traingate.records.plan import Plan
+from traingate.records.redaction import Redactor
 from traingate.records.summary import Summary
 from traingate.workflow import submitted
 from traingate.workflow.guard import Guard
@@ -112,4 +113,4 @@ class Supervisor:
             if self.summary:
                 print_verdict(self.summary, self.call.parents[1] / "report.html")
             else:
-                print(f"traingate: {self.reason}", file=sys.stderr)
+                print(Redactor.of_plan(self.guard.plan).hide(f"traingate: {self.reason}"), file=sys.stderr)
