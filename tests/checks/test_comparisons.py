@@ -162,7 +162,7 @@ def test_identical_goes_by_instance_where_ranks_report_several():
 
 
 def test_parity_of_a_timing_can_be_one_sided():
-    options = {"reduce": "median", "better": "lower", "rel_tol": 0.5}
+    options = {"reduce": "median", "better": "lower", "rel_tol": 0.5, "same_length": False}
     assert check("parity", case(series([1, 1, 99])), case(series([9])), **options).verdict == "pass"
     assert check("parity", case(series([14, 14, 1])), case(series([9])), **options).verdict == "fail"
 

@@ -50,7 +50,7 @@ def test_a_file_left_outside_the_case_by_an_earlier_run_is_stale(tmp_path):
     assert check("files", outside, glob="old").verdict == "pass"
     os.utime(old, (1e9 - 3, 1e9 - 3))
     assert check("files", outside, glob="old").verdict == "error"
-    assert check("files", case(folder=tmp_path), glob="old").verdict == "pass"
+    assert check("files", case(folder=tmp_path), glob="old").verdict == "error"  # as after cp -p
     os.utime(old, (4e9 + 3, 4e9 + 3))
     assert check("files", outside, glob="old").verdict == "error"
 

@@ -54,10 +54,11 @@ def test_templates_keep_types_and_text_stays_text(plan):
     ]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
-def test_a_file_saved_on_windows_reads_like_a_clean_one(plan, encoding):
+def test_a_file_saved_on_windows_reads_like_a_clean_one_or_is_refused(plan):
     text = "run:\r\n  command:\r\n    - |\r\n      é\r\n      b\r\nchecks:\r\n"
-    assert commands(plan(text.encode(encoding))) == [["é\nb\n"]]
+    assert commands(plan(text.encode("utf-8-sig"))) == [["é\nb\n"]]
+    with pytest.raises(UserError, match=r":4: is not UTF-8"):
+        plan(text.encode("cp1252"))
 
 
 def test_pasted_spaces_letter_case_and_dates(plan):

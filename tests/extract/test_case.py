@@ -105,6 +105,7 @@ def test_files_that_cannot_be_used(case):
     (case.work / "broken").symlink_to("nowhere")
     causes = {
         "../old.log": "stale",
+        "own.log": "stale",
         "link": "stale",
         "*.csv": "no file",
         "pipe": "regular",
@@ -113,4 +114,3 @@ def test_files_that_cannot_be_used(case):
     for file, cause in causes.items():
         (problem,) = case.extract(LOSS | {"file": file})["problems"]
         assert cause in problem
-    assert case.series(LOSS | {"file": "own.log"})[0]["values"] == [1]

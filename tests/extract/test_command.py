@@ -7,7 +7,7 @@ def test_detects_prints_in_file_order_and_reads_its_own_output(traingate):
     traingate.write("log", "[rank1]:step=1 loss=0.5 acc=97%\n" + "step=2 instance=a loss=nan\n" * 2)
     done = traingate("extract", "log")
     assert done.stdout == HEADER + "loss,1,1,,0.5\nacc,1,1,,97.0\n" + "loss,2,,a,nan\n" * 2
-    assert (done.returncode, done.stderr) == (0, "format: key_value\nstep: step\n")
+    assert (done.returncode, done.stderr) == (0, "format: pairs\nstep: step\n")
     traingate.write("again.csv", done.stdout)
     assert traingate("extract", "again.csv").stdout == done.stdout
 

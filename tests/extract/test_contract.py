@@ -37,7 +37,7 @@ def test_each_file_is_a_format_with_a_section():
 def test_it_is_detected_and_gives_its_metrics(case, name):
     promised = re.findall(r"`(\w+)`", re.search(r"Metrics: (.*?)\.\s", SECTIONS[name], re.S)[1])
     found = case.read(gzip.compress(EXAMPLES[name].encode()), file="out.gz")
-    assert read_parts([Part(case.work / "out.gz")], None).format == name
+    assert read_parts([Part(case.work / "out.gz")], None).format == name.replace("key_value", "pairs")
     assert promised and set(promised) <= {series["metric"] for series in found.values()}
     assert not any(series["problem"] for series in found.values())
     assert by_metric(case.read(EXAMPLES[name], format=name)) == by_metric(found)

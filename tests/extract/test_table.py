@@ -20,7 +20,7 @@ def table_of(folder, content):
         CLEAN,
         CLEAN.rstrip(),
         CLEAN.encode("utf-8-sig"),
-        CLEAN.replace("\n", "\r\n").replace(",", "\t").encode("utf-16"),
+        CLEAN.replace("\n", "\r\n").replace(",", "\t"),
         CLEAN.replace("\n", "\r"),
         CLEAN.replace(",", " ,   "),
         CLEAN.replace("\n", ",\n\n,,\n"),

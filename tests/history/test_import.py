@@ -66,7 +66,7 @@ def test_an_unknown_compiler_is_refused(archive, capsys):
     [
         b"7, 1.500000, 2.000000\n",
         b"7, 9, 9\n\0\0\0\n7, 1.5, 2",
-        "build;a;b\r\n\r\n7;1,5;2;\r\n".encode("utf-16"),
+        "build;a;b\r\n\r\n7;1,5;2;\r\n".encode("utf-8-sig"),
         b'"7"\t"1.5"\t"2"\n',
     ],
 )

@@ -9,11 +9,11 @@ from typing import Any
 
 from traingate.checks.expectations import workers_of
 from traingate.checks.outcome import CannotJudge, Missing
-from traingate.checks.soundness import Flaw, Needs, examine, first_not_finite, in_stage
+from traingate.checks.soundness import Flaw, Needs, examine, first_not_finite, in_stage, planned_steps
 from traingate.checks.steps import counted_on
 from traingate.checks.track import Track, mean_over_ranks, track_of
 from traingate.errors import did_you_mean
-from traingate.records.case_files import matching_files, refuse_unless_own
+from traingate.records.case_files import inherited_bytes, matching_files, refuse_unless_own
 from traingate.records.job import Job, Record, Stage, Status
 from traingate.records.series import CaseMetrics, Series, Source
 from traingate.records.summary import Params, describe
@@ -73,6 +73,9 @@ class Evidence:
         """At least one, each written by this run."""
         if not (found := self.matching(pattern, stage)):
             raise Missing(f"no file matches {pattern} in {self.stage(stage)['cwd']}")
+        for path, _ in found:
+            if inherited_bytes(path, self.record):
+                raise CannotJudge(f"{path}: begins with what an earlier run wrote")
         return [path for path, _ in found]
 
     def output(self, stage: str | None = None) -> Iterator[str]:
@@ -127,6 +130,28 @@ class Evidence:
         for track in tracks:
             groups.setdefault(track.instance, []).append(track)
         return [mean_over_ranks(group, metric) for group in groups.values()]
+
+    def unequal_length(self, other: "Evidence", metric: str | None, stage: str | None) -> str:
+        """Empty if both trained equally long, or were meant not to."""
+        sides = self, other
+        name = self.stage(stage)["name"]
+        plans = [planned_steps(side.stage(stage), side.sources) for side in sides]
+        if name in self.needs.stops_early or (all(plans) and plans[0] != plans[1]):
+            return ""
+        ours, theirs = (side._lengths(metric, name) for side in sides)
+        for shown in (shown for shown in ours if ours[shown] != theirs.get(shown, ours[shown])):
+            return (
+                f"the runs are of unequal length: {shown} goes to {ours[shown]} for {self.differing(other)} "
+                f"and to {theirs[shown]} for {other.differing(self)}; "
+                "if that is meant, add `same_length: false`"
+            )
+        return ""
+
+    def _lengths(self, metric: str | None, stage: str) -> dict[str, int]:
+        own = [track_of(s).length for s in self._metrics["stages"].get(stage, []) if s["metric"] == metric]
+        return self._metrics.get("lengths", {}).get(stage, {}) | (
+            {metric: max(own)} if metric and own else {}
+        )
 
     def several_speak(self, metric: str, stage: str | None) -> bool:
         found = self._metrics["stages"].get(self.stage(stage)["name"], [])

@@ -1,11 +1,13 @@
 """Keys and ways that several built-in kinds share."""
 
+from collections.abc import Sequence
 from typing import Literal, Self
 
 from pydantic import model_validator
 
 from traingate.checks.check import Check, Outcomes
 from traingate.checks.evidence import Evidence
+from traingate.checks.outcome import Outcome, missing
 from traingate.checks.track import Track
 from traingate.config.fields import Closed, Templated, Text, Tolerance, Whole
 
@@ -36,6 +38,17 @@ class Tolerances(Closed):
     """The allowed error, as a share of the reference. The larger of the two tolerances applies."""
     abs_tol: Templated[Tolerance] = 0.0
     """The allowed error, in the metric's own unit."""
+
+
+class SameLength(Closed):
+    same_length: bool = True
+    """`false` allows runs of unequal length, such as those of other batch sizes."""
+
+    def of_unequal_length(
+        self, cases: Sequence[Evidence], metric: str | None, stage: str | None
+    ) -> list[Outcome]:
+        causes = (case.unequal_length(cases[0], metric, stage) for case in cases[1:] if self.same_length)
+        return [missing(cause, None) for cause in causes if cause][:1]
 
 
 class PrintedDigits(Closed):

@@ -1,13 +1,17 @@
 """The one place that decides whether a case's evidence is whole, its own and finite."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
 
 from traingate.checks.expectations import shortfalls
 from traingate.checks.outcome import FlawKind, number
 from traingate.checks.track import track_of
-from traingate.records.job import Job
-from traingate.records.series import CaseMetrics, Series, Source
+from traingate.records.job import Job, Stage
+from traingate.records.series import Alarm, CaseMetrics, Series, Source
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,9 @@ class Needs:
     warmed: set[tuple[str, str | None]] = field(
         default_factory=set
     )  # metric and stage of checks that warm up
+    stops_early: Collection[str] = ()  # stages that the user lets stop before their total
+    resumes: set[str] = field(default_factory=set)  # stages whose length a resume check judges
+    tolerated: Collection[str] = ()  # patterns of alarms that are only warnings
 
 
 def examine(
@@ -49,10 +56,63 @@ def examine(
             warnings[name] = f"{flaw.message}; {why}"
     for metric, message in shortfalls(job, sources, metrics, named.keys(), needs.parts):
         flaws.append(Flaw("missing", message, metric))
+    for alarm in metrics.get("alarms", []):
+        if not _is_explained(alarm, job, sources, metrics, needs, named):
+            message = alarm["message"] + in_stage(job, alarm["stage"])
+            if _is_tolerated(message, needs):
+                warnings[alarm["metric"] or message] = f"{message}; that is tolerated"
+            elif alarm["kind"] == "nan":
+                warnings.pop(alarm["metric"] or "", "")
+                not_finite.append(Flaw("nan", message, alarm["metric"], alarm["step"]))
+            elif alarm["kind"] == "crash":
+                flaws.insert(0, Flaw("unsound", f"{message}, though the exit status was 0"))
+            else:
+                advice = "; if that is meant, declare `stops_early: true`" * (alarm["kind"] == "short")
+                flaws.append(Flaw("missing", message + advice, alarm["metric"]))
     return flaws + sorted(not_finite, key=lambda flaw: flaw.step or 0), [
         *metrics.get("warnings", []),
         *warnings.values(),
     ][:4]
+
+
+def _is_tolerated(message: str, needs: Needs) -> bool:
+    import regex  # It takes a while to load.
+
+    return any(regex.search(pattern, message) for pattern in needs.tolerated)
+
+
+def _is_explained(
+    alarm: Alarm, job: Job, sources: list[Source], metrics: CaseMetrics, needs: Needs, named: Collection[str]
+) -> bool:
+    """Whether the plan accounts for it, or a metric that the suite names shows the same."""
+    stage = next(stage for stage in job["stages"] if stage["name"] == alarm["stage"])
+    probe, found = _probe_of(stage), metrics["stages"].get(stage["name"], [])
+    if probe["role"] != "main":  # The probe alters these starts, and reports how they ended.
+        return True
+    if alarm["kind"] == "nan":
+        at = alarm["last"]
+        own = (series["values"] for series in found if series["metric"] in named)
+        return at is not None and any(at < len(values) and not np.isfinite(values[at]) for values in own)
+    if probe.get("steps"):  # It ends the trainer in mid-log, and a rank may die of its peer's end.
+        return True
+    if alarm["kind"] == "gap":
+        return any(series["metric"] == alarm["metric"] in named for series in found)
+    if alarm["kind"] == "crash":
+        return False
+    lengths = {len(series["values"]) for series in found} | {alarm["step"], (alarm["step"] or 0) + 1}
+    is_as_planned = not lengths.isdisjoint(planned_steps(stage, sources))
+    return is_as_planned or stage["name"] in {*needs.stops_early, *needs.resumes}
+
+
+def planned_steps(stage: Stage, sources: list[Source]) -> set[int]:
+    """What `expect` and the probe say of a stage's length."""
+    own = (source for source in sources if source.get("stage") in (None, stage["name"]))
+    return set(filter(None, [_probe_of(stage).get("steps"), *(s["expect"].get("steps") for s in own)]))
+
+
+def _probe_of(stage: Stage) -> dict[str, Any]:
+    options: dict[str, Any] = json.loads(stage.get("env", {}).get("TRAINGATE_PROBE") or "{}")
+    return options | {"role": options.get("role") or "main"}
 
 
 def first_not_finite(series: Series, warmup: int, where: str = "") -> Flaw | None:

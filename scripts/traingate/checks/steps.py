@@ -73,6 +73,20 @@ def goes_round(steps: Steps) -> bool:
     return len(drops) > 0 and bool(steps[drops[-1] :].max() <= steps[: drops[-1]].max())
 
 
+def length_of(steps: Steps, counts_on: bool) -> int:
+    """How far a series gets, however often it is logged. Without steps, that is its number of values.
+
+    >>> [length_of(np.array(steps), False) for steps in ([10, 20], [1, 2, 3, 1, 2], [1, 2, 3, 2, 3, 4])]
+    [20, 5, 4]
+    """
+    if not len(known := steps[steps != NO_STEP]):
+        return len(steps)
+    if counts_on or not goes_round(known):
+        return int(known.max())
+    rounds = np.count_nonzero((known[1:] < known[:-1]) & (known[1:] <= known[0]))
+    return int(rounds * known.max() + known[-1])
+
+
 def distinct(steps: Steps) -> Steps:
     """In order, and without NO_STEP."""
     if steps[0] != NO_STEP and (steps[1:] > steps[:-1]).all():

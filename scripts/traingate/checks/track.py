@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from traingate.checks.outcome import CannotJudge, Missing
-from traingate.checks.steps import Steps, align, first_unmatched
+from traingate.checks.steps import Steps, align, first_unmatched, length_of
 from traingate.checks.tolerance import Floats, column_means, mean
 from traingate.records.arrays import running_steps
 from traingate.records.series import NO_STEP, Series
@@ -31,6 +31,10 @@ class Track:
     def who(self) -> str:
         parts = {"instance": self.instance, "rank": self.rank}
         return ", ".join(f"{label} {value}" for label, value in parts.items() if value is not None)
+
+    @property
+    def length(self) -> int:
+        return length_of(self.steps, self.counts_on)
 
     def subject(self, metric: str) -> str:
         return f"{metric} ({self.who})" if self.who else metric

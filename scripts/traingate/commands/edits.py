@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from traingate.records.files import write_text
-from traingate.records.text import decode
+from traingate.records.text import decode_strictly
 
 
 @dataclass
@@ -39,12 +39,12 @@ class Edit:
 
     def _as_saved(self) -> str:
         old = self._old()
-        mark = "\ufeff" if old.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else ""
+        mark = "\ufeff" if old.startswith(codecs.BOM_UTF8) else ""
         return mark + (self.text.replace("\n", "\r\n") if b"\r\n" in old else self.text)
 
 
 def text_of(path: Path) -> str:
-    return decode(path.read_bytes())
+    return decode_strictly(path.read_bytes(), path)
 
 
 def _lines(text: str) -> list[str]:

@@ -75,7 +75,7 @@ def _print(paths: list[Path], arguments: argparse.Namespace) -> int:
         raise UserError(f"{arguments.file}: is a folder with no TensorBoard event files; name a file")
     parts = [Part(path) for path in paths]
     pattern = None if arguments.pattern is None else (arguments.name or "value", arguments.pattern)
-    format, tracks = read_parts(parts, arguments.format, pattern)
+    format, tracks, *_ = read_parts(parts, arguments.format, pattern)
     if not (format or pattern):
         raise UserError(no_metrics(parts[0]).replace(str(paths[0]), arguments.file, 1) + "; try --pattern")
     wanted = [track for track in tracks if arguments.name in (None, "", track.series["metric"])]

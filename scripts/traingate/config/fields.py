@@ -157,6 +157,18 @@ def _variable_name(value: str) -> str:
     return value
 
 
+def _patterns(patterns: list[str]) -> list[str]:
+    import regex  # It takes a while to load.
+
+    for pattern in patterns:
+        try:
+            if not is_template(pattern) and regex.search(pattern, ""):
+                raise ValueError(f"{pattern!r} is found even in an empty line")
+        except (regex.error, OverflowError, RecursionError) as error:
+            raise ValueError(f"{pattern!r} is not a regular expression: {error}") from None
+    return patterns
+
+
 _SCALAR = {"type": ["string", "number", "boolean"]}
 _NUMBER_OR_TEXT = WithJsonSchema({"type": ["string", "number"]})
 
@@ -170,6 +182,7 @@ Texts = Annotated[
     BeforeValidator(_one_or_more),
     WithJsonSchema({"anyOf": [_SCALAR, {"type": "array", "items": _SCALAR}]}),
 ]
+Patterns = Annotated[Texts, AfterValidator(_patterns)]
 Value = Annotated[Scalar, BeforeValidator(_scalar)]
 Values = Annotated[list[Value], BeforeValidator(_one_or_more), WithJsonSchema({})]
 AxisValues = Annotated[list[JsonValue], BeforeValidator(_finite_values), WithJsonSchema({})]

@@ -11,6 +11,7 @@ from traingate.config.fields import (
     Count,
     Date,
     Name,
+    Patterns,
     Seconds,
     Templated,
     Text,
@@ -117,6 +118,10 @@ class Suite(Layers):
     """Where numbers are read from. By default that is the ranks' output, in a detected format."""
     checks: list[AnyCheck] = []
     """See [checks](checks.md). With none, the suite is a smoke test: its cases must end with status 0."""
+    stops_early: bool | list[Text] = False
+    """The trainer may stop before the total that it prints, as with early stopping. Or a list of stages."""
+    tolerate: Patterns = []
+    """Regular expressions. A crash or NaN in a log is only a warning if one of them matches its message."""
     known_failures: list[KnownFailure] = []
     """Failures that do not fail the build until a date."""
     not_covered: Texts = []

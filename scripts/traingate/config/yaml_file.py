@@ -10,7 +10,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, ScalarNode, SequenceNode
 
 from traingate.errors import UserError
-from traingate.records.text import decode
+from traingate.records.text import decode_strictly
 
 MAX_BYTES = 1_000_000
 MAX_VALUES = 500_000  # Aliases can unfold a small file without end.
@@ -85,7 +85,8 @@ def read_yaml(path: Path) -> Document:
     if len(content) > MAX_BYTES:
         raise UserError(f"{path}: larger than the limit of {MAX_BYTES:,} bytes")
     # Text pasted from a web page has no-break spaces where YAML needs plain ones.
-    text = re.sub(r"^[ \xa0-]*(?:[\w.]+:[ \xa0]+)?", _plain_spaces, decode(content), flags=re.MULTILINE)
+    text = decode_strictly(content, path)
+    text = re.sub(r"^[ \xa0-]*(?:[\w.]+:[ \xa0]+)?", _plain_spaces, text, flags=re.MULTILINE)
     document = parse_yaml(text, str(path))
     if document.data is None:
         document.data = {}

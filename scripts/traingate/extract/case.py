@@ -1,24 +1,33 @@
 """All the metrics of one case."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from traingate.errors import UserError
 from traingate.extract.detect import samples
-from traingate.extract.file import no_metrics, read_parts
+from traingate.extract.file import Reading, no_metrics, read_parts
+from traingate.extract.files import Part
 from traingate.extract.inputs import Input, inputs_of
 from traingate.extract.sources import as_series, without_rivals
 from traingate.extract.suggest import suggestion
 from traingate.extract.tracks import Found
+from traingate.records.arrays import running_steps
 from traingate.records.job import Job, Record
 from traingate.records.series import CaseMetrics, Series, Source
 
 
-def extract_case(folder: Path, job: Job, record: Record, sources: list[Source]) -> CaseMetrics:
-    """Never raises for anything that the job wrote."""
+def extract_case(
+    folder: Path,
+    job: Job,
+    record: Record,
+    sources: list[Source],
+    on_read: Callable[[str, Input, Reading], None] = lambda *_: None,
+) -> CaseMetrics:
+    """Never raises for anything that the job wrote. `on_read` gets each stage's files as they are read."""
     metrics = CaseMetrics(stages={}, problems=[])
     for stage in record["stages"]:
         found: list[Series] = []
@@ -27,7 +36,8 @@ def extract_case(folder: Path, job: Job, record: Record, sources: list[Source]) 
                 continue
             try:
                 inputs = inputs_of(source, stage, folder, job, record)
-                found += _read_source(source, index, inputs, record["status"] == "ok", metrics)
+                note = partial(on_read, stage["name"])
+                found += _read_source(source, index, inputs, record["status"] == "ok", metrics, note)
             except (UserError, OSError) as error:
                 metrics["problems"].append(str(error))
         metrics["stages"][stage["name"]] = without_rivals(found, sources)
@@ -42,18 +52,24 @@ def _reads(source: Source, stage: str, job: Job) -> bool:
 
 
 def _read_source(
-    source: Source, index: int, inputs: list[Input], ended_well: bool, metrics: CaseMetrics
+    source: Source,
+    index: int,
+    inputs: list[Input],
+    ended_well: bool,
+    metrics: CaseMetrics,
+    note: Callable[[Input, Reading], None],
 ) -> Iterator[Series]:
     pattern = (source["name"] or "value", source["pattern"]) if source["pattern"] else None
     tracks: list[tuple[str, Found]] = []
     silent = []
     for each in inputs:
         try:
-            own = read_parts(each.parts, source["format"], pattern, each.rank, ended_well).tracks
+            reading = read_parts(each.parts, source["format"], pattern, each.rank, ended_well)
         except UserError as error:
             metrics["problems"].append(str(error))
             continue
-        for track in own:  # a thousand ranks have the same steps
+        note(each, reading)
+        for track in (own := reading.tracks):  # a thousand ranks have the same steps
             if tracks and np.array_equal(steps := tracks[-1][1].series["steps"], track.series["steps"]):
                 track.series["steps"] = steps
             track.order = track.order[:0].copy()
@@ -61,12 +77,26 @@ def _read_source(
         if not any(len(track.series["values"]) or track.series["problem"] or track.word for track in own):
             silent.append(each)
         for part in (part for part in each.parts if part.start):
+            if _is_one_run(read_parts([Part(part.path)], source["format"], pattern), reading):
+                metrics["problems"].append(
+                    f"{part.path}: goes on from the steps that it held before this run, so it may have been "
+                    "appended to or written anew; let the trainer write it under the case's folder"
+                )
             metrics.setdefault("warnings", []).append(f"{part.path}: only what this run appended was read")
     if source["file"]:
         metrics["problems"] += _about_silent_files(silent, inputs, source)
     elif silent and not tracks and (hint := suggestion(next(samples(silent[0].parts[0])))):
         metrics.setdefault("hint", hint)
     return as_series(tracks, source, index)
+
+
+def _is_one_run(whole: Reading, end: Reading) -> bool:
+    """Whether the steps of a whole file begin before those of its end, and never start again."""
+    steps, own = (
+        max((running_steps(track.series) for track in reading.tracks), key=len, default=np.array([]))
+        for reading in (whole, end)
+    )
+    return len(steps) > len(own) > 0 and bool((steps[1:] > steps[:-1]).all())
 
 
 def _about_silent_files(silent: list[Input], inputs: list[Input], source: Source) -> Iterator[str]:

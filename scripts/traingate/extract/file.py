@@ -14,10 +14,11 @@ from traingate.extract.detect import SAMPLE_BLOCKS, detect, samples, tables_in
 from traingate.extract.files import BLOCK_BYTES, Part
 from traingate.extract.format import GENERIC, Format, find_format
 from traingate.extract.inputs import event_files
+from traingate.extract.lines import LogReader
 from traingate.extract.reader import explained, read_rows
 from traingate.extract.review import reviewed
 from traingate.extract.scan import candidate_text
-from traingate.extract.stopped import mark_stopped
+from traingate.extract.stopped import mark_empty, mark_stopped
 from traingate.extract.suggest import suggestion
 from traingate.extract.tracks import Found, found_in
 from traingate.records.series import Series
@@ -26,6 +27,8 @@ from traingate.records.series import Series
 class Reading(NamedTuple):
     format: str | None  # None where none was found, or a pattern was given
     tracks: list[Found]
+    new_format: Callable[[], Format] | None
+    was_detected: bool
 
 
 def read_file(path: Path, format: str | None = None) -> list[Series]:
@@ -70,7 +73,7 @@ def read_parts(
             if format == "pairs" and parts[0].path.stat().st_size > SAMPLE_BLOCKS * BLOCK_BYTES:
                 keywords = _keywords(tables_in(next(samples(parts[0])), cls))
         if new_format is None:
-            return Reading(None, [])
+            return Reading(None, [], None, detected)
         rows = (read_rows(part, new_format, rank, ended_well, keywords) for part in parts)
         tables = reviewed(chain.from_iterable(rows), own_names=pattern is not None)
     streams: dict[Stream, list[Table]] = defaultdict(list)
@@ -81,11 +84,15 @@ def read_parts(
         streams[table.stream].append(table)
     tracks = []
     for own in streams.values():
+        mark_empty(own)
         mark_stopped(own, found := list(found_in(own)))
         tracks += found
-    if detected and format == "pairs" and not any(map(_is_loose, tables)):
-        format = "key_value"
-    return Reading(format, tracks)
+    return Reading(format, tracks, new_format, detected)
+
+
+def read_text(text: str, new_format: Callable[[], Format]) -> Iterator[Found]:
+    rows = LogReader(new_format, None, True).rows([text.encode()])
+    return found_in(reviewed(rows, own_names=isinstance(new_format, partial)))
 
 
 def _is_loose(table: Table) -> bool:

@@ -3,8 +3,10 @@
 import codecs
 import gzip
 import os
+import re
 import stat
 import zlib
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BufferedIOBase
@@ -12,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from traingate.errors import UserError
-from traingate.records.text import encoding_of
+from traingate.records.text import decode, without_codes
 
 BLOCK_BYTES = 2**18  # small enough to stay in the processor's cache between searches
 
@@ -37,12 +39,17 @@ class Part(NamedTuple):
             raise UserError(f"{self.path}: {error.strerror or error}") from None
 
     def blocks(self) -> Iterator[bytes]:
-        """The content as UTF-8 without a BOM. Invalid bytes are left for whoever decodes a line."""
+        """Without a BOM."""
         with self.opened() as file:
-            block = file.read(BLOCK_BYTES)
-            encoding = encoding_of(block)
-            decoder = None if "8" in encoding else codecs.getincrementaldecoder(encoding)("replace")
-            block = block.removeprefix(codecs.BOM_UTF8)
+            block = file.read(BLOCK_BYTES).removeprefix(codecs.BOM_UTF8)
             while block:
-                yield decoder.decode(block).encode() if decoder else block
+                yield block
                 block = file.read(BLOCK_BYTES)
+
+    def last_lines(self) -> list[str]:
+        """Of about the last MB, without colours. Each drawing of a redrawn line is one."""
+        with self.opened() as file:
+            if not isinstance(file, gzip.GzipFile):
+                file.seek(max(self.start, self.path.stat().st_size - 4 * BLOCK_BYTES))
+            content = b"".join(deque(iter(lambda: file.read(BLOCK_BYTES), b""), maxlen=5))
+        return re.split(r"[\r\n\x08]+", without_codes(decode(content)).replace("\0", ""))

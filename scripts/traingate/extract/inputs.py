@@ -15,13 +15,21 @@ class Input(NamedTuple):
     parts: list[Part]  # read as one series; only event files come several at a time
     rank: int | None
     label: str  # tells its series from another input's
+    is_server: bool = False
+
+
+def output_of(stage: StageRecord, folder: Path) -> list[Input]:
+    """The other logs are those of hooks and launchers."""
+    return [
+        Input([Part(folder / log["path"])], log["rank"], Path(log["path"]).name, log["server"])
+        for log in stage["logs"]
+        if log["rank"] is not None or log["server"]
+    ]
 
 
 def inputs_of(source: Source, stage: StageRecord, folder: Path, job: Job, record: Record) -> list[Input]:
     if (pattern := source["file"]) is None:
-        # The other logs are those of hooks and launchers.
-        logs = [log for log in stage["logs"] if log["rank"] is not None or log["server"]]
-        return [Input([Part(folder / log["path"])], log["rank"], Path(log["path"]).name) for log in logs]
+        return output_of(stage, folder)
     cwd = next(planned["cwd"] for planned in job["stages"] if planned["name"] == stage["name"])
     inputs: dict[tuple[str, int | None], Input] = {}
     for name, rank in matching_files(pattern, cwd, stage["name"]):

@@ -14,7 +14,13 @@ from traingate.extract.words import COUNTERS, SETTINGS_TITLE, is_result, phase_o
 from traingate.records.numbers import unit_at
 
 _ECHO = re.compile(rf"^\s*(?:\++ |export )|\bpython[\d.]* |\.py | --\w|\w\([^()]*$|{SETTINGS_TITLE}")
+_SUBGROUP = re.compile(
+    r"(?i)(?<![a-z])(?:(?<!process.)(?<!default.)(?<!global.)(?<!world.)(?:sub.?)?group"
+    r"|sub.?comm\w*|sub.?mesh|[tpdecs]p|(?:tensor|pipeline|model|expert|context|sequence).parallel)"
+    rf"(?![a-z]|\w* ?[:=]? ?{N}(?!:)).*\bworld_size"
+)
 _SHAPE = re.compile(rf"=\({N}, ?{N}")  # of a layer
+_WRAPPER = re.compile(r"""(?<=[:= ])[\w.]{1,40}\([\['" ]*$""")  # as in loss: tensor(0.5)
 _CLOSED = re.compile(r"\([^()]*\)")
 _WORDS = re.compile(r"(?<![\w/.@-])[^\W\d_](?:[^\W_]*(?![\w/.@-])|\w*(?=[\[({]))")
 
@@ -39,6 +45,8 @@ def layout(texts: tuple[str, ...], only_equals: bool) -> Layout:
     """`texts` are what stands before, between and after the numbers."""
     line = masked(texts)
     is_bar = bool(BAR.search(line))
+    if _SUBGROUP.search(line):
+        line = line.replace("world_size", "group_size")
     text, counts, heading = named_counts(tidied(line))
     pairs = list(pairs_in(text))
     names = metric_names(tuple(pair.name for pair in pairs))
@@ -50,6 +58,7 @@ def layout(texts: tuple[str, ...], only_equals: bool) -> Layout:
     if not numbers and (heading is None or is_bar):
         counts = {}  # a bare fraction or bar may count anything
     lead = text.partition(chr(FIRST_SLOT + numbers[0]))[0] if numbers else ""
+    lead = _WRAPPER.sub("", lead)
     is_argument = (len(pairs) == 1 and text.endswith(",")) or (not counts and _SHAPE.search(text))
     shared = Wording(
         spaced=any(pair.sign == " = " for pair in pairs),

@@ -91,6 +91,7 @@ def without_settings(tables: list[Table]) -> list[Table]:
     for kind in others:
         table = kind.table
         is_familiar = 2 * len(logged.intersection(kind.names)) >= len(kind.names) > 0
+        is_familiar |= any(map(is_result, logged.intersection(table.columns) - {*kind.names}))
         if is_familiar and table.has_steps and table.order[0] > start and not kind.wording.echo:
             continue  # a step that is worded unlike the others, as when the run diverges
         if not kind.is_echo(start, end):

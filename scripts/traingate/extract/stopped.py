@@ -1,17 +1,75 @@
-"""Tells a metric that stopped appearing from one that is only logged less often.
+"""Tells a metric that is empty or has stopped appearing from one that is only logged less often.
 
 Cadence is counted in ticks, which are changes of step in file order, or rows without a step. So restarts, and
 logs that count some metrics by epoch and others by iteration, need no special care.
 """
 
-import numpy as np
+from array import array
 
-from traingate.extract.collect import Ints, Table
+import numpy as np
+from numpy.typing import NDArray
+
+from traingate.extract.collect import Column, Ints, Odd, Table
+from traingate.extract.rows import Doubt
 from traingate.extract.tracks import Found
-from traingate.extract.words import COUNTERS, is_result
+from traingate.extract.words import COUNTERS, is_result, is_training_loss
 from traingate.records.series import NO_STEP
 
+Rows = NDArray[np.bool_]
 _NEVER_ONCE = ("loss", "train_loss")  # any other metric with one value may be a setting or a first evaluation
+
+
+def mark_empty(tables: list[Table]) -> None:
+    """Where a metric comes with every step, an empty value is NaN, as pandas and JSON writers spell that."""
+    blanks = {id(table): _blank_names(table) for table in tables if table.has_steps}
+    for name in set().union(*blanks.values()) - COUNTERS:
+        holders = [table for table in tables if name in table.columns and 0 in table.columns[name].odd]
+        if not holders:
+            for table in tables if is_training_loss(name) else ():
+                if name in blanks.get(id(table), ()):
+                    table.columns.setdefault(name, _blank_column(name, table))
+            continue
+        held = [(table, _filled(table, name)) for table in holders]
+        # A row with other metrics than those that always come with this one is of another kind.
+        always = {n for n in holders[0].columns if all(_filled(t, n)[rows].all() for t, rows in held)}
+        empty = []
+        for table in (table for table in tables if name in blanks.get(id(table), ())):
+            others = [_filled(table, other) for other in {name, *table.columns.keys() - always - COUNTERS}]
+            empty.append((table, ~np.any(others, axis=0) & (table.steps != NO_STEP)))
+        due = _due(held, empty, from_start=is_training_loss(name))
+        for table, _ in empty if len(due) else ():
+            if (rows := np.isin(table.order, due)).any():
+                column = table.columns.setdefault(name, _blank_column(name, table))
+                np.frombuffer(column.odd, np.uint8)[rows] = Odd.NAN
+                column.last_odd[Odd.NAN] = Doubt("it is empty", is_nan=True)
+
+
+def _blank_names(table: Table) -> set[str]:
+    absent = set(table.wording.header if table.wording else ()) - table.columns.keys()
+    return absent | {name for name, column in table.columns.items() if Odd.BLANK in column.odd}
+
+
+def _blank_column(name: str, table: Table) -> Column:
+    return Column(name, array("d", [np.nan]) * len(table.order), bytearray([Odd.BLANK]) * len(table.order))
+
+
+def _filled(table: Table, name: str) -> Rows:
+    if name not in table.columns:
+        return np.zeros(len(table.order), bool)
+    return np.asarray(np.frombuffer(table.columns[name].odd, np.uint8) != Odd.BLANK)
+
+
+def _due(held: list[tuple[Table, Rows]], empty: list[tuple[Table, Rows]], from_start: bool) -> Ints:
+    """The places of those empty rows whose step has no value, unless the metric is sparse."""
+    order = np.concatenate([table.order[rows] for table, rows in held + empty])
+    sorting = order.argsort(kind="stable")
+    steps = np.concatenate([table.steps[rows] for table, rows in held + empty])[sorting]
+    has_value = sorting < sum(rows.sum() for _, rows in held)
+    ticks = np.cumsum(np.diff(steps, prepend=steps[:1]) != 0)
+    given = np.unique(ticks[has_value])
+    is_dense = 2 * len(given) > ticks[-1] + 1 or 2 * np.count_nonzero(np.diff(given) == 1) > len(given) - 1
+    is_due = ~np.isin(ticks, given) & ((ticks > given[0]) | (from_start & (steps > 0)))
+    return np.asarray(order[sorting][is_due & is_dense])
 
 
 def mark_stopped(tables: list[Table], tracks: list[Found]) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from traingate.errors import UserError
-from traingate.extract.rows import Doubt, Row, Value, metric_names, not_a_number, placed
+from traingate.extract.rows import Doubt, Row, Value, Wording, metric_names, not_a_number, placed
 from traingate.extract.scan import HOLE, MAX_LINE_BYTES, Unread
 from traingate.extract.words import PHASE_KEYS
 from traingate.records.cells import MISSING, is_number
@@ -37,6 +37,7 @@ class MetricTable:
         places = [at for at, name in named if name in _PLACES]
         texts = {"instance", *["metric"] * is_long}
         texts |= {name for at, name in named if name in PHASE_KEYS and at not in numeric}
+        wording = Wording(header=() if is_long else tuple(name for _, name in named))
         for row in table:
             if any(row.cells[at].lower().rstrip(":") in _SUMMARIES for at in places):
                 continue
@@ -67,7 +68,7 @@ class MetricTable:
                     last = self.columns[min(cells, len(self.columns)) - 1]
                     if last in values:
                         values[last] = Doubt(f"line {row.line} is half-written")
-            result = placed(values)
+            result = placed(values, wording)
             result.units = tuple(units)
             if is_long:
                 metric, value = values.get("metric"), values.get("value")

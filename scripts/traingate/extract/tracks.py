@@ -1,5 +1,6 @@
 """Joins the tables' columns into one series for each metric, rank and instance."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ class Found:
     order: Ints  # each value's place among all rows of the file
     counted_by: str
     word: str = ""  # text that stood in the metric's place, where it has no number at all
+    is_void: bool = False  # steps name it, and give it nothing or a word
     first_blank: int | None = None  # the place of the first row that names it with no value
 
 
@@ -44,6 +46,7 @@ class _Joined:
         self._sorting = np.concatenate(orders).argsort(kind="stable") if len(tables) > 1 else None
         self._order = self._join(orders)
         self._steps = self._join([table.steps for table in tables])
+        self._drafts = np.concatenate([table.drafts for table in tables])
         self._epochs = None
         if any(table.epochs is not None for table in tables):
             self._epochs = self._join(
@@ -66,6 +69,10 @@ class _Joined:
         )
         stands = ~self._redrawn(odd)
         kept = stands & ((odd == 0) | (odd == Odd.NAN))
+        if steps[0] == 0 and np.isnan(values[0]) and order[0] in self._drafts and np.isfinite(values).any():
+            kept[: (steps != 0).argmax()] &= np.isfinite(
+                values[: (steps != 0).argmax()]
+            )  # a bar's placeholder
         begun = np.maximum.accumulate(kept)
         kept |= stands & begun & ((odd == Odd.TEXT) | ((odd == Odd.BLANK) & (steps == NO_STEP)))
         blanks = order[(odd == Odd.BLANK) & ~kept]
@@ -94,16 +101,17 @@ class _Joined:
         counted_by = max(self._tables, key=lambda table: len(table.order)).counted_by
         if epochs is not None or counted_by in (*OVERALL_STEPS, *EPOCHS):
             series["counts_on"] = True
-        return Found(series, task, order, counted_by, word, int(blanks[0]) if len(blanks) else None)
+        is_void = not (len(values) or re.search(r"[\d\[]", word)) and NO_STEP not in self._steps
+        return Found(series, task, order, counted_by, word, is_void, int(blanks[0]) if len(blanks) else None)
 
     def _redrawn(self, odd: NDArray[np.uint8]) -> NDArray[np.bool_]:
         """Of a row that was drawn several times, only the last state counts."""
         redrawn = np.zeros(len(odd), bool)
-        if len(drafts := np.concatenate([table.drafts for table in self._tables])):
+        if len(self._drafts):
             again = (self._steps[1:] == self._steps[:-1]) & (odd[1:] < Odd.GAP)
             if self._epochs is not None:
                 again &= self._epochs[1:] == self._epochs[:-1]
-            redrawn[:-1] = np.isin(self._order[:-1], drafts) & again
+            redrawn[:-1] = np.isin(self._order[:-1], self._drafts) & again
         return redrawn
 
     def _problem(

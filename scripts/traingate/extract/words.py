@@ -44,7 +44,12 @@ _RESULT = re.compile(
 )
 _NO_RESULT = re.compile(
     r"(?:^|_)(?:scale|scaling|scaler|weights?|coeff?|coefficient|factor|lambda|alpha|beta|gamma|thresh\w*"
-    r"|target|tol|steps?|every|interval|freq|type|max|min|use|num|mixed|window|size|timeout|level|code|limit)(?:_|$)"
+    r"|target|tol|(?<!loss_)steps?|every|interval|freq|type|max|min|use|num|mixed|window|size|timeout|level|code|limit)(?:_|$)"
+)
+_LOSS = re.compile(r"loss(?:es)?(?:_|\d|$)|objective_function|(?:^|_)nll$")
+_NO_LOSS = re.compile(
+    r"(?:^|_)(?:best|lowest|prev\w*|last|old|std\w*|var|delta|diff|change|ratio|grad|gradient|nans?|fn|func\w*ion$"
+    r"(?<!objective_function)|name|clip|cap|ppl)(?:_|$)"
 )
 _SETTING = re.compile(
     r"(?:^|_)(?:lr|learning_rate|momentum|decay|seed|batch|batchsize|bs|epochs|dropout|warmup|betas?\d?|eps(?:ilon)?"
@@ -65,6 +70,18 @@ def phase_of(word: str) -> str:
 def is_result(name: str) -> bool:
     """Whether the name is one that a run measures, and not one that it is given."""
     return bool(_RESULT.search(name)) and not _NO_RESULT.search(name)
+
+
+def is_loss(name: str) -> bool:
+    """
+    >>> list(map(is_loss, ("lm_loss", "loss_d", "val_loss", "loss_scale", "best_loss", "nan_loss_count")))
+    [True, True, True, False, False, False]
+    """
+    return bool(_LOSS.search(name)) and not (_NO_RESULT.search(name) or _NO_LOSS.search(name))
+
+
+def is_training_loss(name: str) -> bool:
+    return is_loss(name) and not {phase_of(word) for word in name.split("_")} - {"", "train"}
 
 
 def is_setting(name: str) -> bool:

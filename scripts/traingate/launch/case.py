@@ -11,7 +11,7 @@ from traingate.launch.launch import Launch
 from traingate.launch.launcher import command_lines, layers_of
 from traingate.launch.programs import check_needs, check_programs
 from traingate.launch.watch import Watch
-from traingate.records.origin import drop_outputs, survey
+from traingate.records.origin import drop_outputs, note_touched, survey
 from traingate.schedulers.allocation import is_among
 
 TYPE_CHECKING = False
@@ -70,6 +70,7 @@ class Case:
             self.seconds_left = max(self.seconds_left, _CLEAN_UP_SECONDS)
         if "origin" in self.record:
             drop_outputs(self.record["origin"])
+            note_touched(self.record["origin"])
         if not self.children.interrupted:
             try:
                 self._hooks("after", job["after"], job["stages"][-1])

@@ -152,6 +152,8 @@ def _planned_suite(expansion: Expansion, cases: list[Case]) -> PlannedSuite:
         from_battery=suite.name != suite.file.stem,
         unused_overrides=_unused(expansion.around.settings, [expansion]),
         not_covered=model.not_covered,
+        stops_early=model.stops_early,
+        tolerate=model.tolerate,
         known_failures=[known.model_dump(mode="json") for known in model.known_failures],
         export=model.export.model_dump(mode="json") if model.export else None,
         cases=[case.planned for case in cases],

@@ -175,7 +175,7 @@ class Expansion:
             context["prepared"][name] = self.around.preparations.data(name, step["command"], step["timeout"])
 
 
-_LITERAL = {"description", "matrix", "vars", "known_failures", "not_covered"}
+_LITERAL = {"description", "matrix", "vars", "known_failures", "not_covered", "tolerate"}
 _OPT_IN = "opt-in only: it runs when it is named"
 _UNSUPPORTED = "not supported on the site"
 

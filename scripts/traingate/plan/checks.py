@@ -114,6 +114,8 @@ def _validate_references(suite: LoadedSuite, axes: Axes, names: list[str]) -> No
         if all_named:
             known = [*metrics, *MEASURED_BY_RUNNER]
             require(("checks", index, "metric"), "metric", check.metric_named(), known)
+    for index, stage in enumerate(model.stops_early if isinstance(model.stops_early, list) else ()):
+        require(("stops_early", index), "stage", stage, stages)
     for index, metric in enumerate(model.metrics):
         require(("metrics", index, "stage"), "stage", metric.stage, stages)
     for index, known_failure in enumerate(model.known_failures):

@@ -28,12 +28,13 @@ def matching_files(pattern: str, cwd: str, stage: str) -> list[tuple[str, int | 
 
 
 def refuse_unless_own(path: Path, folder: str | Path, record: Record, stage: str) -> None:
-    """Files are read after the last stage. Only the case's folder is new for each attempt."""
+    """Files are read after the last stage. The case's folder is new, but a copy may keep an old time."""
     status = path.stat()
     handed_over = next((s.get("handed_over_ns") for s in record["stages"] if s["name"] == stage), None)
     if handed_over and status.st_mtime_ns >= handed_over and not path.is_dir():
         raise UserError(f"{path}: was written after the stage {stage}; give each stage its own file")
-    if Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder)):
+    is_inside = Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder))
+    if is_inside and path.is_dir():
         return
     # A file server has a clock of its own. Another file system may go by that one, or by the node's.
     ahead = record["origin"]["clock_ahead"] if "origin" in record else 0
@@ -41,9 +42,12 @@ def refuse_unless_own(path: Path, folder: str | Path, record: Record, stage: str
     written, left = status.st_mtime, _leftover(path, record)
     slack = _COARSE_SECONDS if written.is_integer() else _TICK_SECONDS
     untouched = left and (left.size, left.mtime_ns) == (status.st_size, status.st_mtime_ns)
+    if untouched and written >= record["started"] + min(clocks) - slack:
+        cause = "it holds what it held before this run; let the trainer write it under the case's folder"
+        raise UserError(f"{path}: is stale; {cause}")
     if untouched or written < record["started"] + min(clocks) - slack:
         raise UserError(f"{path}: is stale; it was last written before this run started")
-    if record["ended"] and written > record["ended"] + max(clocks) + _COARSE_SECONDS:
+    if not is_inside and record["ended"] and written > record["ended"] + max(clocks) + _COARSE_SECONDS:
         raise UserError(f"{path}: was written after this run ended")
 
 

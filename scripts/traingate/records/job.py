@@ -120,7 +120,7 @@ class Origin(TypedDict):
     code: str  # the planned digest of the Python code around its scripts
     inputs: dict[str, str]  # path -> signature, of the files that its commands and variables name
     reads: NotRequired[list[str]]  # the globs in which it looked for leftovers
-    leftovers: dict[str, tuple[int, int, str]]  # by real path: files outside its folder that hold metrics
+    leftovers: dict[str, tuple[Any, ...]]  # by real path: files outside its folder that hold metrics
     clock_ahead: float  # seconds by which the file system of its folder is ahead of its node
 
 

@@ -6,6 +6,7 @@ import os
 import re
 import time
 from collections import namedtuple
+from contextlib import suppress
 
 TYPE_CHECKING = False  # The runner imports this for every case, so slow modules wait until they are needed.
 if TYPE_CHECKING:
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 HASHED_BYTES = 16 * 2**20  # a larger input is known by its size and time
 _SAMPLED_BYTES = 2**16
 
-Leftover = namedtuple("Leftover", ["size", "mtime_ns", "sample"])
+Leftover = namedtuple("Leftover", ["size", "mtime_ns", "sample", "inode", "atime_ns"], defaults=[None, None])
 
 
 def survey(job: Job) -> Origin:
@@ -55,6 +56,21 @@ def drop_outputs(origin: Origin) -> None:
     origin["inputs"] = {p: inputs[p] for p in inputs if p.endswith(".json") or signature(p) == inputs[p]}
 
 
+def note_touched(origin: Origin) -> None:
+    """After the last stage: a leftover that was only touched is still one.
+
+    A trainer that repeats itself leaves the same bytes too, but writing does not set the time of access.
+    """
+    for path, found in origin["leftovers"].items():
+        left = Leftover(*found)
+        with suppress(OSError):
+            now = os.stat(path)
+            is_touched = left.atime_ns != now.st_atime_ns >= now.st_mtime_ns
+            is_same = (now.st_ino, now.st_size) == (left.inode, left.size)
+            if is_touched and is_same and sample(path, left.size) == left.sample:
+                origin["leftovers"][path] = left._replace(mtime_ns=now.st_mtime_ns)
+
+
 def signature(path: str) -> str:
     """Empty for a file that cannot be read."""
     import hashlib
@@ -82,8 +98,9 @@ def sample(path: str, size: int) -> str:
 def _leftover(path: str) -> Leftover | None:
     if not os.path.isfile(path) or not os.access(path, os.R_OK):
         return None
-    status = os.stat(path)
-    return Leftover(status.st_size, status.st_mtime_ns, sample(path, status.st_size))
+    digest = sample(path, os.path.getsize(path))
+    status = os.stat(path)  # Reading may have changed its time of access.
+    return Leftover(status.st_size, status.st_mtime_ns, digest, status.st_ino, status.st_atime_ns)
 
 
 def named_files(words: Iterable[tuple[str, str]]) -> Iterator[str]:

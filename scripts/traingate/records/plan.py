@@ -36,6 +36,8 @@ class PlannedSuite(TypedDict):
     from_battery: bool  # its file gives several suites
     unused_overrides: list[str]  # keys of --set that only other files use
     not_covered: list[str]
+    stops_early: NotRequired[bool | list[str]]
+    tolerate: NotRequired[list[str]]
     known_failures: list[dict[str, Any]]
     export: dict[str, Any] | None  # the keys of config.suite.Export
     cases: list[PlannedCase]

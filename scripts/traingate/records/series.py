@@ -27,10 +27,23 @@ class Series(TypedDict):
     source: NotRequired[int]  # its index in the case's sources; absent for the runner's own measurements
 
 
+class Alarm(TypedDict):
+    """What a log says against its own run."""
+
+    kind: str  # crash; short, of its own total; nan; gap, where the loss is lost or stops
+    stage: str
+    message: str
+    metric: str | None
+    step: int | None
+    last: int | None  # the index of the metric's last bad value
+
+
 class CaseMetrics(TypedDict):
     stages: dict[str, list[Series]]
     problems: list[str]  # sources that could not be read; every check on the case is then an error
     warnings: NotRequired[list[str]]  # such as that only the appended part of a file was read
+    alarms: NotRequired[list[Alarm]]
+    lengths: NotRequired[dict[str, dict[str, int]]]  # by stage: of the series that show how long it trained
     hint: NotRequired[str]  # where the output gave no metric at all: a pattern that fits its repeated lines
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from traingate.errors import UserError
 from traingate.records.cells import MISSING, Ambiguous, is_number, plain, shown_marks
-from traingate.records.text import decode
+from traingate.records.text import decode_strictly
 
 MAX_BYTES = 64 * 2**20
 _HEAD_LINES = 60  # the layout is worked out from these
@@ -131,7 +131,7 @@ def read_table(path: str | os.PathLike[str]) -> Table:
         raise UserError(f"{path}: a table may have at most {MAX_BYTES >> 20} MB")
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise UserError(f"{path}: is a workbook; save it as CSV")
-    text = decode(content).replace("\0", "")
+    text = decode_strictly(content, path).replace("\0", "")
     return Table((line + "\n" for line in text.split("\n")), path)
 
 

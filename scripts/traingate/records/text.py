@@ -1,28 +1,25 @@
-"""Text files as people and spreadsheets save them."""
+"""Text as files and terminals hold it."""
 
-import json
 import re
+
+from traingate.errors import UserError
 
 _TO_FIRST_COLUMN = re.compile(r"\x1b\[[01]?G")
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][0-9A-B]|[78=>MDEc])")
 
 
-def encoding_of(start: bytes) -> str:
-    """UTF-8, or UTF-16 or UTF-32 where the first bytes show it. JSON's rule fits any text."""
-    return json.detect_encoding(start) if not start.startswith(b"\0\0") else "utf-8"  # a hole, not UTF-32
-
-
 def decode(content: bytes) -> str:
-    """With any line ending. What is not Unicode is taken for Windows-1252, as Excel saves it.
+    """What a program wrote: UTF-8 with any line ending, in which a bad byte harms no other."""
+    return content.decode("utf-8-sig", "replace").replace("\r\n", "\n").replace("\r", "\n")
 
-    >>> decode("a\\r\\né".encode("utf-16")), decode(b"\\xe9")
-    ('a\\né', 'é')
-    """
+
+def decode_strictly(content: bytes, path: object) -> str:
+    """What a person wrote, of which no letter may be lost."""
     try:
-        text = content.decode(encoding_of(content))
-    except UnicodeDecodeError:
-        text = content.decode("cp1252", "replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+        return content.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise UserError(f"{path}:{line}: is not UTF-8; save the file as UTF-8") from None
 
 
 def without_codes(text: str) -> str:

@@ -4,7 +4,7 @@ import hashlib
 import json
 from pathlib import Path
 
-from traingate.extract.case import extract_case
+from traingate.checks.alarms import extract_with_alarms
 from traingate.records.arrays import make_series
 from traingate.records.build_folder import metrics_file, read_record
 from traingate.records.job import Record
@@ -24,7 +24,8 @@ def extract_suite(plan: Plan, suite: PlannedSuite) -> None:
         metrics = current_metrics(earlier, case, record)
         if metrics is None or metrics["problems"]:
             record = {**record, "stages": telling_stages(job, record)}
-            metrics = extract_case(Path(job["folder"]), as_started(job, record), record, case["sources"])
+            started = as_started(job, record)
+            metrics = extract_with_alarms(Path(job["folder"]), started, record, case["sources"])
             _add_own_measurements(metrics, record)
         extracted[case["id"]] = Extracted(key=_key(case, record), metrics=metrics)
     write_series(metrics_file(plan, suite["name"]), extracted)

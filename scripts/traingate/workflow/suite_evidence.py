@@ -45,9 +45,11 @@ class SuiteEvidence:
         self._own_warmups: dict[str, dict[str, int]] = {}
         self._parts: list[list[str]] = []
         self._warmed: set[tuple[str, str | None]] = set()
+        self._resumes: set[str] = set()
         for planned, check in zip(self.suite["checks"], self.checks, strict=True):
-            if check and (part := check.partial_stages()) and part not in self._parts:
-                self._parts.append(part)
+            if check and (part := check.partial_stages()):
+                self._parts += [part] * (part not in self._parts)
+                self._resumes.update(part if check.stages_named().get("straight") else part[:1])
             if check and check.traits.counts and (metric := check.metric_named()):
                 warmup = int(check.warmup) if isinstance(check, OnSeries) else 0
                 if warmup:
@@ -71,13 +73,22 @@ class SuiteEvidence:
         if case["id"] in self._shared:
             metrics = {**metrics, "problems": [self._shared[case["id"]]]}
         keys = {"site": plan["site"], "tier": plan["tier"], "ranks": job["ranks"], **case["derived"]}
+        stops = self.suite.get("stops_early", False)
+        needs = Needs(
+            self.named | self._own_warmups.get(case["id"], {}),
+            self._parts,
+            self._warmed,
+            stops if isinstance(stops, list) else [stage["name"] for stage in job["stages"] if stops],
+            self._resumes,
+            self.suite.get("tolerate", []),
+        )
         evidence = Evidence(
             case["params"],
             job,
             record or cast(Record, {"stages": []}),
             case["sources"],
             metrics,
-            Needs(self.named | self._own_warmups.get(case["id"], {}), self._parts, self._warmed),
+            needs,
             Context(Path(self.suite["file"]).parent, keys, lambda *check: self._past(*check), self._baseline),
             status,
             reason,

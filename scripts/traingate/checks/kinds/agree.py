@@ -8,7 +8,7 @@ import numpy as np
 from traingate.checks.check import Cases, Group, Traits
 from traingate.checks.compare import Comparison
 from traingate.checks.evidence import Evidence
-from traingate.checks.keys import Measuring, OnSeries, OnStage, Pair, Reduce, Tolerances
+from traingate.checks.keys import Measuring, OnSeries, OnStage, Pair, Reduce, SameLength, Tolerances
 from traingate.checks.outcome import CannotJudge, Outcome
 from traingate.checks.tolerance import Floats, Tolerance
 from traingate.checks.track import Track, reduce
@@ -18,7 +18,7 @@ from traingate.records.summary import describe
 Sides = dict[str, list[Track]]  # by the label of a case: one track for each instance
 
 
-class Agree(Measuring, OnStage, OnSeries, Tolerances):
+class Agree(Measuring, OnStage, OnSeries, Tolerances, SameLength):
     """Cases that differ only in one axis match. `rel_tol` is a share of the smaller value."""
 
     kind = "agree"
@@ -48,6 +48,7 @@ class Agree(Measuring, OnStage, OnSeries, Tolerances):
                 yield self._comparison(one, other).by_instance(sides[one], sides[other], self.reduce)
             except CannotJudge as error:
                 yield error.outcome()
+        yield from self.of_unequal_length(cases, self.metric, self.stage)
 
     def pairs(self, *cases: Evidence) -> Iterator[Pair]:
         for one, other in itertools.combinations(cases, 2):

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from typing import Self
 
 import regex
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, model_validator
 
 from traingate.checks.evidence import Evidence
 from traingate.checks.keys import OnStage
 from traingate.checks.outcome import CannotJudge, Outcome
-from traingate.config.fields import Texts, is_template
+from traingate.config.fields import Patterns
 
 SECONDS_FOR_A_LINE = 2
 
@@ -18,21 +18,10 @@ class Output(OnStage):
     """A case prints some lines, and does not print others."""
 
     kind = "output"
-    contains: Texts = Field([])
+    contains: Patterns = Field([])
     """Regular expressions. Each must be found in a line of some rank."""
-    lacks: Texts = Field([])
+    lacks: Patterns = Field([])
     """Regular expressions. None may be found in any line of any rank."""
-
-    @field_validator("contains", "lacks")
-    @classmethod
-    def _compile(cls, patterns: list[str]) -> list[str]:
-        for pattern in patterns:
-            try:
-                if not is_template(pattern) and regex.search(pattern, ""):
-                    raise ValueError(f"{pattern!r} is found even in an empty line")
-            except (regex.error, OverflowError, RecursionError) as error:
-                raise ValueError(f"{pattern!r} is not a regular expression: {error}") from None
-        return patterns
 
     @model_validator(mode="after")
     def _has_a_pattern(self) -> Self:

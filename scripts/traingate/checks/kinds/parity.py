@@ -16,17 +16,18 @@ from traingate.checks.keys import (
     Pair,
     PrintedDigits,
     Reduce,
+    SameLength,
     Subject,
     Tolerances,
     WithTwin,
 )
-from traingate.checks.outcome import CannotJudge, Outcome
+from traingate.checks.outcome import CannotJudge, Outcome, combine
 from traingate.checks.tolerance import Tolerance
 from traingate.checks.track import Track, reduce
 from traingate.config.fields import Value
 
 
-class Parity(Measuring, WithTwin, OnSeries, Tolerances, PrintedDigits, Subject):
+class Parity(Measuring, WithTwin, OnSeries, Tolerances, PrintedDigits, SameLength, Subject):
     """Each case matches its reference case, at the same steps."""
 
     kind = "parity"
@@ -53,8 +54,12 @@ class Parity(Measuring, WithTwin, OnSeries, Tolerances, PrintedDigits, Subject):
             return compare_cases(case, reference, stages, self.rel_tol, lenient=self.where_comparable)
         if self.file:
             sides = (case, self.stage), (reference, self.stage)
-            return weights.compare_sets(self.file, comparison.tolerance, *sides, comparison.other)
-        return comparison.by_instance(*self._means(comparison, case, reference), self.reduce)
+            outcome = weights.compare_sets(self.file, comparison.tolerance, *sides, comparison.other)
+        else:
+            outcome = comparison.by_instance(*self._means(comparison, case, reference), self.reduce)
+        if outcome.flaws:  # It names the first step that one run lacks.
+            return outcome
+        return combine([outcome, *self.of_unequal_length([case, reference], self.metric, self.stage)])
 
     def pairs(self, case: Evidence, reference: Evidence) -> Iterator[Pair]:
         comparison = self._comparison(case, reference)
@@ -67,7 +72,7 @@ class Parity(Measuring, WithTwin, OnSeries, Tolerances, PrintedDigits, Subject):
             Tolerance(self.abs_tol, self.rel_tol, self.better),
             case.differing(reference),
             f"the reference {reference.differing(case)}",
-            same_steps=self.better == "neither",  # A cost may be compared between runs of other lengths.
+            same_steps=self.same_length and self.better == "neither",
             to_printed_digits=self.to_printed_digits,
         )
 

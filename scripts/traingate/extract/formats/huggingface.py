@@ -57,6 +57,8 @@ class HuggingFace(Format):
 
 def _row(values: dict[str, Value]) -> Row:
     """The epoch is fractional, so it stays a metric."""
+    if [plain(str(values.get(name))) for name in ("loss", "grad_norm")] in (["0.0", "nan"], ["0", "nan"]):
+        values["loss"] = "nan"  # the Trainer leaves NaN out of its average, which is then 0
     return Row(whole(values.pop("step", None) or values.pop("global_step", None)), values)
 
 
