@@ -1,9 +1,10 @@
-# Each rule's files, and with them the order, are in scripts/traingate/workflow/order.py.
+from pathlib import Path
 
 from traingate.workflow.call import open_call
 from traingate.workflow.hooks import on_start, started
 
 call = open_call(config, workflow.is_main_process)
+CALL = Path(call.folder)  # RESULTS/BUILD/calls/ID
 
 
 include: "rules/plan.smk"

@@ -1,15 +1,16 @@
 rule archive:
     """Set the build against its history, and add it."""
     input:
-        call.inputs("archive"),
+        plan=CALL / "plan.json",
+        checks=expand(CALL / "suites/{suite}/checks.json", suite=call.suites),
     output:
-        call.output("archive"),
+        CALL / "summary.json",
     log:
-        call.path("logs/archive.log"),
+        CALL / "logs/archive.log",
     localrule: True
     conda:
         call.conda
     params:
         step=call.step,
     shell:
-        "{params.step} archive 2>{log:q}"
+        "{params.step} --output={output:q} -- archive {input.plan:q} {input.checks:q} 2>{log:q}"

@@ -1,15 +1,16 @@
 rule check:
     """Give every planned case and check of a suite its verdict."""
     input:
-        call.inputs("check"),
+        plan=CALL / "plan.json",
+        metrics=CALL / "suites/{suite}/metrics.bin",
     output:
-        call.output("check"),
+        CALL / "suites/{suite}/checks.json",
     log:
-        call.path("logs/check/{suite}.log"),
+        CALL / "logs/check/{suite}.log",
     localrule: True
     conda:
         call.conda
     params:
         step=call.step,
     shell:
-        "{params.step} check {wildcards.suite:q} 2>{log:q}"
+        "{params.step} --name={wildcards.suite:q} --output={output:q} -- check {input.plan:q} 2>{log:q}"

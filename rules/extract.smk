@@ -1,15 +1,18 @@
 rule extract:
-    """Read the metrics of a suite's finished cases."""
+    """Read the metrics of a suite's finished cases. The plan says where their records lie."""
     input:
-        call.inputs("extract"),
+        plan=CALL / "plan.json",
+        records=lambda wildcards: expand(
+            CALL / "records/{suite}/{case}.json", suite=wildcards.suite, case=call.jobs_of(wildcards.suite)
+        ),
     output:
-        call.output("extract"),
+        CALL / "suites/{suite}/metrics.bin",
     log:
-        call.path("logs/extract/{suite}.log"),
+        CALL / "logs/extract/{suite}.log",
     localrule: True
     conda:
         call.conda
     params:
         step=call.step,
     shell:
-        "{params.step} extract {wildcards.suite:q} 2>{log:q}"
+        "{params.step} --name={wildcards.suite:q} --output={output:q} -- extract {input.plan:q} 2>{log:q}"

@@ -1,11 +1,12 @@
 rule gate:
     """The one rule that fails when the build did not pass."""
     input:
-        call.inputs("gate"),
+        summary=CALL / "summary.json",
+        report=CALL / "report.html",
     output:
-        call.output("gate"),
+        CALL / "passed",
     log:
-        call.path("logs/gate.log"),
+        CALL / "logs/gate.log",
     retries: 0
     localrule: True
     conda:
@@ -13,4 +14,4 @@ rule gate:
     params:
         step=call.step,
     shell:
-        "{params.step} gate 2>{log:q}"
+        "{params.step} --output={output:q} -- gate {input.summary:q} 2>{log:q}"

@@ -1,9 +1,9 @@
 rule plan:
     """Freeze the plan, and put a report that says "incomplete" in place."""
     output:
-        call.output("plan"),
+        CALL / "plan.json",
     log:
-        call.path("logs/plan.log"),
+        CALL / "logs/plan.log",
     localrule: True
     conda:
         call.conda
@@ -11,21 +11,21 @@ rule plan:
         step=call.step,
         draft=lambda wildcards: started(call, workflow),
     shell:
-        "{params.step} plan {params.draft:q} 2>{log:q}"
+        "{params.step} --output={output:q} -- plan {params.draft:q} 2>{log:q}"
 
 
 rule prepare:
     """Make data or a conda environment, unless an earlier build did."""
     input:
-        call.inputs("prepare"),
+        plan=CALL / "plan.json",
     output:
-        call.output("prepare"),
+        CALL / "prepared/{data}.json",
     log:
-        call.path("logs/prepare/{data}.log"),
+        CALL / "logs/prepare/{data}.log",
     localrule: True
     conda:
         call.conda
     params:
         step=call.step,
     shell:
-        "{params.step} prepare {wildcards.data:q} 2>{log:q}"
+        "{params.step} --name={wildcards.data:q} --output={output:q} -- prepare {input:q} 2>{log:q}"

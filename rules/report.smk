@@ -1,15 +1,16 @@
 rule report:
     """Write report.html, junit.xml and the summaries."""
     input:
-        call.inputs("report"),
+        plan=CALL / "plan.json",
+        summary=CALL / "summary.json",
     output:
-        call.output("report"),
+        CALL / "report.html",
     log:
-        call.path("logs/report.log"),
+        CALL / "logs/report.log",
     localrule: True
     conda:
         call.conda
     params:
         step=call.step,
     shell:
-        "{params.step} report 2>{log:q}"
+        "{params.step} --output={output:q} -- report {input.plan:q} {input.summary:q} 2>{log:q}"

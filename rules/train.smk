@@ -5,11 +5,12 @@ for name, limit in call.limits.items():
 rule train:
     """Run a case, or a pack of them. It succeeds however they end: outcomes are data."""
     input:
-        call.inputs("train"),
+        plan=CALL / "plan.json",
+        data=lambda wildcards: expand(CALL / "prepared/{data}.json", data=call.data_of(wildcards)),
     output:
-        call.output("train"),
+        CALL / "records/{suite}/{case}.json",
     log:
-        call.path("logs/train/{suite}/{case}.log"),
+        CALL / "logs/train/{suite}/{case}.log",
     priority: call.priority
     retries: call.retries
     conda:
@@ -19,6 +20,6 @@ rule train:
         serial=call.serial,
     params:
         runner=call.runner,
-        job_file=call.job_file,
+        job_file=str(CALL / "jobs/{suite}/{case}.json"),  # written with the plan
     shell:
         "exec {params.runner} {params.job_file:q} 2>>{log:q}"

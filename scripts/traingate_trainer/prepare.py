@@ -16,9 +16,8 @@ Parts = dict[str, tuple[Array, Array]]
 
 
 def digits() -> Parts:
-    from sklearn.datasets import load_digits
-
-    images, labels = load_digits(return_X_y=True)
+    table = np.loadtxt(Path(__file__).with_name("digits") / "digits.csv.gz", delimiter=",")
+    images, labels = table[:, :-1], table[:, -1].astype(int)
     # RandomState's stream is frozen, so the split is the same with every NumPy.
     test, train = np.split(np.random.RandomState(0).permutation(len(labels)), [DIGITS_TEST_ROWS])
     return {"train": (images[train], labels[train]), "test": (images[test], labels[test])}

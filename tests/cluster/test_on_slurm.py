@@ -16,18 +16,6 @@ from traingate.records.assets import workflow_root
 pytestmark = pytest.mark.slurm
 
 PROFILE = ("--profile", "slurm")
-RELEASED_PROFILE = """
-executor: slurm
-jobs: 100
-keep-going: true
-scheduler: greedy
-latency-wait: 60
-slurm-status-command: squeue
-slurm-init-seconds-before-status-checks: 1
-seconds-between-status-checks: 1
-slurm-no-requeue: true
-slurm-pass-command-as-script: true
-"""
 
 
 def assert_nothing_is_left(cluster):
@@ -47,12 +35,6 @@ def without_wrappers(cluster):
         if not program.name.startswith(("sacct", "sshare")):
             (bin_folder / program.name).symlink_to(program)
     cluster.env["PATH"] = f"{Path(sys.executable).parent}:{bin_folder}"
-
-
-def use_the_released_profile(cluster, more=""):
-    (cluster.folder / "slurm").unlink()
-    (cluster.folder / "slurm").mkdir()
-    (cluster.folder / "slurm/config.yaml").write_text(RELEASED_PROFILE + more)
 
 
 @pytest.mark.ranks(4)
@@ -181,26 +163,21 @@ def test_a_stop_cancels_only_the_builds_own_jobs_and_a_resume_repeats_nothing(cl
     assert [len(cluster.starts(case)) for case in ("fast", "slow", "queued")] == [1, 2, 1]
 
 
-@pytest.mark.parametrize("is_released", [False, True])
-def test_inside_an_allocation_nothing_is_submitted(cluster, is_released):
+def test_inside_an_allocation_nothing_is_submitted(cluster):
     without_wrappers(cluster)
     cluster.suite("a", "b", ranks=2, nodes=2)
-    if is_released:
-        use_the_released_profile(cluster)
-    else:
-        (cluster.folder / "slurm").unlink()  # `traingate run` then takes the shipped profile.
+    (cluster.folder / "slurm").unlink()  # `traingate run` then takes the shipped profile.
     command = ["salloc", "--nodes=2", "--ntasks=4", "traingate", "run", *PROFILE]
     cluster.end(cluster.start_command(command), 0)
     assert len(cluster.jobs("--states=all")) == 1
     assert [sorted(case["nodes"]) for case in cluster.cases().values()] == [["n1", "n2"]] * 2
 
 
-def test_the_released_profile_with_its_own_resources_and_no_hooks(cluster):
+def test_a_build_with_no_hooks(cluster):
     without_wrappers(cluster)
-    use_the_released_profile(cluster, "default-resources: [slurm_account=ml]\n")
     cluster.suite("one", "two", ranks="{{ 2 if case == 'two' else 1 }}", nodes="{{ ranks }}")
     cluster.end(cluster.start_plain(*PROFILE, "--no-hooks"), 0)
-    assert sorted(cluster.jobs("--states=all", fields="%D %a")) == ["1 ml", "2 ml"]
+    assert sorted(cluster.jobs("--states=all", fields="%D")) == ["1", "2"]
     assert [len(cluster.starts(case)) for case in ("one", "two")] == [1, 2]
 
 

@@ -8,7 +8,7 @@ import pytest
 from traingate.plan.ci import detect_ci
 from traingate.records.files import write_json
 from traingate.workflow.claims import STALE_SECONDS, claim_path, identify, is_running, this_machine
-from traingate.workflow.retention import prune
+from traingate.workflow.publish import prune
 
 
 @pytest.mark.parametrize(

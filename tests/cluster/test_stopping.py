@@ -52,7 +52,7 @@ def test_the_deadline_stops_the_build(site):
 
 def test_snakemake_hangs(site):
     site.suite("a")
-    site.end(site.start(program=("-c", HANGS, "run")), 1)
+    site.end(site.start(program=("-c", HANGS, "run", "-c1")), 1)
     site.assert_red("Snakemake hung")
     assert site.statuses() == {"a": "ok"}
     assert site.processes() == []

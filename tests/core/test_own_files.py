@@ -7,7 +7,7 @@ import pytest
 
 from building import planned
 from traingate.errors import UserError
-from traingate.workflow.retention import prune
+from traingate.workflow.publish import prune
 from traingate.workflow.start import start
 from traingate.workflow.startup import report_failed_start
 

@@ -9,8 +9,8 @@ from launch_support import train
 from traingate.checks.shared_files import shared_file_problems
 from traingate.records.build_folder import call_folder
 from traingate.workflow.__main__ import main
-from traingate.workflow.finish import finish
 from traingate.workflow.rerun import rerun_command
+from traingate.workflow.steps import finish
 
 SUITE = """
     matrix: {x: %s}
@@ -22,12 +22,18 @@ BOUNDS = "{kind: bounds, metric: x, min: 5}"
 
 def gate(plan, *, extract=True):
     """The exit status of the last step."""
-    for step in ["extract"] * extract + ["check"]:
-        main(call_folder(plan), step, ["s"])
-    for step in ("archive", "report"):
-        main(call_folder(plan), step, [])
+    call = call_folder(plan)
+
+    def step(name, output, *inputs):
+        main([name, "--name=s", f"--output={call / output}", *(str(call / path) for path in inputs)])
+
+    if extract:
+        step("extract", "metrics.bin", "plan.json")
+    step("check", "checks.json", "plan.json")
+    step("archive", "summary.json", "plan.json", "checks.json")
+    step("report", "report.html", "plan.json", "summary.json")
     try:
-        main(call_folder(plan), "gate", [])
+        step("gate", "passed", "summary.json")
     except SystemExit:
         return 1
     return 0

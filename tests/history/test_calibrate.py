@@ -3,7 +3,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from traingate.commands import steady
+from traingate.commands import samples
 from traingate.commands.samples import Sample
 from traingate.config.yaml_file import read_yaml
 from traingate.stats.tolerances import reach
@@ -74,8 +74,8 @@ STEPS = np.arange(40)
 def test_equal_repeats_of_half_precision_are_told_from_a_fault(errors, is_rounding):
     reference = np.tile(2.3 * 0.99**STEPS, (3, 1))
     sample = Sample(values=reference * (1 + errors), references=reference, resolution=0, paired=False)
-    assert steady.fails_steadily(sample, 1e-5 * reference, "neither")
-    assert steady.looks_like_half_precision(sample) == is_rounding
+    assert samples.fails_steadily(sample, 1e-5 * reference, "neither")
+    assert samples.looks_like_half_precision(sample) == is_rounding
 
 
 def test_too_few_repeats_and_nothing_to_calibrate_are_refused(traingate):

@@ -5,7 +5,7 @@ import pytest
 from launch_support import record_of, train
 from traingate.config.load_settings import load_settings
 from traingate.plan.build import make_plan
-from traingate.workflow.finish import finish
+from traingate.workflow.steps import finish
 
 MISSING = "ModuleNotFoundError: No module named 'absent'"
 PYTHON = '["{{ python }}", -S, "{{ suite_dir }}/train.py", "{{ x }}"]'

@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 from report.summaries import case, check, curve, history, matrix, one_check, suite, summary, trend
 from traingate.records.files import write_json
 from traingate.report.figures import MOST_FIGURES, Candidate, draw_most_telling
-from traingate.report.heatmap import cell_text, heat_map
-from traingate.report.layers import layer_map
+from traingate.report.heatmap import cell_text, heat_map, layer_map
 from traingate.report.listing import case_entries
 from traingate.report.outcomes import judge_cases
 from traingate.report.page import render_report

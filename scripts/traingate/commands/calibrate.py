@@ -9,9 +9,14 @@ import numpy as np
 
 from traingate.checks.check import traits_of
 from traingate.checks.outcome import CannotJudge
-from traingate.commands import steady
 from traingate.commands.edits import Edit, text_of
-from traingate.commands.samples import Sample, Samples
+from traingate.commands.samples import (
+    Sample,
+    Samples,
+    agrees_in_full_precision,
+    fails_steadily,
+    looks_like_half_precision,
+)
 from traingate.commands.suite_edit import deciding_layer, set_number, value_at, written_check
 from traingate.config.yaml_file import KeyPath, parse_yaml
 from traingate.errors import UserError
@@ -138,15 +143,15 @@ def _explain_steady_failures(subject: _Subject, subjects: list[_Subject]) -> str
         allowed = np.maximum(options["abs_tol"], options["rel_tol"] * _size(subject, sample))
         if options.get("to_printed_digits"):
             allowed = np.maximum(allowed, 1.001 * sample.resolution)
-        if steady.fails_steadily(sample, allowed, options.get("better", "neither")):
+        if fails_steadily(sample, allowed, options.get("better", "neither")):
             failing.append(sample)
     if not failing:
         return ""
     related = [sample for other in subjects if other.suite is subject.suite for sample in other.samples]
     if (
         traits_of(subject.check["kind"]).yardstick == "stored"
-        or any(map(steady.agrees_in_full_precision, related))
-        or not all(map(steady.looks_like_half_precision, failing))
+        or any(map(agrees_in_full_precision, related))
+        or not all(map(looks_like_half_precision, failing))
     ):
         raise CannotJudge(
             "every repeat fails it in the same way: that is a fault or a stale value, not noise"

@@ -13,7 +13,7 @@ from traingate.commands.options import add_selection, settings_from
 from traingate.plan.build import make_plan
 from traingate.records.build_folder import jobs_of
 from traingate.records.redaction import Redactor
-from traingate.workflow.diagnosis import Finding, check_archive, check_folders, check_programs
+from traingate.workflow.diagnosis import Observation, check_archive, check_folders, check_programs
 from traingate.workflow.scheduler_diagnosis import check_schedulers
 
 
@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     plan = make_plan(settings_from(arguments))
     jobs = [job for cases in jobs_of(plan) for job in cases]
-    planned = Finding(
+    planned = Observation(
         "ok" if jobs else "FAILED", f"site {plan['site']}, tier {plan['tier']}: {len(jobs)} to train"
     )
     findings = chain(

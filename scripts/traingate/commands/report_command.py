@@ -10,7 +10,7 @@ from traingate.commands.options import settings_from
 from traingate.errors import UserError, did_you_mean
 from traingate.report.terminal import print_verdict
 from traingate.workflow.claims import is_running, read_claims
-from traingate.workflow.finish import finish
+from traingate.workflow.steps import finish
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

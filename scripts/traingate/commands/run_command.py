@@ -10,14 +10,13 @@ Arguments after -- go to the trainer.
 """
 
 import argparse
-import gc
 import re
 
 from traingate.commands.options import add_selection, settings_from, split_trainer_args
 from traingate.errors import UserError
 from traingate.workflow import flags
-from traingate.workflow.signals import on_stop_signals
 from traingate.workflow.startup import report_failed_start, reporting_failure, results_of
+from traingate.workflow.supervisor import on_stop_signals
 
 _TAKE_A_FILE = ("config", "configfile", "configfiles", "profile")  # the ends of such flags of Snakemake
 
@@ -65,11 +64,10 @@ def main(arguments: argparse.Namespace) -> int:
         given = _snakemakes_flags(arguments)
         with reporting_failure(vars(arguments), lambda: flags.only_looks(given)):
             plan = make_plan(settings_from(arguments), case_seconds)
-        gc.freeze()
         return run(plan, arguments.snakemake, given)
 
 
-def _snakemakes_flags(arguments: argparse.Namespace) -> argparse.Namespace:
+def _snakemakes_flags(arguments: argparse.Namespace) -> argparse.Namespace | None:
     try:
         return flags.checked(arguments.snakemake, getattr(arguments, "own_flags", []))
     except UserError as error:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from traingate.checks.diagnosis import diagnose
 from traingate.records.summary import CheckResult, Onset, Summary
-from traingate.report.advice import Step, investigations, likely_cause, onset_of
-from traingate.report.findings import STATES, Finding
+from traingate.report.advice import NextStep, investigations, likely_cause, onset_of
+from traingate.report.findings import STATES, Problem
 from traingate.report.incidents import Incident
 from traingate.report.words import BuildName, Phrase, clip, counted, some
 
@@ -19,9 +19,9 @@ class Account:
     incident: Incident
     title: str
     date: Phrase
-    examples: list[tuple[Finding, str]]  # each finding, with what the title leaves to say of it
+    examples: list[tuple[Problem, str]]  # each finding, with what the title leaves to say of it
     facts: list[tuple[str, str]]  # labels and texts
-    steps: list[Step]
+    steps: list[NextStep]
     onset: Onset | None
 
     @property
@@ -85,19 +85,19 @@ def date_of(incident: Incident) -> Phrase:
     return (*date, ", last good ", BuildName(good)) if good else date
 
 
-def place_of(finding: Finding, incident: Incident) -> str:
+def place_of(finding: Problem, incident: Incident) -> str:
     """Its case, and its suite too where the title does not say which."""
     several = finding.suite is not incident.first.suite or finding.suite is not incident.findings[-1].suite
     suite = finding.suite["name"] if several or _speaks_for_itself(finding) else ""
     return " ".join(filter(None, (suite, finding.where)))
 
 
-def _speaks_for_itself(finding: Finding) -> bool:
+def _speaks_for_itself(finding: Problem) -> bool:
     """A located fault, or the account of a hang."""
     return finding.check is not None and ("phase" in finding.check or bool(finding.details))
 
 
-def _left_to_say(finding: Finding, title: str, incident: Incident) -> str:
+def _left_to_say(finding: Problem, title: str, incident: Incident) -> str:
     if finding.message == title:
         return ""
     return f"{finding.message}: {finding.error}" if incident.node and finding.error else finding.message

@@ -13,7 +13,7 @@ REASON_TO_FILL_IN = "WHY"
 CASE_AS_CHECK = "run"  # what JUnit and `bisect --check` call a case's own ending
 
 
-class Step(NamedTuple):
+class NextStep(NamedTuple):
     purpose: str
     command: str
 
@@ -51,37 +51,39 @@ def likely_cause(summary: Summary, incident: Incident) -> str:
     return f"{suspect}. Changed when it began: {'; '.join(some(changed[side]) for side in sides)}."
 
 
-def investigations(summary: Summary, incident: Incident) -> Iterator[Step]:
+def investigations(summary: Summary, incident: Incident) -> Iterator[NextStep]:
     first, build = incident.first, summary["build"]
     if incident.node:
         elsewhere = ["--rerun-failed", "--exclude-nodes", ",".join(incident.node.nodes)]
-        yield Step("Rerun on other nodes", _command(summary, "run", "--build", build, *elsewhere))
+        yield NextStep("Rerun on other nodes", _command(summary, "run", "--build", build, *elsewhere))
         return
     if first.state in ("lost", "known"):
         return
     if first.rerun:
-        yield Step("Reproduce it", first.rerun)
+        yield NextStep("Reproduce it", first.rerun)
     if summary["not_archived"]:  # the other commands read the archive
         return
     narrowed = ["--suite", first.suite["name"], "--check", first.name or CASE_AS_CHECK]
     if onset := onset_of(summary, incident):
         if onset["has_commits"]:
-            yield Step("Find the commit", _command(summary, "bisect", onset["good"], onset["bad"], *narrowed))
+            yield NextStep(
+                "Find the commit", _command(summary, "bisect", onset["good"], onset["bad"], *narrowed)
+            )
         else:
-            yield Step("Compare the builds", _command(summary, "compare", onset["good"], onset["bad"]))
+            yield NextStep("Compare the builds", _command(summary, "compare", onset["good"], onset["bad"]))
     is_whole = summary["complete"] and not any(case["status"] in UNFINISHED for case in first.suite["cases"])
     if is_whole and first.check and has_acceptable_value(first.check):
         accept = _command(summary, "accept", build, *narrowed, "--reason", REASON_TO_FILL_IN)
-        yield Step("If intended, accept it", accept)
+        yield NextStep("If intended, accept it", accept)
 
 
-def last_step(summary: Summary, incidents: list[Incident]) -> Step | None:
+def last_step(summary: Summary, incidents: list[Incident]) -> NextStep | None:
     """For the build as a whole."""
     resume = _command(summary, "run", "--build", summary["build"])
     if not summary["complete"]:
-        return Step("If it is no longer running, finish it", resume)
+        return NextStep("If it is no longer running, finish it", resume)
     if any(incident.first.state != "known" and not incident.node for incident in incidents):
-        return Step("Train again only what did not pass", f"{resume} --rerun-failed")
+        return NextStep("Train again only what did not pass", f"{resume} --rerun-failed")
     return None
 
 

@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from traingate.records.series import MEASURED_BY_RUNNER
 from traingate.records.summary import CheckResult, Line, SuiteResult, Trend, describe
-from traingate.report.outcomes import Outcome
+from traingate.report.outcomes import CaseView
 from traingate.report.words import counted, movement
 
 MOST_FIGURES = 14
@@ -48,7 +48,7 @@ def draw_most_telling(suites: Sequence[Sequence[Candidate]]) -> list[list[Chart]
 
 
 def candidates(
-    suite: SuiteResult, outcomes: dict[str, Outcome], trends: list[Trend], featured: list[CheckResult]
+    suite: SuiteResult, outcomes: dict[str, CaseView], trends: list[Trend], featured: list[CheckResult]
 ) -> list[Candidate]:
     """`featured` are the checks that head its incidents."""
     found = [Candidate(0, partial(_comparison, check)) for check in featured if _has_curve(check)]
@@ -123,7 +123,7 @@ def _comparison(check: CheckResult) -> Chart:
     return Chart(title, "; ".join(filter(None, remarks)), drawing.comparison(curve, step), legend, check)
 
 
-def _overlay(metric: str, lines: list[Line], outcomes: dict[str, Outcome]) -> Chart:
+def _overlay(metric: str, lines: list[Line], outcomes: dict[str, CaseView]) -> Chart:
     from traingate.report import drawing
 
     lines = [line for line in lines if line["case"] in outcomes]

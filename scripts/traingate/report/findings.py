@@ -28,7 +28,7 @@ _LONGEST_COMMAND = 4000
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Finding:
+class Problem:
     """A check or a case that did not pass."""
 
     suite: SuiteResult
@@ -64,18 +64,18 @@ class Finding:
         return last_error(self.case["log_tail"]) if self.case and self.state == "crashed" else ""
 
 
-def findings_of(suite: SuiteResult) -> Iterator[Finding]:
+def findings_of(suite: SuiteResult) -> Iterator[Problem]:
     cases = cases_by_id(suite)
     for case in suite["cases"]:
         if case["status"] in UNFINISHED:
             message, _, details = case["reason"].partition("\n")
-            yield Finding(suite, case["status"], case, None, case, message, details)
+            yield Problem(suite, case["status"], case, None, case, message, details)
     for check in suite["checks"]:
         state = check_state(check, cases)
         if state in TROUBLE or state == "known":
             witness = _unfinished_case(check, cases) or cases.get(next(iter(check["cases"]), ""))
             message, _, details = located(check).partition("\n")
-            yield Finding(suite, state, check, check, witness, message, details)
+            yield Problem(suite, state, check, check, witness, message, details)
 
 
 def located(check: CheckResult) -> str:

@@ -1,30 +1,32 @@
-"""A matrix of any number of axes, laid out as a few small tables."""
+"""A suite's matrix as a few small tables, and a check's layers by update, cut to what a page can show."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from traingate.records.summary import Scalar, SuiteResult, as_text
-from traingate.report.outcomes import Outcome
+from traingate.records.summary import Grid, Scalar, SuiteResult, as_text
+from traingate.report.outcomes import CaseView
 from traingate.report.words import share
 
 _MOST_PANELS, _MOST_COLUMNS, _ROOMY_CASES = 12, 64, 300
 _SHORT_WORDS = {"crashed": "crash", "timeout": "time", "lost": "lost", "known": "known"}
 
 Key = tuple[int, ...]  # a place on each of several axes
+_MOST_LAYERS, _MOST_UPDATES = 48, 40
 
 
 @dataclass(frozen=True, slots=True)
 class Panel:
     title: str
-    rows: list[tuple[str, list[Outcome | None]]]
+    rows: list[tuple[str, list[CaseView | None]]]
 
 
 @dataclass(frozen=True, slots=True)
 class HeatMap:
     """Without panels it is a strip of labelled cells: one axis or none, or a matrix that is mostly holes."""
 
-    strip: list[tuple[str, Outcome]]
+    strip: list[tuple[str, CaseView]]
     panels: list[Panel]
     columns: list[str]
     column_axes: list[str]
@@ -35,7 +37,7 @@ class HeatMap:
 class _Axes:
     """The axes on which cases differ, with their values in the matrix's order."""
 
-    def __init__(self, suite: SuiteResult, outcomes: Sequence[Outcome]) -> None:
+    def __init__(self, suite: SuiteResult, outcomes: Sequence[CaseView]) -> None:
         present: dict[str, dict[str, Scalar]] = {axis: {} for axis in suite["axes"]}
         for axis in dict.fromkeys(axis for outcome in outcomes for axis in outcome.case["params"]):
             values = (outcome.case["params"].get(axis) for outcome in outcomes)
@@ -55,7 +57,7 @@ class _Axes:
     def size(self, axes: list[str]) -> int:
         return math.prod(len(self.labels[axis]) for axis in axes)
 
-    def key(self, outcome: Outcome, axes: list[str]) -> Key:
+    def key(self, outcome: CaseView, axes: list[str]) -> Key:
         return tuple(self.places[axis][repr(outcome.case["params"].get(axis))] for axis in axes)
 
     def label(self, key: Key, axes: list[str], named: bool = False) -> str:
@@ -65,7 +67,7 @@ class _Axes:
         return " · ".join(labels)
 
 
-def heat_map(suite: SuiteResult, outcomes: Sequence[Outcome]) -> HeatMap:
+def heat_map(suite: SuiteResult, outcomes: Sequence[CaseView]) -> HeatMap:
     axes = _Axes(suite, outcomes)
     names, dense = list(axes.labels), len(outcomes) > _ROOMY_CASES
     if len(names) > 1:
@@ -106,13 +108,45 @@ def _width(axes: _Axes, names: list[str]) -> int:
     return max(len(label) for name in names for label in axes.labels[name])
 
 
-def cell_text(outcome: Outcome) -> str:
+def cell_text(outcome: CaseView) -> str:
     """What follows the state's symbol in a cell."""
     if outcome.state in ("pass", "fail") and outcome.used is not None:
         return share(outcome.used)
     return "ref" if outcome.words == "reference" else _SHORT_WORDS.get(outcome.state, "")
 
 
-def cell_class(outcome: Outcome) -> str:
+def cell_class(outcome: CaseView) -> str:
     shade = f" u{min(3, int(outcome.used * 4))}" if outcome.state == "pass" and outcome.used else ""
     return outcome.state + shade + (" new" if outcome.is_new else "")
+
+
+class LayerMap(NamedTuple):
+    steps: list[int]  # the first of each column
+    rows: list[tuple[str, list[tuple[str, str]]]]  # a layer, and each cell's CSS classes and words
+
+
+def layer_map(grid: Grid) -> LayerMap:
+    """The worst layers, in the model's order. A column for several updates shows the worst of them."""
+    stride = math.ceil(len(grid["steps"]) / _MOST_UPDATES) or 1
+    starts = range(0, len(grid["steps"]), stride)
+    rows = [[_worst(row[start : start + stride]) for start in starts] for row in grid["used"]]
+
+    def urgency(place: int) -> tuple[int, float]:
+        """A fault spreads to every layer, so those that went wrong first are the ones to see."""
+        first = next((column for column, used in enumerate(rows[place]) if (used or 0) > 1), len(starts))
+        return first, -(_worst(rows[place][: first + 1]) or 0)
+
+    kept = sorted(sorted(range(len(rows)), key=urgency)[:_MOST_LAYERS])
+    return LayerMap(grid["steps"][::stride], [(grid["rows"][n], list(map(_cell, rows[n]))) for n in kept])
+
+
+def _worst(cells: list[float | None]) -> float | None:
+    return max((used for used in cells if used is not None), default=None)
+
+
+def _cell(used: float | None) -> tuple[str, str]:
+    if used is None:
+        return "none", "not compared"
+    if used <= 1:
+        return f"pass u{min(3, int(used * 4))}", share(used)
+    return f"fail u{(used >= 10) + (used >= 100)}", share(used)

@@ -6,19 +6,19 @@ from dataclasses import dataclass, field
 
 from traingate.records.summary import NOT_RUN, Summary
 from traingate.report.crashes import without_numbers
-from traingate.report.findings import GRAVITY, UNFINISHED, Finding, explains, findings_of, judged_cases
+from traingate.report.findings import GRAVITY, UNFINISHED, Problem, explains, findings_of, judged_cases
 from traingate.report.nodes import Suspect, suspect_node
 
 
 @dataclass(slots=True, eq=False)
 class Incident:
-    findings: list[Finding]  # of one check, or of cases that ended alike; the most telling first
+    findings: list[Problem]  # of one check, or of cases that ended alike; the most telling first
     node: Suspect | None = None
-    effects: list[Finding] = field(default_factory=list)  # what else went wrong with them
-    unjudged: list[Finding] = field(default_factory=list)  # checks that needed its cases
+    effects: list[Problem] = field(default_factory=list)  # what else went wrong with them
+    unjudged: list[Problem] = field(default_factory=list)  # checks that needed its cases
 
     @property
-    def first(self) -> Finding:
+    def first(self) -> Problem:
         return self.findings[0]
 
     @property
@@ -59,7 +59,7 @@ def find_incidents(summary: Summary) -> list[Incident]:
     return sorted(incidents, key=urgency)
 
 
-def _of_cases(findings: list[Finding]) -> Iterator[Incident]:
+def _of_cases(findings: list[Problem]) -> Iterator[Incident]:
     """One error can crash the cases of many suites, and one node can end cases in many ways."""
     if on_node := _on_one_node(findings):
         yield on_node
@@ -68,8 +68,8 @@ def _of_cases(findings: list[Finding]) -> Iterator[Incident]:
         yield from _by_node_or_date(alike)
 
 
-def _of_checks(findings: list[Finding]) -> Iterator[Incident]:
-    def subject(finding: Finding) -> Hashable:
+def _of_checks(findings: list[Problem]) -> Iterator[Incident]:
+    def subject(finding: Problem) -> Hashable:
         return id(finding.suite), finding.name, finding.state, finding.result.get("phase")
 
     causes: dict[int, list[tuple[Incident, set[str]]]] = defaultdict(list)
@@ -96,18 +96,18 @@ def _is_effect(incident: Incident, cause: Incident) -> bool:
     return one.state == other.state == "fail" and _date(one) == _date(other)
 
 
-def _by_node_or_date(findings: list[Finding]) -> list[Incident]:
+def _by_node_or_date(findings: list[Problem]) -> list[Incident]:
     on_node = _on_one_node(findings)
     return [on_node] if on_node else [Incident(alike) for alike in _grouped(findings, _date)]
 
 
-def _date(finding: Finding) -> Hashable:
+def _date(finding: Problem) -> Hashable:
     """The last good build, where there is one: a small change is confirmed sooner in some cases."""
     result = finding.result
     return "flaky" if result.get("news") == "flaky" else result.get("last_good") or result.get("since")
 
 
-def _on_one_node(findings: list[Finding]) -> Incident | None:
+def _on_one_node(findings: list[Problem]) -> Incident | None:
     if len(findings) < 2 or findings[0].state == "known":
         return None
     bad, good = [], []
@@ -125,7 +125,7 @@ def _on_one_node(findings: list[Finding]) -> Incident | None:
     return Incident(sorted(findings, key=lambda f: f.result.get("news") != "new"), node) if node else None
 
 
-def _grouped(findings: Iterable[Finding], key: Callable[[Finding], Hashable]) -> list[list[Finding]]:
+def _grouped(findings: Iterable[Problem], key: Callable[[Problem], Hashable]) -> list[list[Problem]]:
     groups = defaultdict(list)
     for finding in findings:
         groups[key(finding)].append(finding)

@@ -9,14 +9,14 @@ from itertools import zip_longest
 
 from markupsafe import Markup
 
-from traingate.report.outcomes import Outcome
+from traingate.report.outcomes import CaseView
 from traingate.report.templates import macro
 from traingate.report.words import printable
 
 _ALWAYS_IN_FULL = 100
 
 
-def case_entries(suites: Sequence[Sequence[Outcome]], room: int) -> tuple[dict[str, Markup], bool]:
+def case_entries(suites: Sequence[Sequence[CaseView]], room: int) -> tuple[dict[str, Markup], bool]:
     """The entries by anchor, within `room` bytes if their names allow, and whether any was shortened."""
     if not any(suites):
         return {}, False
@@ -43,12 +43,12 @@ class _Entries:
         self.room = room
         self.encoded: dict[str, bytes] = {}
 
-    def put(self, outcome: Outcome, html: str) -> None:
+    def put(self, outcome: CaseView, html: str) -> None:
         entry = printable(html).encode()
         self.room -= len(entry) - len(self.encoded.get(outcome.anchor, b""))
         self.encoded[outcome.anchor] = entry
 
-    def fill(self, outcomes: Sequence[Outcome], render: Callable[..., str]) -> bool:
+    def fill(self, outcomes: Sequence[CaseView], render: Callable[..., str]) -> bool:
         """Whether there was room for them all. The one that does not fit keeps its earlier entry."""
         for outcome in outcomes:
             earlier = self.encoded.get(outcome.anchor, b"")

@@ -9,7 +9,7 @@ from traingate.records.summary import CaseResult
 CHANCE = 0.05  # that failures which ignore the nodes gather so on any one of them
 _NO_CAUSE = ("repeat", "seed")
 
-Run = tuple[str, CaseResult]  # a suite's name and its case
+SuiteCase = tuple[str, CaseResult]  # a suite's name and its case
 
 
 class Suspect(NamedTuple):
@@ -19,7 +19,7 @@ class Suspect(NamedTuple):
     good_elsewhere: int
 
 
-def suspect_node(bad: list[Run], good: list[Run]) -> Suspect | None:
+def suspect_node(bad: list[SuiteCase], good: list[SuiteCase]) -> Suspect | None:
     """Every failure must have run there, and so many others elsewhere that luck is no explanation."""
     bad, good = ([run for run in runs if run[1]["nodes"]] for runs in (bad, good))
     if len(bad) < 2 or not (shared := set.intersection(*(set(case["nodes"]) for _, case in bad))):
@@ -35,7 +35,7 @@ def suspect_node(bad: list[Run], good: list[Run]) -> Suspect | None:
     )
 
 
-def _follows_an_axis(bad_runs: list[Run], good_runs: list[Run]) -> bool:
+def _follows_an_axis(bad_runs: list[SuiteCase], good_runs: list[SuiteCase]) -> bool:
     """Schedulers place like cases alike. Where an axis explains the failures as well, no node is blamed."""
     bad, good = ([_point(*run) for run in runs] for runs in (bad_runs, good_runs))
     values = {

@@ -8,7 +8,7 @@ from traingate.report.findings import GRAVITY, STATES, TROUBLE, cases_by_id, che
 
 
 @dataclass(slots=True)
-class Outcome:
+class CaseView:
     case: CaseResult
     anchor: str
     state: str  # the case's own status, or else the gravest state of its checks
@@ -60,10 +60,10 @@ def total_checks(suite: SuiteResult) -> list[CheckTotal]:
     return sorted(totals, key=lambda total: GRAVITY[total.state])
 
 
-def judge_cases(suite: SuiteResult, prefix: str) -> dict[str, Outcome]:
+def judge_cases(suite: SuiteResult, prefix: str) -> dict[str, CaseView]:
     cases = cases_by_id(suite)
     outcomes = {
-        name: Outcome(case, f"{prefix}c{place}", case["status"])
+        name: CaseView(case, f"{prefix}c{place}", case["status"])
         for place, (name, case) in enumerate(cases.items())
     }
     for check in suite["checks"]:
@@ -79,7 +79,7 @@ def judge_cases(suite: SuiteResult, prefix: str) -> dict[str, Outcome]:
     return outcomes
 
 
-def _settle(outcome: Outcome) -> None:
+def _settle(outcome: CaseView) -> None:
     outcome.checks.sort(key=lambda pair: GRAVITY[pair[0]])
     if outcome.state == "ok" and outcome.checks and outcome.checks[0][0] != "skip":
         outcome.state = outcome.checks[0][0]

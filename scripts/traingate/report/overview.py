@@ -30,7 +30,7 @@ def explanation(summary: Summary) -> str:
     """Why the build as a whole has no verdict to trust, or nothing."""
     if summary["complete"]:
         return summary["reason"] or ("Nothing ran." if summary["verdict"] == "skip" else "")
-    reason = f" ({summary['reason'].rstrip('.')})" if summary["reason"] else ""
+    reason = f" ({summary['reason'].removeprefix('incomplete: ').rstrip('.')})" if summary["reason"] else ""
     return f"This build is incomplete{reason}, so it has not passed."
 
 

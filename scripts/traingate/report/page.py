@@ -10,7 +10,7 @@ from traingate.report import overview
 from traingate.report.accounts import Account, account_of
 from traingate.report.advice import last_step
 from traingate.report.figures import Chart
-from traingate.report.findings import Finding, count_states
+from traingate.report.findings import Problem, count_states
 from traingate.report.incidents import Incident, find_incidents
 from traingate.report.listing import case_entries
 from traingate.report.notes import notes_of
@@ -31,7 +31,7 @@ class Card:
     account: Account
     anchor: str
     is_detailed: bool
-    rows: list[tuple[Finding, str]]
+    rows: list[tuple[Problem, str]]
     chart: Chart | None
 
     @property

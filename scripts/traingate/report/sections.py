@@ -8,19 +8,19 @@ from traingate.report import figures
 from traingate.report.findings import GRAVITY, count_states, retries, suite_state, warnings_of
 from traingate.report.heatmap import HeatMap, heat_map
 from traingate.report.incidents import Incident
-from traingate.report.outcomes import CheckTotal, Outcome, judge_cases, total_checks
+from traingate.report.outcomes import CaseView, CheckTotal, judge_cases, total_checks
 from traingate.report.overview import tally
 
 _MOST_TRENDS, _MOST_GRIDS = 200, 2
 
 
 @dataclass(slots=True)
-class Section:
+class SuiteSection:
     suite: SuiteResult
     anchor: str
     state: str
     tally: str
-    outcomes: dict[str, Outcome]
+    outcomes: dict[str, CaseView]
     heat_map: HeatMap
     totals: list[CheckTotal]
     grids: list[CheckResult] = field(default_factory=list)  # that no incident shows
@@ -69,7 +69,7 @@ class Section:
 
 def plan_sections(
     summary: Summary, incidents: list[Incident]
-) -> tuple[list[Section], dict[int, figures.Chart]]:
+) -> tuple[list[SuiteSection], dict[int, figures.Chart]]:
     """The sections in the incidents' order, and the charts of their first checks, by each check's id()."""
     sections = [_section(suite, f"s{place}") for place, suite in enumerate(summary["suites"])]
     places = {id(one.first.suite): n for n, one in reversed(list(enumerate(incidents)))}
@@ -95,9 +95,9 @@ def plan_sections(
     return sections, in_cards
 
 
-def _section(suite: SuiteResult, anchor: str) -> Section:
+def _section(suite: SuiteResult, anchor: str) -> SuiteSection:
     counts, outcomes = count_states([suite]), judge_cases(suite, anchor)
     grid = heat_map(suite, list(outcomes.values()))
-    return Section(
+    return SuiteSection(
         suite, anchor, suite_state(suite, counts), tally(counts), outcomes, grid, total_checks(suite)
     )

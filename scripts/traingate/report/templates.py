@@ -17,8 +17,7 @@ from traingate.report import words
 from traingate.report.accounts import place_of
 from traingate.report.figures import sparkline
 from traingate.report.findings import STATES, located, log_of, warnings_of
-from traingate.report.heatmap import cell_class, cell_text
-from traingate.report.layers import layer_map
+from traingate.report.heatmap import cell_class, cell_text, layer_map
 
 # Every state has a shape of its own, so that colour is never the only signal.
 SYMBOLS = {

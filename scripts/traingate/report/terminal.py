@@ -7,7 +7,7 @@ from rich.text import Text
 
 from traingate.records.summary import Summary
 from traingate.report.accounts import Account, account_of, date_of, place_of, title_of
-from traingate.report.advice import Step, last_step
+from traingate.report.advice import NextStep, last_step
 from traingate.report.findings import count_states, log_of, suite_state
 from traingate.report.incidents import Incident, find_incidents
 from traingate.report.notes import notes_of
@@ -32,7 +32,7 @@ class _Printer:
             text.append(printable(words).encode(encoding, "replace").decode(encoding), style)
         self.console.print(text)
 
-    def step(self, step: Step, indent: str = "") -> None:
+    def step(self, step: NextStep, indent: str = "") -> None:
         self.line((f"{indent}{step.purpose}:", "dim"))
         self.line(f"{indent}  ", step.command)
 

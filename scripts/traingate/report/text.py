@@ -4,7 +4,7 @@ import re
 
 from traingate.records.summary import Summary
 from traingate.report.accounts import Account, account_of, place_of
-from traingate.report.advice import Step, last_step
+from traingate.report.advice import NextStep, last_step
 from traingate.report.findings import count_states
 from traingate.report.incidents import find_incidents
 from traingate.report.notes import notes_of
@@ -78,7 +78,7 @@ def _date(account: Account) -> str:
     return f" ({''.join(account.date)})" if account.date else ""
 
 
-def _script(steps: list[Step]) -> str:
+def _script(steps: list[NextStep]) -> str:
     return _block("\n".join(f"# {step.purpose}\n{printable(step.command)}" for step in steps), "sh")
 
 

@@ -5,7 +5,7 @@ import os
 import shlex
 import sys
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +14,11 @@ from traingate.errors import UserError
 from traingate.launch import RUNNER
 from traingate.records.build_folder import call_folder
 from traingate.records.files import read_json, write_json
+from traingate.records.job import Job
 from traingate.records.plan import Plan
 from traingate.records.redaction import Redactor, redacted
 from traingate.records.results_folder import ignore_snakemakes_folder
-from traingate.workflow.order import JOB_FILE, ORDER, instances, labelled_jobs
+from traingate.workflow.call_files import label, labelled_jobs
 
 CALL_VARIABLE = "TRAINGATE_CALL"
 DRAFT_KEY = "traingate_draft"
@@ -68,47 +69,37 @@ def in_allocation() -> bool:
     return schedulers.current_allocation(plugins.names("scheduler")) is not None
 
 
+def runner_retries(jobs: Iterable[list[Job]]) -> int:
+    """The runner counts each case's tries. The extra one only records that the last was lost."""
+    return max((cases[0]["retries"] for cases in jobs), default=0) + 1
+
+
 class Call:
     def __init__(self, plan: Plan, draft: str) -> None:
         self.plan, self.draft = plan, draft
         folder = call_folder(plan)
         self.folder = str(folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder)
-        self.step = shlex.join([sys.executable, "-P", "-m", "traingate.workflow", self.folder])
+        self.step = shlex.join([sys.executable, "-P", "-m", "traingate.workflow"])
         self.runner = shlex.join(RUNNER)
-        self.job_file = self.path(JOB_FILE)
+        self.suites = [label(suite["name"]) for suite in plan["suites"]]
         self.jobs = labelled_jobs(plan)
-        # The runner counts each case's tries. The extra one only records that the last was lost.
-        self.retries = max((cases[0]["retries"] for cases in self.jobs.values()), default=0) + 1
+        self.retries = runner_retries(self.jobs.values())
         self.limits = {"ranks": plan["max_ranks"], "serial": 1}
-        self.variables = dict(os.environ)  # as they were before any executor began
         self.is_started = False
         self.submits = False  # its cases go to a queue
         self.salvage: Callable[[], object] = lambda: None  # for `onerror`; set at the start
+        self._by_suite: dict[str, list[str]] = {suite: [] for suite in self.suites}
+        for suite, case in self.jobs:
+            self._by_suite[suite].append(case)
         self._places = {key: len(self.jobs) - number for number, key in enumerate(self.jobs)}
 
-    def path(self, name: str) -> str:
-        return f"{self.folder}/{name}"
+    def jobs_of(self, suite: str) -> list[str]:
+        return self._by_suite[suite]
 
-    def output(self, step: str) -> str:
-        return self.path(ORDER[step])
-
-    def inputs(self, step: str) -> Callable[[Any], list[str]]:
-        """The plan, and those outputs of the step before that concern a job."""
-        steps = list(ORDER)
-        before = steps[steps.index(step) - 1]
-        candidates = instances(self.plan, before)
-
-        def concerns(wildcards: Any, candidate: dict[str, str]) -> bool:
-            if "data" in candidate:
-                needs = (folder for case in self._cases(wildcards) for folder in case["needs"].values())
-                return candidate["data"] in map(os.path.basename, needs)
-            return all(wildcards.get(name, value) == value for name, value in candidate.items())
-
-        def find(wildcards: Any) -> list[str]:
-            names = (ORDER[before].format(**each) for each in candidates if concerns(wildcards, each))
-            return list(map(self.path, dict.fromkeys([ORDER["plan"], *names])))
-
-        return find
+    def data_of(self, wildcards: Any) -> list[str]:
+        """What a job's cases need to have prepared."""
+        needs = {os.path.basename(path) for case in self._cases(wildcards) for path in case["needs"].values()}
+        return sorted(needs & {os.path.basename(item["folder"]) for item in self.plan["preparations"]})
 
     def _cases(self, wildcards: Any) -> list[Any]:
         return self.jobs[wildcards.suite, wildcards.case]

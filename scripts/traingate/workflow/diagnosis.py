@@ -17,7 +17,7 @@ LOW_DISK_BYTES = 10**9
 _LAUNCHER_PROGRAMS = ("srun", "mpirun", "torchrun", "poprun", "jsrun")
 
 
-class Finding(NamedTuple):
+class Observation(NamedTuple):
     level: Literal["ok", "warning", "FAILED"]
     text: str
 
@@ -26,7 +26,7 @@ def nearest_folder(path: Path) -> Path:
     return next(folder for folder in (path, *path.parents) if folder.exists())
 
 
-def check_folders(plan: Plan) -> Iterator[Finding]:
+def check_folders(plan: Plan) -> Iterator[Observation]:
     for key in ("results", "archive_dir"):
         path = Path(plan["settings"][key])
         try:
@@ -36,53 +36,53 @@ def check_folders(plan: Plan) -> Iterator[Finding]:
                 Path(trial, "link").symlink_to("file")
                 free = shutil.disk_usage(trial).free
         except OSError as error:
-            yield Finding("FAILED", f"{key}: cannot write in {path}: {error.strerror}")
+            yield Observation("FAILED", f"{key}: cannot write in {path}: {error.strerror}")
         else:
             text = f"{key}: {path} is writable, with {free / 1e9:.1f} GB free"
-            yield Finding("warning" if free < LOW_DISK_BYTES else "ok", text)
+            yield Observation("warning" if free < LOW_DISK_BYTES else "ok", text)
     results = Path(plan["settings"]["results"])
     for claim in read_claims(results):
         state = "is running" if is_running(results, claim) else "was killed; the next run cleans up after it"
-        yield Finding("warning", f"the build {claim['build']} on {claim['host']} {state}")
+        yield Observation("warning", f"the build {claim['build']} on {claim['host']} {state}")
 
 
-def check_archive(plan: Plan) -> Iterator[Finding]:
+def check_archive(plan: Plan) -> Iterator[Observation]:
     from traingate.archive.layout import list_builds
     from traingate.archive.reading import read_build
 
     try:
         builds = list_builds(Path(plan["settings"]["archive_dir"]), plan["site"], plan["tier"])
     except UserError as error:
-        yield Finding("FAILED", f"archive: {error}")
+        yield Observation("FAILED", f"archive: {error}")
         return
     problems: list[str] = []
     summaries = [summary for build in builds[:20] if (summary := read_build(build, problems))]
-    yield from (Finding("warning", f"archive: {problem}") for problem in problems)
+    yield from (Observation("warning", f"archive: {problem}") for problem in problems)
     last = (
         f"; the last began on {summaries[0]['started'][:10]}: {summaries[0]['verdict']}" if summaries else ""
     )
-    yield Finding("ok", f"archive: builds of this site and tier: {len(builds)}{last}")
+    yield Observation("ok", f"archive: builds of this site and tier: {len(builds)}{last}")
 
 
-def check_programs(plan: Plan, jobs: list[Job]) -> Iterator[Finding]:
+def check_programs(plan: Plan, jobs: list[Job]) -> Iterator[Observation]:
     """Planning has found the trainers; these are the programs around them."""
     for program, certain in sorted({pair for job in jobs for pair in _programs(job)}):
         if path := shutil.which(program):
-            yield Finding("ok", f"{program} is {path}")
+            yield Observation("ok", f"{program} is {path}")
         elif certain:
-            yield Finding("FAILED", f"{program} is not on PATH")
+            yield Observation("FAILED", f"{program} is not on PATH")
         else:
-            yield Finding(
+            yield Observation(
                 "warning", f"{program} is not on PATH here; the case's own environment must bring it"
             )
     if any(job["modules"] for job in jobs) and not {"MODULESHOME", "LMOD_CMD"} & os.environ.keys():
-        yield Finding("warning", "cases load modules, but this shell has no module system set up")
+        yield Observation("warning", "cases load modules, but this shell has no module system set up")
     if any(item["conda_file"] for item in plan["preparations"]) and not find_conda():
-        yield Finding(
+        yield Observation(
             "warning", "cases need a conda environment, but micromamba, mamba and conda are not on PATH"
         )
     if (notify := plan["settings"]["notify"]) and not shutil.which(notify[0]):
-        yield Finding("FAILED", f"notify: {notify[0]} is not on PATH")
+        yield Observation("FAILED", f"notify: {notify[0]} is not on PATH")
 
 
 def _programs(job: Job) -> Iterator[tuple[str, bool]]:

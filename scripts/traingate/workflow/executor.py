@@ -10,15 +10,12 @@ import shlex
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from snakemake_interface_common.exceptions import WorkflowError
 from snakemake_interface_executor_plugins.executors.base import SubmittedJobInfo
 from snakemake_interface_executor_plugins.executors.remote import RemoteExecutor
 from snakemake_interface_executor_plugins.settings import CommonSettings, ExecutorSettingsBase
-
-if TYPE_CHECKING:
-    from traingate.schedulers.request import Request
 
 common_settings = CommonSettings(
     non_local_exec=True,
@@ -53,7 +50,7 @@ class Executor(RemoteExecutor):  # type: ignore[misc]
         if CALL_VARIABLE not in os.environ:
             raise WorkflowError("This executor needs a Snakefile that includes traingate's.")
         try:
-            scheduler = schedulers.find(self.scheduler_name())
+            scheduler = schedulers.find(self.workflow.executor_settings.scheduler)
         except UserError as error:
             raise WorkflowError(str(error)) from None
         if in_allocation():
@@ -62,15 +59,6 @@ class Executor(RemoteExecutor):  # type: ignore[misc]
         self.follower = Follower(
             scheduler, self.call, self.workflow.execution_settings.latency_wait, self.logger.info
         )
-
-    def scheduler_name(self) -> str:
-        return str(self.workflow.executor_settings.scheduler)
-
-    def complete(self, request: "Request", job: Any) -> None:
-        """A rule's standard resources, for a job that is not ours."""
-        if not is_training(job):
-            request.cpus_per_rank = job.threads
-            request.memory_mb, request.minutes = job.resources.get("mem_mb"), job.resources.get("runtime")
 
     def run_job(self, job: Any) -> None:
         """The job is submitted later, by the thread that follows it."""
@@ -92,9 +80,10 @@ class Executor(RemoteExecutor):  # type: ignore[misc]
             command = f"({self.format_job_exec(job)}) && status=0 || status=$?\n"
             command += f"echo $status >{shlex.quote(str(other.status))}"
             request = Request(self._name(job.name), job_script(command, work.log, scheduler))
+            request.cpus_per_rank = job.threads
+            request.memory_mb, request.minutes = job.resources.get("mem_mb"), job.resources.get("runtime")
         work.log.parent.mkdir(parents=True, exist_ok=True)
         submitted.begin(self.call, scheduler)
-        self.complete(request, job)
         self.report_job_submission(SubmittedJobInfo(job, aux={"followed": Followed(request, work)}))
 
     def _name(self, label: str) -> str:

@@ -31,11 +31,14 @@ def _parser() -> argparse.ArgumentParser:
     return parser  # type: ignore[no-any-return]
 
 
-def only_looks(given: argparse.Namespace) -> bool:
-    return any(getattr(given, name) for name in _LOOKS)
+def only_looks(given: argparse.Namespace | None) -> bool:
+    return given is not None and any(getattr(given, name) for name in _LOOKS)
 
 
-def checked(flags: list[str], own_flags: list[str]) -> argparse.Namespace:
+def checked(flags: list[str], own_flags: list[str]) -> argparse.Namespace | None:
+    """None if there are no flags: Snakemake is slow to import, and may not be needed."""
+    if not flags:
+        return None
     given, unknown = without_profiles(flags)
     if unknown:
         flag = unknown[0].partition("=")[0]

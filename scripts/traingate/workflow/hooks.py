@@ -7,7 +7,6 @@ from typing import Any
 
 from traingate import schedulers
 from traingate.errors import UserError
-from traingate.workflow import adapter
 from traingate.workflow.call import Call, in_allocation
 from traingate.workflow.startup import report_failed_start
 from traingate.workflow.supervisor import Supervisor
@@ -29,7 +28,9 @@ def on_start(call: Call, workflow: Any) -> None:
         raise SystemExit(2) from None
     supervisor.listen()  # Snakemake has just taken SIGTERM for itself.
     call.salvage = supervisor.end
-    adapter.adapt(call, workflow)
+    # The limiter's timer would hold up the exit by a second. Once it has counted jobs, it has to stay.
+    if workflow.local_exec and workflow.scheduler.resources["_job_count"] == sys.maxsize:
+        workflow.scheduler.job_rate_limiter = None
 
 
 def _submits(workflow: Any) -> bool:
@@ -39,12 +40,13 @@ def _submits(workflow: Any) -> bool:
         raise UserError("--immediate-submit would skip the steps that judge a build")
     if workflow.local_exec:
         return False
-    if executor not in ("traingate", adapter.ADAPTED):
+    if executor != "traingate":
         raise UserError(
             f"the executor {executor} cannot give a case its ranks, nor tell how its job ended; "
-            "use --profile slurm, lsf or gridengine, or add a scheduler as a plugin"
+            "in your profile, write `executor: traingate` and `traingate-scheduler: slurm` (or lsf, "
+            "gridengine, a plugin's name)"
         )
-    scheduler = schedulers.find(workflow.executor_settings.scheduler if executor == "traingate" else executor)
+    scheduler = schedulers.find(workflow.executor_settings.scheduler)
     if in_allocation() or scheduler.name == "local":
         return False
     if scheduler.program and not shutil.which(scheduler.program):

@@ -16,7 +16,7 @@ from traingate.records.build_folder import jobs_of
 from traingate.records.plan import Plan
 from traingate.schedulers.base import Scheduler
 from traingate.schedulers.request import Request, job_script, request_for
-from traingate.workflow.diagnosis import Finding, nearest_folder
+from traingate.workflow.diagnosis import Observation, nearest_folder
 from traingate.workflow.submitted import ENDED
 
 QUEUE_SECONDS = 60
@@ -30,10 +30,10 @@ open(sys.argv[1], "x")
 """
 
 
-def check_schedulers(plan: Plan, name: str | None) -> Iterator[Finding]:
+def check_schedulers(plan: Plan, name: str | None) -> Iterator[Observation]:
     """The named one, else each that is installed."""
     if allocation := schedulers.current_allocation(plugins.names("scheduler")):
-        yield Finding("ok", f"cases run inside the allocation, {allocation.label}")
+        yield Observation("ok", f"cases run inside the allocation, {allocation.label}")
         return
     known = map(schedulers.find, [name] if name else plugins.names("scheduler"))
     silent, answered = [], False
@@ -48,16 +48,18 @@ def check_schedulers(plan: Plan, name: str | None) -> Iterator[Finding]:
     if not answered:
         cause = "; ".join(silent) or "no scheduler is installed"
         if name or any(cases[0]["partition"] or cases[0]["account"] for cases in jobs_of(plan)):
-            yield Finding("FAILED", cause if name else f"cases name a partition or an account, but {cause}")
+            yield Observation(
+                "FAILED", cause if name else f"cases name a partition or an account, but {cause}"
+            )
         else:
-            yield Finding("warning", f"builds can run only on this machine, since {cause}")
+            yield Observation("warning", f"builds can run only on this machine, since {cause}")
 
 
-def _check(plan: Plan, scheduler: Scheduler) -> Iterator[Finding]:
+def _check(plan: Plan, scheduler: Scheduler) -> Iterator[Observation]:
     title = scheduler.title
     if plan["site"] == "local":
         limit = f"at most {plan['max_ranks']} ranks run at once, and larger cases are skipped"
-        yield Finding("warning", f"{title}: no site file matches this cluster, so {limit}")
+        yield Observation("warning", f"{title}: no site file matches this cluster, so {limit}")
     requests = {}
     for cases, job in zip(jobs_of(plan), plan["jobs"], strict=True):
         request = request_for(cases, scheduler, f"tg.doctor.{plan['call']}", "#!/bin/bash\ntrue\n")
@@ -69,13 +71,13 @@ def _check(plan: Plan, scheduler: Scheduler) -> Iterator[Finding]:
             accepted.append(request)
         except OSError as error:
             shape = f"{request.ranks} ranks on {request.nodes} nodes"
-            yield Finding("FAILED", f"{title} refuses a job of {suite} ({shape}): {error}")
+            yield Observation("FAILED", f"{title} refuses a job of {suite} ({shape}): {error}")
     if accepted:
-        yield Finding("ok", f"{title} accepts {len(accepted)} of {len(requests)} different requests")
+        yield Observation("ok", f"{title} accepts {len(accepted)} of {len(requests)} different requests")
         yield _probe(plan, scheduler, min(accepted, key=lambda request: request.ranks))
 
 
-def _probe(plan: Plan, scheduler: Scheduler, smallest: Request) -> Finding:
+def _probe(plan: Plan, scheduler: Scheduler, smallest: Request) -> Observation:
     """One task for a moment, where the smallest case would run."""
     results = Path(plan["settings"]["results"])
     with tempfile.TemporaryDirectory(dir=nearest_folder(results), prefix=".doctor-") as trial:
@@ -94,13 +96,13 @@ def _probe(plan: Plan, scheduler: Scheduler, smallest: Request) -> Finding:
         try:
             has_ended = _run(scheduler, request, plan["call"])
         except OSError as error:
-            return Finding("warning", f"{scheduler.title}: no node was tried: {error}")
+            return Observation("warning", f"{scheduler.title}: no node was tried: {error}")
         if "seen" in os.listdir(trial):
-            return Finding("ok", f"a node runs {sys.executable} and writes in {results}")
+            return Observation("ok", f"a node runs {sys.executable} and writes in {results}")
         if not has_ended:
-            return Finding("warning", f"{scheduler.title}: no node was free within {QUEUE_SECONDS} s")
+            return Observation("warning", f"{scheduler.title}: no node was free within {QUEUE_SECONDS} s")
         said = log.read_text(errors="replace").strip()[-400:] if log.exists() else "it left no output"
-        return Finding(
+        return Observation(
             "FAILED",
             f"a node cannot run {sys.executable}, ask for its job's state and write in {results}: {said}",
         )

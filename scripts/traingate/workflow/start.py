@@ -12,14 +12,14 @@ from traingate.records.job import JobFile
 from traingate.records.plan import Plan
 from traingate.records.redaction import Redactor
 from traingate.records.results_folder import keep_cases_private, open_build, point_latest_at
-from traingate.workflow.order import JOB_FILE, label, labelled_jobs, output
+from traingate.workflow.call_files import JOB_FILE, PLAN, RECORD, label, labelled_jobs
 from traingate.workflow.publish import publish
 from traingate.workflow.summarize import summary_of
 
 UNFINISHED = "incomplete: this build is still running, or was killed before it could be judged"
 
 
-def start(plan: Plan) -> None:
+def start(plan: Plan, output: Path | None = None) -> None:
     folder = Path(plan["folder"])
     open_build(folder)
     failed = _failures(folder)
@@ -32,7 +32,7 @@ def start(plan: Plan) -> None:
     _guard_secrets(plan)
     write_json(folder / "plan.json", plan, private=True)
     _write_job_files(plan)
-    link(output(plan, "plan"), folder / "plan.json")
+    link(output or call_folder(plan) / PLAN, folder / "plan.json")
 
 
 def _guard_secrets(plan: Plan) -> None:
@@ -60,7 +60,7 @@ def _write_job_files(plan: Plan) -> None:
             commit=plan["commit"],
             cases=[{**job, "exclude_nodes": excluded, "kin": kin_of(job, files[suite])} for job in cases],
             call=str(call),
-            output=str(output(plan, "train", suite=suite, case=case)),
+            output=str(call / RECORD.format(suite=suite, case=case)),
         )
         if is_plugged:
             job_file["plugins"] = settings["plugins"]

@@ -4,30 +4,36 @@
 """
 
 import contextlib
+import os
 import sys
+import time
+from collections.abc import Iterable
 from pathlib import Path
+
+import psutil
 
 from traingate.errors import UserError
 from traingate.launch import private_files
 from traingate.launch.runner import STOPPED
 from traingate.records.files import read_json
 from traingate.records.summary import Summary
-from traingate.workflow.claims import claim_path
-from traingate.workflow.finish import finish
-from traingate.workflow.order import ORDER
-from traingate.workflow.processes import end_processes
+from traingate.workflow.call import CALL_VARIABLE
+from traingate.workflow.call_files import PLAN, REPORT, SUMMARY
+from traingate.workflow.claims import claim_path, identify
 from traingate.workflow.startup import report_failed_start
+from traingate.workflow.steps import finish, read_summary
 from traingate.workflow.submitted import cancel_all
 
 RESERVE = "reserve"  # a file in the call's folder that keeps room for the report
+GRACE_SECONDS = 15
 
 
 def is_planned(call: Path) -> bool:
-    return (call / ORDER["plan"]).exists()
+    return (call / PLAN).exists()
 
 
 def is_reported(call: Path) -> bool:
-    return (call / ORDER["report"]).exists()
+    return (call / REPORT).exists()
 
 
 def stop_work(call: Path) -> bool:
@@ -48,16 +54,15 @@ def conclude(call: Path, reason: str) -> Summary | None:
     build = call.parents[1]
     (call / RESERVE).unlink(missing_ok=True)
     if is_reported(call):
-        summary: Summary = read_json(call / ORDER["archive"])["summary"]
-        return summary
+        return read_summary(call / SUMMARY)
     if is_planned(call):
         return finish(build, f"incomplete: {reason}")
     report_failed_start(build.parent, build.name, reason)
     return None
 
 
-def failed_step(call: Path) -> str:
-    """Why Snakemake gave up, from the last words of the newest step that had any."""
+def failed_step(call: Path, otherwise: str = "Snakemake ended before the build was judged") -> str:
+    """Why the build ended early, from the last words of the newest step that had any."""
     with contextlib.suppress(OSError):
         for log in sorted(call.glob("logs/**/*.log"), key=lambda log: -log.stat().st_mtime):
             lines = log.read_text(errors="replace").strip().splitlines()
@@ -66,7 +71,7 @@ def failed_step(call: Path) -> str:
         if not is_planned(call):
             lines = (call / "snakemake.log").read_text(errors="replace").strip().splitlines()
             return "\n".join(["Snakemake did not start the build:", *lines[-20:]])
-    return "Snakemake ended before the build was judged"
+    return otherwise
 
 
 def clean_up_after(call: Path) -> bool:
@@ -79,6 +84,44 @@ def clean_up_after(call: Path) -> bool:
             conclude(call, "the controller was killed")
     claim_path(build.parent, call.name).unlink(missing_ok=True)
     return True
+
+
+def call_processes(call: str) -> set[psutil.Process]:
+    """Those that inherited the call's variable, and their descendants."""
+    found = set()
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            if os.path.basename(process.environ().get(CALL_VARIABLE, "")) == call:
+                found.add(process)
+    for process in list(found):
+        with contextlib.suppress(psutil.Error):
+            if process.parent() not in found:
+                found.update(process.children(recursive=True))
+    return found - {psutil.Process()}
+
+
+def end_processes(call: str) -> None:
+    """Runners are asked first: one that saw its ranks die would record a crash, not a stop."""
+    everyone = call_processes(call)
+    asked = []
+    for process in everyone:
+        with contextlib.suppress(psutil.Error):
+            if any(call in word for word in process.cmdline()):
+                process.terminate()
+                asked.append(process)
+    _wait(asked, GRACE_SECONDS)
+    everyone |= call_processes(call)
+    for process in everyone:
+        with contextlib.suppress(psutil.Error):
+            process.kill()
+    _wait(everyone, 5)
+
+
+def _wait(processes: Iterable[psutil.Process], seconds: float) -> None:
+    give_up = time.monotonic() + seconds
+    for process in processes:
+        while identify(process.pid)[1] and time.monotonic() < give_up:
+            time.sleep(0.02)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ import signal
 import sys
 import threading
 import time
+from collections.abc import Callable, Iterator
 from typing import ClassVar
 
 import psutil
@@ -19,7 +20,6 @@ from traingate.records.summary import Summary
 from traingate.workflow import submitted
 from traingate.workflow.guard import Guard
 from traingate.workflow.progress import Progress, say
-from traingate.workflow.signals import on_stop_signals
 from traingate.workflow.stop import conclude, failed_step, is_reported, stop_work
 
 STALL_SECONDS = 300
@@ -74,6 +74,8 @@ class Supervisor:
 
     def _has_stalled(self) -> bool:
         """Two looks that find no job, with no log line between them, are a hang."""
+        if not (self.call / "snakemake.log").exists():
+            return False
         busy = len(psutil.Process().children()) > 1 or submitted.unfinished(self.call) != {}  # 1: the cleaner
         before = self._idle_at_size
         self._idle_at_size = None if busy else os.path.getsize(self.call / "snakemake.log")
@@ -114,3 +116,20 @@ class Supervisor:
                 print_verdict(self.summary, self.call.parents[1] / "report.html")
             else:
                 print(Redactor.of_plan(self.guard.plan).hide(f"traingate: {self.reason}"), file=sys.stderr)
+
+
+@contextlib.contextmanager
+def on_stop_signals(stop: Callable[[str], None]) -> Iterator[None]:
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
+        numbers.append(signal.SIGHUP)
+
+    def handle(number: int, _frame: object) -> None:
+        stop(f"the build was stopped by {signal.Signals(number).name}")
+
+    earlier = {number: signal.signal(number, handle) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)

@@ -19,7 +19,7 @@ def search(trial: Trial, good: str, bad: str) -> str | None:
     tree = trial.tree
     git(tree, "bisect", "start", bad, good, "--")
     if len(_suspects(tree)) > 1:
-        probe = [sys.executable, "-P", "-m", "traingate.commands.bisect", str(trial.save())]
+        probe = [sys.executable, "-P", "-m", "traingate.commands.bisect.trial", str(trial.save())]
         # In a group of its own, so that stopping us stops the probe too, and not only git.
         command = [*GIT, "bisect", "run", *probe]
         with subprocess.Popen(

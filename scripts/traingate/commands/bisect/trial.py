@@ -1,17 +1,23 @@
 """Trying the commit that the work tree is at: build it, run the failing cases, read the outcome."""
 
 import json
+import os
+import sys
+import traceback
 from dataclasses import dataclass
 from pathlib import Path
 
 from traingate.archive.layout import unique_suffix
 from traingate.archive.reading import read_judging
 from traingate.commands.bisect.target import Outcome, Target, outcome
-from traingate.commands.child import TRIAL_RUN, call
+from traingate.commands.child import TRIAL_RUN, call, clean_up_on_termination
 from traingate.errors import UserError
 from traingate.records.files import write_text
-from traingate.records.git import clean, environment, git, try_git
+from traingate.records.git import clean, environment, git, title, try_git
 from traingate.records.summary import Summary
+
+STATUS = {"good": 0, "bad": 1, "skip": 125}
+ABORT = 255  # Git would take Python's own 1 for a bad commit.
 
 
 @dataclass
@@ -71,3 +77,26 @@ class Trial:
         path = Path(self.scratch, "trial.json")
         write_text(path, json.dumps({**vars(self), "cwd": str(Path.cwd())}))
         return path
+
+
+def main(saved: Path) -> int:
+    """What `git bisect run` calls for each commit."""
+    clean_up_on_termination()
+    fields = json.loads(saved.read_text())
+    os.chdir(fields.pop("cwd"))
+    trial = Trial(**fields | {"target": Target(*fields["target"])})
+    outcome, why = trial.run()
+    print(f"{outcome:4}  {title(trial.tree, 'HEAD')}: {why}", file=sys.stderr, flush=True)
+    return STATUS[outcome]
+
+
+if __name__ == "__main__":
+    try:
+        status = main(Path(sys.argv[1]))
+    except (UserError, OSError, KeyboardInterrupt) as error:
+        print(f"traingate: {error}", file=sys.stderr)
+        status = ABORT
+    except Exception:
+        traceback.print_exc()
+        status = ABORT
+    sys.exit(status)
