@@ -17,7 +17,8 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from history.builds import build, suite
 from traingate.archive.durations import case_seconds
 from traingate.archive.history import add_history
-from traingate.archive.past import past_values
+from traingate.archive.lookback import Lookback
+from traingate.archive.past import read_past
 from traingate.archive.store import store
 
 AXES = {"batch": list(range(60)), "procs": list(range(6)), "model": ["partitioned", "distributed"]}
@@ -42,9 +43,9 @@ def measure(archive, number):
     summary = made_up(number)
 
     def past():
-        values = past_values(
-            archive, "local", "quick", summary["started"], "s", [], axes=AXES, settings=SETTINGS
-        )
+        values = read_past(
+            Lookback(archive, "local", "quick", summary["started"], ["s"], AXES, SETTINGS)
+        ).values
         for check in summary["suites"][0]["checks"]:
             assert len(values("c", "loss", check["params"])) == 52
 

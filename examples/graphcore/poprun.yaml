@@ -24,7 +24,7 @@ run:
 metrics:
   - {format: csv, file: "{{ case_dir }}/worker{rank}/training.csv", expect: {ranks: "{{ ranks }}"}}
 checks:
-  - {name: folder_per_worker, kind: files, glob: "{{ case_dir }}/worker*", count: "{{ ranks }}"}
+  - {name: folder_per_worker, kind: files, glob: "{{ case_dir }}/worker*", count: "{{ ranks }}", may_be_empty: true}
   - name: replicas_per_instance
     kind: files
     glob: "{{ case_dir }}/worker*/arguments.json"

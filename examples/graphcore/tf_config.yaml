@@ -25,7 +25,7 @@ run:
 metrics:
   - {format: csv, file: "{{ case_dir }}/worker{rank}/training.csv", expect: {ranks: "{{ ranks }}"}}
 checks:
-  - {name: folder_per_worker, kind: files, glob: "{{ case_dir }}/worker*", count: "{{ ranks }}"}
+  - {name: folder_per_worker, kind: files, glob: "{{ case_dir }}/worker*", count: "{{ ranks }}", may_be_empty: true}
   - {kind: identical, metric: train_acc_avg, reduce: last}
   - {kind: identical, metric: loss_avg, reduce: last}
   - {name: identical_checkpoints, kind: identical, file: "{{ case_dir }}/worker*/ckpt-{{ iterations }}.index"}

@@ -13,7 +13,7 @@ run:
 metrics:
   - {format: csv, file: "worker{rank}/training.csv", expect: {steps: 100, ranks: "{{ ranks }}"}}
 checks:
-  - {name: folder_per_worker, kind: files, glob: "worker*", count: "{{ ranks }}"}
+  - {name: folder_per_worker, kind: files, glob: "worker*", count: "{{ ranks }}", may_be_empty: true}
   - {kind: bounds, metric: accuracy, above: 95}
   - {kind: parity, metric: loss, reference: {workers: 1}, abs_tol: 1e-5}
   - {kind: identical, metric: loss}

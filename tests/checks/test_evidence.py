@@ -79,7 +79,7 @@ def test_silent_ranks_are_looked_for_in_the_judged_stage():
 
 def test_a_file_that_a_later_stage_wrote_is_not_the_earlier_ones(run):
     suite = run("""
-        run: {stages: {a: {command: [touch, one, two]}, b: {command: [touch, two]}}}
+        run: {stages: {a: {command: [sh, -c, "echo 1 | tee one two"]}, b: {command: [touch, two]}}}
         checks: [{kind: files, stage: a, glob: one}, {kind: files, stage: a, glob: two}]
     """)
     assert [result["verdict"] for result in suite["checks"]] == ["pass", "error"]
@@ -188,6 +188,7 @@ def test_an_expectation_holds_where_its_reader_is_skipped(run):
     suite = run("""
         matrix: {p: [1, 64]}
         run: {ranks: "{{ p }}", command: [echo, step=1, loss=0.5]}
+        skip: [{where: "{{ ranks > max_ranks }}", reason: too large}]
         metrics: [{format: key_value, expect: {steps: 100}}]
         checks: [{kind: agree, metric: loss, across: p}]
     """)

@@ -133,7 +133,7 @@ def test_no_mistake_falls_back_to_a_looser_row(against, text, words):
 
 
 def test_other_columns_are_not_taken_for_keys(against):
-    text = "time,size,batch_time,x,reason\n0.5,3,0.25,1,new site\n"
+    text = "x,time,#size,batch_time,reason\n1,0.5,3,0.25,new site\n"
     assert against(text, series([1]), params={"batch_size": 2, "region": "a"}).verdict == "pass"
 
 

@@ -13,7 +13,7 @@ from traingate.records.case_files import matching_files
 )
 def test_counts(tmp_path, files, count, verdict):
     for number in range(files):
-        (tmp_path / f"{number}.json").touch()
+        (tmp_path / f"{number}.json").write_text("{}")
     assert check("files", case(folder=tmp_path), glob="*.json", count=count).verdict == verdict
 
 
@@ -40,7 +40,7 @@ def test_content_of_every_file(tmp_path, text, verdict):
 
 
 def test_a_file_left_outside_the_case_by_an_earlier_run_is_stale(tmp_path):
-    (old := tmp_path / "old").touch()
+    (old := tmp_path / "old").write_text("1")
     (tmp_path / "case").mkdir()
     outside = case(folder=tmp_path / "case", cwd=tmp_path)
     assert check("files", outside, glob="old").verdict == "pass"

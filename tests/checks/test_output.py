@@ -31,7 +31,7 @@ def test_a_stage_that_printed_nothing_lacks_nothing_in_its_favour(tmp_path):
 def test_the_message_quotes_the_line_of_the_named_stage(run):
     suite = run("""
         run: {stages: {a: {command: [echo, slow path taken]}, b: {command: [echo, fine]}}}
-        checks: [{kind: output, lacks: slow, stage: a}, {kind: output, lacks: slow}]
+        checks: [{kind: output, lacks: slow, stage: a}, {kind: output, lacks: slow, stage: b}]
     """)
     first, last = suite["checks"]
     assert (first["verdict"], last["verdict"]) == ("fail", "pass")

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import socket
 import sys
 from pathlib import Path
@@ -28,7 +29,7 @@ def commands(plan):
 
 
 def skips(plan):
-    return [case["skip"] for case in cases(plan)]
+    return [re.split("; raise|; to skip", case["skip"])[0] for case in cases(plan)]
 
 
 def test_the_weekly_io_buffers_matrix(tmp_path, monkeypatch):

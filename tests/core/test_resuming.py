@@ -33,6 +33,7 @@ def built(module_traingate):
     gate.write("tools/train.py", TRAINER)
     for name in ("settings.json", "flags.txt", "extra.ini", "calls.txt", "src/model/layers.py", "notes.md"):
         gate.write(name, "1")
+    gate.write(".gitignore", "calls.txt")
     git(gate.folder, "init")
     git(gate.folder, "add", ".")
     git(gate.folder, "commit", "-m", "first")
@@ -60,10 +61,10 @@ def resume(built, monkeypatch):
         ("settings.json", "settings.json has changed"),
         ("flags.txt", "flags.txt has changed"),
         ("extra.ini", "extra.ini has changed"),
-        ("src/model/layers.py", "Python files"),
+        ("src/model/layers.py", "tracked files"),
         ("tools/untracked/data.py", "Python files"),
         ("calls.txt", None),
-        ("notes.md", None),
+        ("notes.md", "tracked files"),
     ],
 )
 def test_a_changed_input_trains_again_and_an_output_does_not(built, resume, name, why):

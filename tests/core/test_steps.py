@@ -56,7 +56,7 @@ def outcomes(plan):
         ("[5, 0]", "", "ok crashed", 1),
         ("[1, 0]", "{kind: parity, metric: x, reference: {x: 0}, abs_tol: 9}", "ok crashed error", 1),
         ("[1, 2]", "{kind: parity, metric: x, reference: {x: 1}, rel_tol: 0.5}", "ok ok fail", 1),
-        ("[1]", "{kind: bounds, metric: x, min: 0, where: '{{ false }}'}", "ok skip", 1),
+        ("[1]", "{kind: bounds, metric: x, min: 0, where: '{{ false }}'}", "ok error", 1),
         ("[1]", "{kind: history, metric: x, better: lower}", "ok skip", 1),
     ],
 )
@@ -100,7 +100,7 @@ def test_a_stage_is_not_judged_on_a_later_stages_file(plan):
     suite = """
         run:
           stages:
-            first-half: {command: [sh, -c, 'touch kept changed']}
+            first-half: {command: [sh, -c, 'echo 1 | tee kept changed']}
             rest: {command: [touch, changed]}
         checks:
           - {kind: files, stage: first-half, glob: kept}

@@ -4,6 +4,8 @@ import itertools
 from datetime import UTC, datetime, timedelta
 
 from traingate.archive.history import add_history
+from traingate.archive.lookback import Lookback
+from traingate.archive.past import read_past
 from traingate.archive.store import store
 from traingate.records.summary import NOT_SELECTED, worst
 
@@ -63,3 +65,7 @@ def judged(archive, *builds):
         add_history(summary, archive)
         store(archive, summary)
     return builds[-1]
+
+
+def past_values(archive, started, *names, tier="quick", **more):
+    return read_past(Lookback(archive, "local", tier, started, list(names), **more)).values

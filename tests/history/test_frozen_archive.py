@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from history.builds import past_values
 from traingate.archive.durations import case_seconds
 from traingate.archive.history import add_history
-from traingate.archive.past import past_values
 from traingate.archive.reading import find_build
 from traingate.commands import main
 
@@ -39,9 +39,9 @@ def test_news_and_trends(archive):
 def test_imported_and_accepted_values(archive):
     suite = find_build(archive, "good")["suites"][0]
     keys = {"axes": suite["axes"], "settings": suite["settings"]}
-    before = past_values(archive, "local", "quick", find_build(archive, "bad")["started"], "demo", [], **keys)
+    before = past_values(archive, find_build(archive, "bad")["started"], "demo", **keys)
     assert before("history_time", "time", {"mode": "fast"}) == [10] * 3
-    after = past_values(archive, "local", "quick", LATER, "demo", [], **keys)
+    after = past_values(archive, LATER, "demo", **keys)
     assert after("history_time", "time", {"mode": "fast"}) == [20] * 4
     assert case_seconds(archive, "local").keys() == {("demo", case["id"]) for case in suite["cases"]}
 

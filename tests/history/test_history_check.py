@@ -5,8 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from history.builds import build, moment, suite
-from traingate.archive.past import past_values
+from history.builds import build, moment, past_values, suite
 from traingate.archive.restarts import record_restart
 from traingate.archive.store import store
 from traingate.checks.history import judge_history
@@ -118,9 +117,7 @@ def settings(**keys):
 
 
 def past(archive, params=None, axes=None, **keys):
-    values = past_values(
-        archive, "local", "quick", moment(9), "t", ["s"], axes=axes or {}, settings=settings(**keys)
-    )
+    values = past_values(archive, moment(9), "t", "s", axes=axes or {}, settings=settings(**keys))
     return values("c", "loss", params or {})
 
 

@@ -1,9 +1,8 @@
 import pytest
 
-from history.builds import build, judged, moment, suite
+from history.builds import build, judged, moment, past_values, suite
 from traingate.archive.importing import read_lines
 from traingate.archive.layout import list_builds
-from traingate.archive.past import past_values
 from traingate.archive.store import store
 from traingate.commands import main
 from traingate.errors import UserError
@@ -45,7 +44,7 @@ def test_imported_lines_begin_the_trends_and_the_history(archive, capsys):
     assert last["history"]["problems"] == []
 
     settings = {"checks": [{"kind": "history", "metric": "loss"}]}
-    past = past_values(archive, "local", "quick", moment(0), "s", [], axes=AXES, settings=settings)
+    past = past_values(archive, moment(0), "s", axes=AXES, settings=settings)
     assert past("c", "loss", {"variant": "icc", "model": "b", "n": 2}) == [58.5, 59.5, 60.5, 61.5]
     assert past("c", "loss", {"variant": "icc", "model": "a", "n": 1}) == []  # a minimum of two cases
 

@@ -5,9 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from history.builds import build, judged, moment, suite
+from history.builds import build, judged, moment, past_values, suite
 from traingate.archive.history import add_history
-from traingate.archive.past import past_values
 from traingate.archive.restarts import record_restart
 from traingate.archive.store import store
 from traingate.archive.trends import SuiteTrends
@@ -213,11 +212,11 @@ def test_a_check_that_a_crash_left_unjudged_has_no_news(tmp_path):
     ("letters", "values", "expected"),
     [
         ("PFPFP", "-a-a-", [None, "new", None, "still failing", None]),
-        ("FPF", "-a-", ["new", "fixed", "still failing"]),
-        ("PFPFF", "abcde", [None, "new", "fixed", "new", "still failing"]),
+        ("FPF", "-a-", ["new", None, "still failing"]),
+        ("FPF", "abc", ["new", None, "new"]),
     ],
 )
-def test_builds_with_other_set_values_make_nothing_flaky(tmp_path, letters, values, expected):
+def test_each_experiment_has_marks_of_its_own(tmp_path, letters, values, expected):
     builds = story(letters, commit="same")
     for one, value in zip(builds, values, strict=True):
         one["suites"][0]["overrides"] = {} if value == "-" else {"vars.x": value}
@@ -262,9 +261,7 @@ def test_only_a_changed_verdict_of_the_same_suites_is_sent(tmp_path, monkeypatch
 def test_reruns_of_one_case_do_not_push_out_anothers_values(tmp_path):
     for number in range(56):
         store(tmp_path, build(number, wide("pass") if number < 3 else rerun("pass")))
-    values = past_values(
-        tmp_path, "local", "quick", moment(99), "s", [], axes={"n": [1, 2]}, settings=WATCHED
-    )
+    values = past_values(tmp_path, moment(99), "s", axes={"n": [1, 2]}, settings=WATCHED)
     assert [len(values("h", "loss", {"n": n})) for n in (1, 2)] == [3, 52]
 
 

@@ -5,11 +5,11 @@ import shutil
 
 import pytest
 
-from history.builds import build, judged, moment, suite
-from traingate.archive.baselines import read_baseline
+from history.builds import build, judged, moment, past_values, suite
+from traingate.archive.baselines import Baselines
 from traingate.archive.durations import case_seconds
 from traingate.archive.history import add_history
-from traingate.archive.past import past_values
+from traingate.archive.lookback import Lookback
 from traingate.archive.restarts import record_restart
 from traingate.archive.store import store
 from traingate.errors import UserError
@@ -18,7 +18,7 @@ SETTINGS = {"checks": [{"kind": "history", "name": "c", "metric": "loss"}]}
 
 
 def past(archive):
-    values = past_values(archive, "local", "quick", moment(9), "s", [], axes={}, settings=SETTINGS)
+    values = past_values(archive, moment(9), "s", axes={}, settings=SETTINGS)
     return values("c", "loss", {})
 
 
@@ -90,16 +90,18 @@ def test_odd_but_whole_values_are_no_damage(tmp_path):
 
 def with_baseline(number, verdict):
     summary = build(number, suite(kind="unchanged", verdict=verdict))
-    summary["suites"][0]["checks"][0]["baseline"] = {"of": number}
+    summary["suites"][0]["checks"][0].update(
+        baseline={"of": number}, **({"first": True} if verdict == "error" else {})
+    )
     return summary
 
 
 def baseline(archive, before=9):
-    return read_baseline(archive, "local", "quick", moment(before), ["t", "s"], "c", {})
+    return Baselines(Lookback(archive, "local", "quick", moment(before), ["t", "s"])).read("c", {})
 
 
 def test_the_baseline_is_the_first_build_until_another_is_accepted(tmp_path):
-    builds = [with_baseline(n, verdict) for n, verdict in enumerate(["skip", "pass", "fail", "fail"])]
+    builds = [with_baseline(n, verdict) for n, verdict in enumerate(["error", "pass", "fail", "fail"])]
     judged(tmp_path, *builds)
     assert baseline(tmp_path, before=0) is None
     assert baseline(tmp_path) == ("b0", {"of": 0})
@@ -108,14 +110,22 @@ def test_the_baseline_is_the_first_build_until_another_is_accepted(tmp_path):
     assert not any(b'"of"' in file.read_bytes() for file in tmp_path.glob("builds/*/*/*.json"))
 
 
-@pytest.mark.parametrize(
-    "damage", [lambda path: path.unlink(), lambda path: path.write_text('{"format": 1}')]
-)
-def test_a_failed_build_never_stands_in_for_a_lost_baseline(tmp_path, damage):
-    judged(tmp_path, with_baseline(0, "skip"), with_baseline(1, "fail"))
-    damage(next(tmp_path.rglob("*+first.json")))
+def test_a_failed_build_never_stands_in_for_a_lost_baseline(tmp_path):
+    judged(tmp_path, with_baseline(0, "error"), with_baseline(1, "fail"))
+    (first := next(tmp_path.rglob("*+first.json"))).write_text('{"format": 1}')
     with pytest.raises(UserError, match="baseline"):
         baseline(tmp_path)
+    first.unlink()
+    assert baseline(tmp_path) is None
+
+
+def test_a_renamed_build_is_read_and_another_file_is_named(archive):
+    for file in (folder := archive / "builds/local/quick").glob("*.json"):
+        file.rename(folder / file.name.replace("+", " "))
+    assert past(archive) == [1, 1, 1]
+    (folder / "build.json").write_text("<html>")
+    with pytest.raises(UserError, match=r"build\.json: is no archived build"):
+        past(archive)
 
 
 def test_a_compressed_build_is_unreadable_unless_the_plain_file_was_kept(archive):

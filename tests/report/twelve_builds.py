@@ -9,9 +9,9 @@ import sys
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from history.builds import past_values
 from report.summaries import case, check, curve, matrix, suite, summary
 from traingate.archive.history import add_history
-from traingate.archive.past import past_values
 from traingate.archive.store import store
 from traingate.checks.history import judge_history
 from traingate.records.files import write_text
@@ -55,9 +55,7 @@ def data_parallel(number):
 
 def performance(number, archive, started, noise):
     made = suite([ran("performance", params) for params in matrix(model=["small", "large"])])
-    past = past_values(
-        archive, "local", "weekly", started, "performance", [], axes=made["axes"], settings=TIMED
-    )
+    past = past_values(archive, started, "performance", tier="weekly", axes=made["axes"], settings=TIMED)
     checks = []
     for one, usual in zip(made["cases"], (0.2, 0.8), strict=True):
         value = usual * noise.gauss(1, 0.02) * (1.3 if number >= 9 and usual > 0.5 else 1)

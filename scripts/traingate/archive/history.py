@@ -8,6 +8,7 @@ from urllib.parse import unquote
 
 from traingate.archive.differences import differences
 from traingate.archive.layout import Build, list_builds, safe_name, stamp
+from traingate.archive.lookback import EarlierRun
 from traingate.archive.news import outcomes
 from traingate.archive.reading import WINDOW, may_hold, read_build, same_suite
 from traingate.archive.suite_history import SuiteHistory
@@ -50,7 +51,7 @@ def _follow_back(suites: list[SuiteHistory], earlier: list[Build], problems: lis
             continue
         if old := read_build(build, problems):
             for suite in following:
-                if (same := same_suite(old, suite.names)) and suite.see(same, old, build.started):
+                if (same := same_suite(old, suite.names)) and suite.see(EarlierRun(old, same)):
                     seen[build.judgings[0]] = build
     for suite in suites:
         suite.mark()

@@ -13,11 +13,13 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from traingate.errors import UserError
+from traingate.records.files import read_json
 from traingate.records.summary import Summary
 
 _NAME = re.compile(r"(\d{8}T\d{12})\+([^+]+)\+[^+]+\+(pass|fail|error|skip)\.json")
 # Someone may compress the folder. Such a build is listed, so that it is unreadable rather than absent.
 _COMPRESSED = re.compile(r"\.(gz|bz2|xz|zst|zip)$")
+_RENAMED = re.compile(r"^\d{8}T\d{12}|\.json$", re.IGNORECASE)
 
 
 class Build(NamedTuple):
@@ -74,7 +76,20 @@ def list_builds(archive: Path, site: str | None = None, tier: str | None = None)
                     started, build, verdict = parts.groups()
                     found = builds.setdefault((folder, started, build), Build(started, build, verdict, []))
                     found.judgings.append(folder / name)
+            for plain, name in names.items():
+                if _RENAMED.search(plain) and not _NAME.fullmatch(plain):
+                    stray = _by_content(folder / name)
+                    builds.setdefault((folder, stray.started, stray.name), stray)
     return sorted(builds.values(), reverse=True)
+
+
+def _by_content(path: Path) -> Build:
+    """Artifact stores and URLs change the + in a name."""
+    try:
+        content = read_json(path)
+        return Build(stamp(content["started"]), safe_name(content["build"]), content["verdict"], [path])
+    except (UserError, OSError, KeyError, TypeError, ValueError):
+        raise UserError(f"{path}: is no archived build; restore it, or move it out of that folder") from None
 
 
 def names_in(folder: Path) -> list[str]:

@@ -1,11 +1,30 @@
-"""Which cell of an earlier matrix is the same as one of today's."""
+"""Which earlier run, and which cell of its matrix, is the same as today's."""
 
-from collections.abc import Mapping, Sequence
+import hashlib
+import json
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import PurePath
+from typing import Any
 
+from traingate.records.plan import Plan, PlannedSuite
 from traingate.records.summary import NOT_SELECTED, Params, Scalar, SuiteResult
 
 Axes = Mapping[str, Sequence[Scalar]]
 Cell = frozenset[tuple[str, str]]
+
+# Overrides that cannot change what a case measures.
+_NEUTRAL = (
+    "repeats",
+    "known_failures",
+    "run.timeout",
+    "run.silence",
+    "run.retries",
+    "run.account",
+    "run.pack",
+)
+_GENERATED = ".suites"  # holds the suites that `audit` and `compare` write
+_WHAT_RUNS = ("command", "cwd", "env", "versus")
 
 
 def cell(params: Params) -> Cell:
@@ -39,3 +58,32 @@ def stands_for(earlier: SuiteResult, now: SuiteResult) -> bool:
     missing = {own - implied for own in left_out(earlier)}
     ran = (cell(case["params"]) - implied for case in now["cases"] if case["status"] != "skipped")
     return not missing or missing.isdisjoint(ran)
+
+
+def overrides_of(plan: Plan, suite: PlannedSuite) -> dict[str, str]:
+    given = plan["settings"]["set"] | {"--": shlex.join(plan["settings"]["trainer_args"])}
+    return {k: str(v) for k, v in given.items() if v != "" and k not in suite["unused_overrides"]}
+
+
+def experiment_of(suite: Mapping[str, Any]) -> str:
+    """Empty for a suite that ran as it is written. Else it tells apart overrides, and audited commands.
+
+    >>> plain = {"file": "s.yaml", "settings": {}}
+    >>> tuple(experiment_of(plain | {"overrides": {key: "5"}}) for key in ("repeats", "x"))
+    ('', '038036f546a7')
+    """
+    overrides = suite.get("overrides", {})
+    parts = sorted((key.removeprefix("vars."), overrides[key]) for key in overrides if key not in _NEUTRAL)
+    if PurePath(suite["file"]).parent.parent.name == _GENERATED:
+        parts += _what_runs(suite["settings"])
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:12] if parts else ""
+
+
+def _what_runs(section: object) -> Iterator[tuple[str, object]]:
+    for key, value in section.items() if isinstance(section, dict) else ():
+        yield from [(key, value)] if key in _WHAT_RUNS else _what_runs(value)
+
+
+def kept_as(suite: str, experiment: str) -> str:
+    """The name under which its baselines and accepted changes are kept."""
+    return f"{suite} {experiment}" if experiment else suite

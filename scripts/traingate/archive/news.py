@@ -34,7 +34,6 @@ def outcomes(suite: SuiteResult) -> Iterator[tuple[str, CaseResult | CheckResult
 class Sighting(NamedTuple):
     outcome: str
     commit: str | None
-    alike: bool = True  # it ran with today's --set values
 
 
 @dataclass(slots=True)
@@ -72,7 +71,7 @@ class Course:
 
     def _is_flaky(self) -> bool:
         sightings = [Sighting(self.outcome, self.commit), *self.recent]
-        judged = [one for one in sightings if one.alike and one.outcome != "error"]
+        judged = [one for one in sightings if one.outcome != "error"]
         if all(one.outcome == "fail" for one in judged[: FLAKY_STREAK + 1]):
             return False
         turns = [(a.commit, b.commit) for a, b in pairwise(judged) if a.outcome != b.outcome]

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from traingate.archive.layout import names_in, stamp, tier_folder, unique_suffix
-from traingate.archive.matching import Cell, cell
+from traingate.archive.matching import Cell, cell, experiment_of, kept_as
 from traingate.archive.reading import read_file
 from traingate.errors import UserError
 from traingate.records.files import write_json
@@ -48,12 +48,13 @@ def at_accepted_level(points: list[Point]) -> list[float]:
 
 
 def record_restart(archive: Path, build: Summary, suite: str, checks: list[CheckResult], reason: str) -> None:
+    experiment = next(experiment_of(own) for own in build["suites"] if own["name"] == suite)
     write_json(
         tier_folder(archive, build["site"], build["tier"]) / "accepted" / f"{unique_suffix()}.json",
         {
             "build": build["build"],
             "started": build["started"],
-            "suite": suite,
+            "suite": kept_as(suite, experiment),
             "checks": [{"name": check["name"], "params": check["params"]} for check in checks],
             "reason": reason,
         },

@@ -13,8 +13,8 @@ from traingate.records.summary import Summary, without_drawings
 
 def archive_build(plan: Plan, summary: Summary) -> str:
     """Returns why it was not archived, or nothing. It never raises for a full or read-only disk."""
-    if refusal := _refusal(plan):
-        return refusal
+    if why := refusal(plan):
+        return why
     archive = Path(plan["settings"]["archive_dir"])
     try:
         store(archive, summary)
@@ -31,7 +31,8 @@ def store(archive: Path, summary: Summary) -> None:
     write_json(new_judging(archive, summary), {**without_drawings(summary), "not_archived": ""})
 
 
-def _refusal(plan: Plan) -> str:
+def refusal(plan: Plan) -> str:
+    """Why the settings keep this build out of the archive, or nothing."""
     when = plan["settings"].get("archive_when") or {}
     if when.get("users") == []:
         return "archiving is switched off for this run"

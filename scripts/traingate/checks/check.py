@@ -32,8 +32,7 @@ class Group:
     params: Params
     ids: list[str]  # the judged case first
     ranks: int  # of that case
-    fewest: int = 1  # the check is skipped unless so many of them run
-    skip: str = ""
+    fewest: int = 1  # with fewer of them there is nothing to compare
 
 
 class Cases(Protocol):
@@ -101,6 +100,13 @@ class Check(Closed):
     def explain(self, *cases: Any, **_: Any) -> Outcomes:
         """Called in place of `judge` where evidence is flawed. It can say what failed, and never pass."""
         return ()
+
+    def may_skip(self) -> bool:
+        """Whether `judge` may find nothing to compare, without that being an error of its own."""
+        return self.traits.yardstick in ("history", "baseline")
+
+    def why_it_cannot_fail(self) -> str:
+        return ""
 
     def metric_named(self) -> str | None:
         return metric if isinstance(metric := getattr(self, "metric", None), str) else None

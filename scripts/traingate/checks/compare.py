@@ -70,6 +70,7 @@ class Comparison:
     @np.errstate(all="ignore")
     def _values(self, track: Track, reference: Track, how: str) -> Outcome:
         values, wanted = track.values, reference.values
+        self.tolerance.refuse_if_zero_passes(wanted)
         shares, allowed = self.tolerance.shares(values, wanted), self.tolerance.allowed(values, wanted)
         errors, warnings = np.abs(values - wanted), []
         if track.resolution or reference.resolution:

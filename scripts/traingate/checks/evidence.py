@@ -27,6 +27,7 @@ class Context:
     keys: Params  # for tables: site, tier, ranks and derived values
     past: Callable[[str, str, Params], list[float]]  # by a check's name, metric and params
     baseline: Callable[[str, Params], tuple[str, Any] | None]  # by a check's name and params, with its build
+    measured: frozenset[str] = frozenset()  # for tables: the case's metrics, and the columns that checks read
 
 
 @dataclass

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Container, Mapping
+from collections.abc import Collection, Container, Mapping
 from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
@@ -16,16 +16,20 @@ from traingate.records.table import Row, Table, read_table
 
 STEP_COLUMNS = ("step", "epoch", "epoch_number")
 ALIASES = {"compiler": "variant", "cluster": "site"}
+_NOTES = re.compile("(reason|note|comment|remark|description|date|commit|build|owner|author|source|unit)s?|")
 
 
 def column_name(text: str) -> str:
     return re.sub(r"[\W_]+", "_", text.strip().lower())
 
 
-def lookup(where: Mapping[str, str], keys: Params) -> float | dict[int, float] | None:
+def lookup(
+    where: Mapping[str, str], keys: Params, measured: Collection[str] | None = None
+) -> float | dict[int, float] | None:
     """The value or curve of the most specific row that fits. An empty key cell fits all.
 
     None for a trainer's own CSV file, which has no keys and tells its rows apart by a further count.
+    Given the names of what is `measured`, any other column that may be meant as a key is refused.
     """
     path = Path(where["file"])
     table = _table(path)
@@ -62,6 +66,10 @@ def lookup(where: Mapping[str, str], keys: Params) -> float | dict[int, float] |
         looked_for = describe({table.header[i]: value for i, value in by_index.items()})
         place, cause = (f"{path}:{best[0].line}", "; its cell is empty") if best else (path, "")
         raise UserError(f"{place}: no expected {where['column']}{looked_for and ' for '}{looked_for}{cause}")
+    if measured is not None and "row" not in where and (by_index or COUNTERS.isdisjoint(header)):
+        harmless = {*map(column_name, measured), *STEP_COLUMNS, *COUNTERS}
+        strays = [i for i, name in enumerate(header) if i not in (column, *by_index) and name not in harmless]
+        _refuse_strays(table, strays, column, filled, [key for key in known if key not in names])
     values: dict[int | None, float] = {}
     for row in filled:
         at = int(_finite(table, row, step)) if step is not None and row.cells[step].strip() else None
@@ -84,7 +92,7 @@ def _refuse_misspelt_keys(table: Table, columns: dict[int, str], known: Params) 
     spellings = {alias: known.get(name, "") for alias, name in ALIASES.items()} | known
     unused = [name for name in spellings if ALIASES.get(name, name) not in columns.values()]
     for index, name in columns.items():
-        if name in spellings or name in ("variant", "reason"):
+        if name in spellings or name in ("variant", "reason") or table.header[index].strip().startswith("#"):
             continue
         cells = [cell for row in table.rows if (cell := row.cells[index].strip())]
         for near in get_close_matches(name, unused, cutoff=0.66) if cells else []:
@@ -93,6 +101,23 @@ def _refuse_misspelt_keys(table: Table, columns: dict[int, str], known: Params) 
                     f"{table.path}:{table.header_line}: the column {table.header[index]!r} is no key of this "
                     f"suite; did you mean {near!r}?"
                 )
+
+
+def _refuse_strays(table: Table, columns: list[int], own: int, rows: list[Row], unused: list[str]) -> None:
+    """Rows that fit only because such a column is ignored. Fractions beside the value are other values."""
+    for index in columns:
+        name = table.header[index].strip()
+        if name.startswith("#") or _NOTES.fullmatch(column_name(name)):
+            continue
+        cells = [cell for row in table.rows if (cell := row.cells[index].strip())]
+        are_values = all(is_number(cell) and not cell.isdecimal() for cell in cells)
+        if are_values and (index > own or set(unused) <= {"site", "tier", "ranks", "repeat"}):
+            continue
+        for row in (row for row in rows if row.cells[index].strip()):
+            raise UserError(
+                f"{table.path}:{row.line}: the column {name!r} is no key of this suite, so this row fits "
+                f"any {name}. Name it after a key ({', '.join(unused)}), or '#{name}' to have it ignored"
+            )
 
 
 def _letters(text: str) -> str:

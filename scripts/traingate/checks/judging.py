@@ -16,11 +16,16 @@ def judge(check: Check, cases: list[Evidence]) -> list[Outcome]:
     """At least one outcome, and only one unless the kind gives several."""
     if any(case.flaws for case in cases):
         return _explained(check, cases)
+    if why := check.why_it_cannot_fail():
+        return [CannotJudge(why).outcome()]
     for case in cases:
         case.was_read = False
     outcomes = _outcomes(check, check.judge, cases) or [CannotJudge("nothing was compared").outcome()]
     if any(outcome.verdict == "pass" for outcome in outcomes) and not all(case.was_read for case in cases):
         return [CannotJudge("the check read nothing of the run, so it cannot pass").outcome()]
+    for outcome in outcomes:
+        if outcome.verdict == "skip" and not check.may_skip():
+            outcome.verdict = "error"
     return outcomes
 
 

@@ -8,6 +8,7 @@ from pydantic import model_validator
 from traingate.checks.check import Check, Outcomes
 from traingate.checks.evidence import Evidence
 from traingate.checks.outcome import Outcome, missing
+from traingate.checks.tolerance import too_wide
 from traingate.checks.track import Track
 from traingate.config.fields import Closed, Templated, Text, Tolerance, Whole
 
@@ -33,11 +34,14 @@ class OnSeries(Check):
     """Leave out this many values at the start of each series."""
 
 
-class Tolerances(Closed):
+class Tolerances(Check):
     rel_tol: Templated[Tolerance] = 0.0
     """The allowed error, as a share of the reference. The larger of the two tolerances applies."""
     abs_tol: Templated[Tolerance] = 0.0
     """The allowed error, in the metric's own unit."""
+
+    def why_it_cannot_fail(self) -> str:
+        return too_wide(self.rel_tol) if getattr(self, "better", None) != "lower" else ""
 
 
 class SameLength(Closed):

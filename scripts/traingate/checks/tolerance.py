@@ -7,6 +7,8 @@ from decimal import Decimal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from traingate.checks.outcome import CannotJudge
+
 Floats = NDArray[np.float64]
 
 
@@ -20,6 +22,13 @@ class Tolerance:
     def allowed(self, values: ArrayLike, references: ArrayLike) -> Floats:
         with np.errstate(all="ignore"):
             return np.maximum(self.abs_tol, self.rel_tol * self._magnitude(values, references))
+
+    def refuse_if_zero_passes(self, references: ArrayLike) -> None:
+        """For a positive quantity where higher is better, as when an accuracy's tolerance is in percent."""
+        if self.better != "higher" or not np.size(references) or np.min(references) < 0:
+            return
+        if 0 < (best := np.max(references)) <= self.abs_tol:
+            raise CannotJudge(f"with `abs_tol: {self.abs_tol:g}`, even 0 would pass against {best:g}")
 
     def used(self, value: float, reference: float) -> float:
         """
@@ -53,6 +62,12 @@ class Tolerance:
     def _magnitude(self, values: ArrayLike, references: ArrayLike) -> Floats:
         size: Floats = np.abs(references)
         return np.minimum(np.abs(values), size) if self.of_smaller else size
+
+
+def too_wide(rel_tol: float) -> str:
+    if rel_tol < 1:
+        return ""
+    return f"with `rel_tol: {rel_tol:g}`, even 0 would pass; for {rel_tol:g}%, write {rel_tol / 100:g}"
 
 
 def _decimal(value: float) -> Decimal:

@@ -16,6 +16,7 @@ from traingate.plan.matrix import VARIANT
 from traingate.plan.preparations import Preparations
 from traingate.plan.programs import Programs
 from traingate.plan.suites import load_suites
+from traingate.plan.tracked import TrackedFiles
 from traingate.records.summary import as_text
 
 
@@ -40,7 +41,12 @@ def main(arguments: argparse.Namespace) -> int:
 
     programs = Programs(settings.results)
     around = Surroundings(
-        settings, site, "", site.max_ranks, programs, Preparations(settings.results, programs)
+        settings,
+        site,
+        "",
+        site.max_ranks,
+        programs,
+        Preparations(settings.results, programs, TrackedFiles(settings, site)),
     )
     axes = Expansion(suite, around).axes
     variants = {as_text(value): value for value in axes.get(VARIANT, [])}

@@ -15,7 +15,7 @@ from typing import Any
 from traingate.archive.durations import case_seconds
 from traingate.commands.options import add_selection, settings_from, split_trainer_args
 from traingate.launch.preview import planned_commands
-from traingate.plan.build import make_plan
+from traingate.plan.build import make_plan, unjudgeable
 from traingate.records.build_folder import jobs_of
 from traingate.records.files import FORMAT
 from traingate.records.job import Job
@@ -81,7 +81,11 @@ def _listing(plan: Plan, with_commands: bool) -> list[str]:
         estimate = "no earlier timings to estimate node-hours from"
     count = sum(len(job["cases"]) for job in plan["jobs"])
     totals = f"{_count(count, 'case')} in {_count(len(plan['jobs']), 'job')}"
-    return [*lines, f"\nTier {plan['tier']} on site {plan['site']}: {totals}; {estimate}."]
+    return [
+        *lines,
+        *unjudgeable(plan["suites"]),
+        f"\nTier {plan['tier']} on site {plan['site']}: {totals}; {estimate}.",
+    ]
 
 
 def _all_commands(job: Job) -> list[list[str]]:

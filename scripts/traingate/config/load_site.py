@@ -2,7 +2,8 @@
 
 import os
 import socket
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -35,15 +36,26 @@ class LoadedSite:
 def load_site(wanted: str | None, suites: Iterable[Path]) -> LoadedSite:
     if wanted and Path(wanted).suffix.lower() in (".yaml", ".yml"):
         return _read(Path(wanted).resolve())
-    homes = (suite.parent.parent if suite.parent.name == "suites" else suite.parent for suite in suites)
-    folders = [home / "sites" for home in dict.fromkeys([config_folder(), *homes])]
-    files = {path.stem: path for folder in folders for path in yaml_files(folder)}
+    files = site_files(suites)
     name = wanted or _matching([_read(path) for path in files.values()])
     if name in files:
         return _read(files[name])
     if name != LOCAL:
         raise UserError(f"unknown site {name!r}{did_you_mean(name, [*files, LOCAL])}")
     return LoadedSite(LOCAL, None, Document({}, "the local site"), Site())
+
+
+def site_files(suites: Iterable[Path]) -> dict[str, Path]:
+    homes = (suite.parent.parent if suite.parent.name == "suites" else suite.parent for suite in suites)
+    folders = [home / "sites" for home in dict.fromkeys([config_folder(), *homes])]
+    return {path.stem: path for folder in folders for path in yaml_files(folder)}
+
+
+def known_sites(suites: list[Path]) -> Iterator[LoadedSite]:
+    """Less those that cannot be read."""
+    for name in dict.fromkeys([*site_files(suites), LOCAL]):
+        with suppress(UserError):
+            yield load_site(name, suites)
 
 
 def _read(path: Path) -> LoadedSite:

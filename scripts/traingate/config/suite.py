@@ -46,7 +46,9 @@ class Skip(Closed):
 class Prepare(Closed):
     command: Templated[Words]
     """Runs once, in an empty folder that templates then see as `prepared.NAME`. It runs again when the
-    command or its script changes."""
+    command, a file that it names, or one of its `inputs` changes."""
+    inputs: Texts | None = None
+    """Globs of the other files that it reads, relative to the suite. By default, all that git tracks."""
     timeout: Seconds = 3600.0
     """How long it may take."""
 

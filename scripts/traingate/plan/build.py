@@ -25,14 +25,14 @@ from traingate.plan.preparations import Preparations
 from traingate.plan.programs import Programs
 from traingate.plan.resuming import Resumption
 from traingate.plan.selection import deselect, with_battery_files
-from traingate.plan.suites import load_suites
+from traingate.plan.suites import STANDARD_TIERS, load_suites
+from traingate.plan.tracked import TrackedFiles
 from traingate.records.assets import workflow_root
 from traingate.records.plan import Plan, PlannedSuite
 from traingate.records.redaction import refuse_secret_axes
 from traingate.records.summary import NOT_SELECTED
 
 Durations = Callable[[Path, str, str], Mapping[CaseKey, float]]
-STANDARD_TIERS = {"quick", "nightly", "weekly"}
 
 
 def make_plan(settings: Settings, durations: Durations = lambda archive, site, tier: {}) -> Plan:
@@ -53,7 +53,8 @@ def make_plan(settings: Settings, durations: Durations = lambda archive, site, t
         )
     loaded = load_suites(files, site, settings.tier, settings.set)
     programs = Programs(settings.results)
-    preparations = Preparations(settings.results, programs)
+    tracked = TrackedFiles(settings, site)
+    preparations = Preparations(settings.results, programs, tracked)
     max_ranks = settings.max_ranks or site.max_ranks
     around = Surroundings(settings, site, str(folder), max_ranks, programs, preparations)
     expansions = [Expansion(suite, around) for suite in loaded]
@@ -69,7 +70,7 @@ def make_plan(settings: Settings, durations: Durations = lambda archive, site, t
         if case["job"] and not case["skip"]
         for path in case["job"]["needs"].values()
     }
-    describe_origins(suites, programs, settings.plugins)
+    describe_origins(suites, loaded, programs, tracked, settings.plugins)
     commit = (ci and ci["commit"]) or identity.current_commit([next(iter(files)).parent, Path.cwd()])
     resumption = earlier and Resumption(earlier, suites, commit, settings.rerun_failed)
     seconds = durations(Path(settings.archive_dir), site.name, settings.tier)
@@ -95,10 +96,20 @@ def make_plan(settings: Settings, durations: Durations = lambda archive, site, t
         preparations=[preparations.by_folder[path] for path in sorted(needed)],
         suites=suites,
         jobs=plan_jobs(suites, resumption.done if resumption else set(), seconds),
-        notes=resumption.notes() if resumption else _about_shipped_suites(files),
+        notes=(resumption.notes() if resumption else _about_shipped_suites(files)) + unjudgeable(suites),
     )
     refuse_secret_axes(plan)
     return plan
+
+
+def unjudgeable(suites: list[PlannedSuite]) -> list[str]:
+    """A line for each suite that cannot pass, whatever its cases do."""
+    lines = []
+    for suite in suites:
+        if found := [check for check in suite["checks"] if check.get("undeclared")]:
+            more = f" and {len(found) - 1:,} more" if found[1:] else ""
+            lines.append(f"{suite['name']}/{found[0]['name']}{more} cannot be judged: {found[0]['skip']}")
+    return lines
 
 
 def _about_shipped_suites(files: Iterable[Path]) -> list[str]:
@@ -116,7 +127,7 @@ def _refuse_mistakes(settings: Settings, expansions: list[Expansion]) -> None:
         total += math.prod(map(len, expansion.axes.values()))
         if total > MAX_CASES:
             raise too_many(expansion.suite, total)
-    tiers = STANDARD_TIERS.union(*(expansion.suite.tiers for expansion in expansions))
+    tiers = set(STANDARD_TIERS).union(*(expansion.suite.tiers for expansion in expansions))
     if settings.tier not in tiers:
         raise UserError(f"no suite knows the tier {settings.tier!r}{did_you_mean(settings.tier, tiers)}")
     for key in _unused(settings, expansions):
@@ -136,7 +147,8 @@ def _select(cases: Mapping[str, list[Case]], only: list[str], earlier: Plan | No
     planned = [(suite, case.planned) for suite in cases for case in cases[suite]]
     for name, case in deselect(planned, only):
         if (name, case["id"]) not in ran:
-            case["skip"] = case["skip"] or NOT_SELECTED
+            declared = "" if case.pop("undeclared", False) else case["skip"]
+            case["skip"] = declared or NOT_SELECTED
 
 
 def _planned_suite(expansion: Expansion, cases: list[Case]) -> PlannedSuite:
@@ -157,7 +169,7 @@ def _planned_suite(expansion: Expansion, cases: list[Case]) -> PlannedSuite:
         known_failures=[known.model_dump(mode="json") for known in model.known_failures],
         export=model.export.model_dump(mode="json") if model.export else None,
         cases=[case.planned for case in cases],
-        checks=plan_checks(suite, expansion.axes, cases),
+        checks=plan_checks(expansion, cases),
     )
 
 

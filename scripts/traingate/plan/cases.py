@@ -12,7 +12,7 @@ from traingate.config.settings import Settings
 from traingate.config.suite import Metric, Prepare
 from traingate.config.templates import Section, Template
 from traingate.errors import UserError
-from traingate.plan.executables import find_executable, variant_of
+from traingate.plan.executables import find_executable, is_optional, variant_of
 from traingate.plan.job import JobMaker
 from traingate.plan.matrix import REPEAT, VARIANT, Condition, axes_of, cells, structured_values
 from traingate.plan.preparations import Preparations
@@ -42,7 +42,8 @@ class Case:
 
 
 class Expansion:
-    def __init__(self, suite: LoadedSuite, around: Surroundings) -> None:
+    def __init__(self, suite: LoadedSuite, around: Surroundings, will_run: bool = True) -> None:
+        """`will_run` is false for another tier or site, whose files need not exist here."""
         self.suite, self.around = suite, around
         document, data = suite.document, suite.document.data
         self.names = Template(document, (), {k: v for k, v in data.items() if k not in _LITERAL}).names
@@ -53,9 +54,10 @@ class Expansion:
         self.axes = axes_of(suite, list(around.site.model.variants) if varies else [])
         self.settable = {*self.names, *self.axes, *suite.written_vars, *suite.written_derive}
         self.skip = self._suite_skip()
+        self._will_run = will_run and not self.skip
 
         maker = JobMaker(
-            document, str(suite.file.parent), around.settings.trainer_args, around.programs, not self.skip
+            document, str(suite.file.parent), around.settings.trainer_args, around.programs, self._will_run
         )
         self._run = RunSection(suite, maker, around.preparations)
         self._structured = structured_values(suite)
@@ -105,45 +107,63 @@ class Expansion:
                 "tier": suite.tier,
                 "suite_dir": str(suite.file.parent),
                 "python": sys.executable,
+                "max_ranks": self.around.max_ranks,
                 REPEAT: 1,
                 **merge_variables(suite.document, *layers),
                 "prepared": {},
             }
             skip = ""
             if self.uses_executable:
-                context["executable"], skip = find_executable(site, variant, suite.name, not self.skip)
+                context["executable"], skip = find_executable(site, variant, suite.name, self._will_run)
             self._bases[variant] = context, skip
         return self._bases[variant]
 
     def _case(self, case_id: str, params: Params) -> Case | None:
         implicit = VARIANT in params and VARIANT not in self.suite.model.matrix
-        base, lacking = self._base(str(params[VARIANT]) if implicit else None)
+        variant = str(params[VARIANT]) if implicit else None
+        base, lacking = self._base(variant)
         inside = f"cases/{self.suite.name}/{case_id}"
         folder = f"{self.around.folder}/{inside}"
         context = {**base, "case_dir": f"{folder}/work", **params}
         context |= {axis: values.get(params[axis], params[axis]) for axis, values in self._structured.items()}
-        context["case_dir_in"] = partial(_earlier_folder, self.around.settings.results, inside, not self.skip)
-        planned = PlannedCase(
-            id=case_id, params=params, derived={}, skip=self.skip or lacking, job=None, sources=[]
+        context["case_dir_in"] = partial(
+            _earlier_folder, self.around.settings.results, inside, self._will_run
         )
-        # A case that cannot run here may well lack the variables that its templates use.
-        lenient = bool(lacking) or self.skip.startswith((_UNSUPPORTED, _OPT_IN))
+        excused = self.skip or (lacking if is_optional(self.around.site, variant) else "")
+        planned = PlannedCase(id=case_id, params=params, derived={}, skip=excused, job=None, sources=[])
+        ranks = 0
         try:
             if not (ranks := self._fill(context, planned)):
                 return None
-            if reason := next((why for where, why in self._skips if where.holds(context)), ""):
-                planned["skip"], lenient = planned["skip"] or reason, True
             job = planned["job"] = self._run.job(context, ranks, folder, context["prepared"])
             planned["sources"] = [_source(metric.resolve(context)) for metric in self._metrics]
+            ranks = job["ranks"]
+            planned["skip"] = excused or self._declared_skip(context)
         except UserError as error:
-            if lenient:
-                planned["job"] = None
-                return Case(planned, context)
-            raise UserError(f"{error}\n  in the case {describe(params)}" if params else str(error)) from None
-        if job["ranks"] > self.around.max_ranks and not planned["skip"]:
-            limit = f"site {self.around.site.name} allows {self.around.max_ranks}"
-            planned["skip"] = f"needs {job['ranks']} ranks, and {limit}"
+            # A case that cannot run here may well lack the variables that its templates use.
+            declared = self._declared_skip(context) if ranks and not lacking else ""
+            if not (declared or lacking or self.skip.startswith((_UNSUPPORTED, _OPT_IN))):
+                place = f"\n  in the case {describe(params)}" if params else ""
+                raise UserError(f"{error}{place}") from None
+            planned["job"], planned["skip"] = None, excused or declared
+        if not planned["skip"] and (obstacle := self._obstacle(lacking, ranks)):
+            planned["skip"], planned["undeclared"] = obstacle, True
         return Case(planned, context)
+
+    def _declared_skip(self, context: dict[str, Any]) -> str:
+        if self.skip.startswith((_UNSUPPORTED, _OPT_IN)):
+            return ""
+        return next((reason for where, reason in self._skips if where.holds(context)), "")
+
+    def _obstacle(self, lacking: str, ranks: int) -> str:
+        if lacking:
+            return f"{lacking}; to skip it there, give the suite `when: {{sites: […]}}`"
+        if ranks <= self.around.max_ranks:
+            return ""
+        return (
+            f"needs {ranks} ranks, and site {self.around.site.name} allows {self.around.max_ranks}; raise "
+            'max_ranks, or give the suite `skip: [{where: "{{ ranks > max_ranks }}", reason: too large}]`'
+        )
 
     def _fill(self, context: dict[str, Any], planned: PlannedCase) -> int:
         """Adds derived values. Gives the ranks, or 0 if excluded (early, to shield a division by zero)."""
@@ -172,7 +192,7 @@ class Expansion:
             step = Section(Prepare, self.suite.document, ("prepare", name), written).resolve(shared)
             if not step["command"]:
                 raise self.suite.document.error(("prepare", name), "the command is empty")
-            context["prepared"][name] = self.around.preparations.data(name, step["command"], step["timeout"])
+            context["prepared"][name] = self.around.preparations.data(name, step, self.suite)
 
 
 _LITERAL = {"description", "matrix", "vars", "known_failures", "not_covered", "tolerate"}

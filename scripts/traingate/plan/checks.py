@@ -2,61 +2,85 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
 
 from pydantic_core import to_jsonable_python
 
 from traingate import plugins
-from traingate.checks.check import Check
+from traingate.checks.check import Group
 from traingate.config.any_check import PLANNED_ONLY
+from traingate.config.load_site import NO_LIMIT, LoadedSite, known_sites
 from traingate.config.load_suite import LoadedSuite
 from traingate.config.templates import Section
 from traingate.config.yaml_file import KeyPath
 from traingate.errors import UserError, did_you_mean
-from traingate.plan.cases import Case
+from traingate.plan.cases import Case, Expansion
 from traingate.plan.job import MAIN_STAGE
 from traingate.plan.matrix import Axes, Condition
 from traingate.plan.pairing import Pairing
-from traingate.records.plan import PlannedCheck
+from traingate.plan.suites import STANDARD_TIERS, load_suites
+from traingate.records.plan import EVIDENCE, PlannedCase, PlannedCheck, check_names
 from traingate.records.series import MEASURED_BY_RUNNER
-from traingate.records.summary import describe
+from traingate.records.summary import as_text, describe
 
 
-def plan_checks(suite: LoadedSuite, axes: Axes, cases: list[Case]) -> list[PlannedCheck]:
+def plan_checks(expansion: Expansion, cases: list[Case]) -> list[PlannedCheck]:
+    suite, axes = expansion.suite, expansion.axes
     names = _names(suite)
     _validate_references(suite, axes, names)
-    pairing = Pairing(suite, axes, cases)
+    pairing, elsewhere = Pairing(suite, axes, cases), _Elsewhere(expansion)
     planned: list[PlannedCheck] = []
     for index, (check, name) in enumerate(zip(suite.model.checks, names, strict=True)):
-        planned += _instances(suite, pairing, check, name, ("checks", index))
-    return planned + list(_unread_expectations(suite, cases))
+        if found := list(_instances(pairing, index, name)):
+            planned += found
+            continue
+        empty = PlannedCheck(name=name, kind=check.kind, params={}, cases=[], skip=expansion.skip, options={})
+        if not empty["skip"] and (place := elsewhere.judging(name)):
+            empty["skip"] = f"its `where` selects cases only {place}"
+        elif not empty["skip"]:
+            empty["skip"], empty["undeclared"] = (
+                "its `where` leaves no case, in any tier or on any site",
+                True,
+            )
+        planned.append(empty)
+    planned += _unread_expectations(suite, cases)
+    return planned + list(_unnoticed_cases(planned, cases))
 
 
-def _instances(
-    suite: LoadedSuite, pairing: Pairing, check: Check, name: str, path: KeyPath
-) -> Iterator[PlannedCheck]:
-    written = dict(suite.document.data["checks"][path[1]])
-    where = Condition(suite, pairing.axes, (*path, "where"), written.pop("where", None))
-    section = Section(type(check), suite.document, path, written)
+def _groups(pairing: Pairing, index: int) -> list[Group]:
+    suite, path = pairing.suite, ("checks", index)
+    where = Condition(
+        suite, pairing.axes, (*path, "where"), suite.document.data["checks"][index].get("where")
+    )
     pairing.path = path
     pairing.chosen = [case for case in pairing.cases if not case.planned["job"] or where.holds(case.context)]
     try:
-        groups = check.groups(pairing)
+        groups: list[Group] = suite.model.checks[index].groups(pairing)
     except Exception as error:
         if not isinstance(error, UserError) and (blame := plugins.blame(error)):
             raise suite.document.error(path, blame) from None
         raise
     if not groups:
         _refuse_misspelt_values(suite, where, pairing.cases)
-        skip = "`where` leaves no case to judge"
-        yield PlannedCheck(name=name, kind=check.kind, params={}, cases=[], skip=skip, options={})
+    return groups
+
+
+def _instances(pairing: Pairing, index: int, name: str) -> Iterator[PlannedCheck]:
+    check, document = pairing.suite.model.checks[index], pairing.suite.document
+    written = {key: value for key, value in document.data["checks"][index].items() if key != "where"}
+    section = Section(type(check), document, ("checks", index), written)
     by_id = {case.planned["id"]: case for case in pairing.cases}
-    for group in groups:
+    for group in _groups(pairing, index):
         cases = [by_id[case_id] for case_id in group.ids]
-        running = [case for case in cases if not case.planned["skip"]]
-        skip = _why_skipped(cases) if len(running) < group.fewest else group.skip
-        members = cases if skip else running
+        wanted = [case for case in cases if not case.planned["skip"] or case.planned.get("undeclared")]
+        is_wanted = len(wanted) >= group.fewest
+        members = wanted if is_wanted else cases
+        skip = _why_skipped(members) or ("" if is_wanted else "the cases to compare with are excluded")
         options = section.resolve(members[0].context) if members[0].planned["job"] else {}
-        yield PlannedCheck(
+        planned = PlannedCheck(
             name=name,
             kind=check.kind,
             params=group.params,
@@ -64,6 +88,80 @@ def _instances(
             skip=skip,
             options=to_jsonable_python(options),
         )
+        if skip and is_wanted:
+            planned["undeclared"] = True
+        yield planned
+
+
+def _unnoticed_cases(checks: list[PlannedCheck], cases: list[Case]) -> Iterator[PlannedCheck]:
+    """A case that cannot run shows in its checks. One that has none gets a result of its own."""
+    noticed = {case for check in checks if check.get("undeclared") for case in check["cases"]}
+    for case in cases:
+        if case.planned.get("undeclared") and case.planned["id"] not in noticed:
+            yield _of_case(EVIDENCE, case.planned, {})
+
+
+def _of_case(name: str, case: PlannedCase, options: dict[str, Any]) -> PlannedCheck:
+    planned = PlannedCheck(
+        name=name,
+        kind=PLANNED_ONLY,
+        params=case["params"],
+        cases=[case["id"]],
+        skip=case["skip"],
+        options=options,
+    )
+    if case.get("undeclared"):
+        planned["undeclared"] = True
+    return planned
+
+
+class _Elsewhere:
+    """The suite in its other tiers, on the other sites, and with each of its switches turned."""
+
+    def __init__(self, here: Expansion) -> None:
+        self.here = here
+        self._pairings: dict[str, Pairing | None] = {}
+
+    def judging(self, name: str) -> str:
+        """One of those in which this check has a case, or nothing."""
+        for place, (site, tier, overrides) in self._places.items():
+            with suppress(UserError):  # It is refused there, and so judges nothing.
+                if place not in self._pairings:
+                    self._pairings[place] = None
+                    self._pairings[place] = self._pairing(site, tier, overrides)
+                pairing = self._pairings[place]
+                if (
+                    pairing
+                    and name in (names := _names(pairing.suite))
+                    and _groups(pairing, names.index(name))
+                ):
+                    return place
+        return ""
+
+    @cached_property
+    def _places(self) -> dict[str, tuple[LoadedSite, str, dict[str, Any]]]:
+        suite, site, settings = self.here.suite, self.here.around.site, self.here.around.settings
+        places: dict[str, tuple[LoadedSite, str, dict[str, Any]]] = {}
+        if settings.set:
+            places["without --set"] = site, settings.tier, {}
+        for name, value in (site.model.vars | suite.model.vars).items():
+            if isinstance(value, bool):
+                turned = settings.set | {name: not value}
+                places[f"with --set {name}={as_text(not value)}"] = site, settings.tier, turned
+        for other in {own.name: own for own in [site, *known_sites([suite.file])]}.values():
+            there = "" if other.name == site.name else f" on the site {other.name}"
+            for tier in dict.fromkeys([settings.tier, *sorted(suite.tiers), *STANDARD_TIERS]):
+                places[f"in the tier {tier}{there}"] = other, tier, {}
+        return places
+
+    def _pairing(self, site: LoadedSite, tier: str, overrides: dict[str, Any]) -> Pairing | None:
+        own, around = self.here.suite, self.here.around
+        settings = around.settings.model_copy(update={"tier": tier})
+        around = replace(around, settings=settings, site=site, max_ranks=NO_LIMIT)
+        for suite in load_suites({own.file: True}, site, tier, overrides):
+            if suite.name == own.name and not (there := Expansion(suite, around, will_run=False)).skip:
+                return Pairing(suite, there.axes, [case for case in there.cases() if case.planned["job"]])
+        return None
 
 
 def _refuse_misspelt_values(suite: LoadedSuite, where: Condition, cases: list[Case]) -> None:
@@ -79,21 +177,15 @@ def _why_skipped(cases: list[Case]) -> str:
     for case in cases:
         if reason := case.planned["skip"]:
             return reason if case is cases[0] else f"{describe(case.planned['params'])} is skipped: {reason}"
-    return "the cases to compare with are excluded"
+    return ""
 
 
 def _names(suite: LoadedSuite) -> list[str]:
-    given = [check.name for check in suite.model.checks]
-    names: list[str] = []
-    for index, check in enumerate(suite.model.checks):
-        if check.name and check.name in names:
-            raise suite.document.error(("checks", index, "name"), f"another check is named {check.name!r}")
-        stem = "_".join(filter(None, [check.kind, check.metric_named()]))
-        name, number = check.name or stem, 1
-        while not check.name and (name in names or name in given):
-            number += 1
-            name = f"{stem}_{number}"
-        names.append(name)
+    checks = suite.model.checks
+    names = check_names([{"name": c.name, "kind": c.kind, "metric": c.metric_named()} for c in checks])
+    for index, name in enumerate(names):
+        if name in names[:index]:
+            raise suite.document.error(("checks", index, "name"), f"another check is named {name!r}")
     return names
 
 
@@ -145,12 +237,6 @@ def _unread_expectations(suite: LoadedSuite, cases: list[Case]) -> Iterator[Plan
             continue
         name = "_".join(filter(None, ["expect", source.name, source.stage]))
         names[name] += 1
-        for case in (case.planned for case in cases):
-            yield PlannedCheck(
-                name=name if names[name] == 1 else f"{name}_{names[name]}",
-                kind=PLANNED_ONLY,
-                params=case["params"],
-                cases=[case["id"]],
-                skip=case["skip"],
-                options={"metric": source.name, "stage": source.stage, "source": index},
-            )
+        options = {"metric": source.name, "stage": source.stage, "source": index}
+        for case in cases:
+            yield _of_case(name if names[name] == 1 else f"{name}_{names[name]}", case.planned, options)

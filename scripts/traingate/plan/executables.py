@@ -11,8 +11,12 @@ def variant_of(site: LoadedSite, name: str | None) -> Variant:
     return (site.model.variants[name] if name else None) or Variant()
 
 
+def is_optional(site: LoadedSite, variant_name: str | None) -> bool:
+    return variant_of(site, variant_name).optional or site.model.optional
+
+
 def find_executable(site: LoadedSite, variant_name: str | None, suite: str, needed: bool) -> tuple[str, str]:
-    """Its path, and a reason to skip. If it is absent, the compile failed: that must not look like a skip."""
+    """Its path, and why it is lacking. An absent file means a failed compile, which is no skip."""
     variant = variant_of(site, variant_name)
     declared = site.model.executable if variant.executable is None else variant.executable
     if isinstance(declared, dict):
@@ -23,7 +27,7 @@ def find_executable(site: LoadedSite, variant_name: str | None, suite: str, need
     path = os.path.normpath(site.file.parent / os.path.expandvars(os.path.expanduser(declared)))
     if os.path.isfile(path) or not needed:
         return path, ""
-    if variant.optional or site.model.optional:
+    if is_optional(site, variant_name):
         return path, f"the optional executable {path} is absent"
     key = ("executable",) if variant.executable is None else ("variants", str(variant_name), "executable")
     raise site.document.error(key, f"{path} is absent; if that is no failed compile, set `optional: true`")

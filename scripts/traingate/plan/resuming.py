@@ -49,15 +49,17 @@ class Resumption:
             return f"the commit is now {self.commit[:12]}"
         if (origin := record.get("origin")) is None:
             return ""
-        if origin["code"] != job.get("code", ""):
-            return "Python files around the script have changed"
         # Only a run that knew of a file outside its folder has noted what was in it before.
         unseen = set(job.get("reads", [])) - set(origin.get("reads", job.get("reads", [])))
         own = os.path.join(glob.escape(job["folder"]), "")
         if outside := sorted(name for name in unseen if not os.path.normpath(name).startswith(own)):
             return f"metrics are now read from {outside[0]}"
         changed = (path for path, was in origin["inputs"].items() if self._signature(path) != was)
-        return next((f"{path} has changed" for path in changed), "")
+        if path := next(changed, ""):
+            return f"{path} has changed"
+        if origin["code"] != job.get("code", ""):
+            return "tracked files, or Python files around the script, have changed"
+        return ""
 
     def _refuse_shedding(self, dropped: set[CaseKey]) -> None:
         if dropped:
@@ -102,11 +104,12 @@ def _left_by_their_check(judged: list[SuiteResult], suites: list[PlannedSuite]) 
         for planned in suite["checks"]:
             cases = covered.setdefault((suite["name"], planned["name"]), set())
             cases.update(() if planned["skip"] else planned["cases"])
+    skipped = {s["name"]: {case["id"] for case in s["cases"] if case["status"] == "skipped"} for s in judged}
     return {
         (suite["name"], case)
         for suite in judged
         for check in suite["checks"]
-        if check["verdict"] in ("fail", "error")
+        if check["verdict"] in ("fail", "error") and skipped[suite["name"]].isdisjoint(check["cases"])
         for case in check["cases"][:1]  # any others are what it was compared with
         if case not in covered.get((suite["name"], check["name"]), [case])
     }

@@ -11,6 +11,8 @@ from traingate.config.suite import Suite
 from traingate.config.validate import validate
 from traingate.errors import UserError
 
+STANDARD_TIERS = ("quick", "nightly", "weekly")
+
 
 def load_suites(
     files: Mapping[Path, bool], site: LoadedSite, tier: str, overrides: Mapping[str, Any]

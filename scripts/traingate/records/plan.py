@@ -1,10 +1,14 @@
 """A build's frozen plan. Every later step reads this, never the YAML."""
 
+from collections.abc import Mapping, Sequence
+from itertools import count
 from typing import Any, NotRequired, TypedDict
 
 from traingate.records.job import Job
 from traingate.records.series import Source
 from traingate.records.summary import Ci, Params, Scalar
+
+EVIDENCE = "evidence"  # names the result of a case that has no check, and cannot pass
 
 
 class PlannedCase(TypedDict):
@@ -12,6 +16,7 @@ class PlannedCase(TypedDict):
     params: Params
     derived: Params
     skip: str  # the reason, or empty
+    undeclared: NotRequired[bool]  # nobody asked for that skip, so its checks are errors
     job: Job | None  # None only for a skipped case that cannot be resolved on this site
     sources: list[Source]
 
@@ -22,6 +27,7 @@ class PlannedCheck(TypedDict):
     params: Params
     cases: list[str]  # ids: the judged case first
     skip: str
+    undeclared: NotRequired[bool]  # nobody asked for that skip, so its verdict is an error
     options: dict[str, Any]  # the check's keys, rendered, with defaults
 
 
@@ -89,3 +95,18 @@ class Plan(TypedDict):
     jobs: list[PlannedJob]  # the longest first
     secret_marks: NotRequired[list[SecretMark]]  # of the secrets in the environment of its calls
     notes: NotRequired[list[str]]  # to print as the call starts, such as why a resumed build trains again
+
+
+def check_names(checks: Sequence[Mapping[str, Any]]) -> list[str]:
+    """Of a suite's checks, as they are written.
+
+    >>> check_names([{"kind": "bounds", "metric": "x"}] * 2 + [{"kind": "files", "name": "saved"}])
+    ['bounds_x', 'bounds_x_2', 'saved']
+    """
+    taken, names = {str(check["name"]) for check in checks if check.get("name")}, []
+    for check in checks:
+        stem = "_".join(str(check[key]) for key in ("kind", "metric") if check.get(key))
+        numbered = (f"{stem}_{number}" if number > 1 else stem for number in count(1))
+        names.append(str(check.get("name") or next(name for name in numbered if name not in taken)))
+        taken.add(names[-1])
+    return names

@@ -149,6 +149,8 @@ class CheckResult(TypedDict):
     table: NotRequired[dict[str, Any]]  # against "stored": its "file", "column" and any "row"
     shift: NotRequired[Shift]  # against "history": the one that it failed or warned for
     baseline: NotRequired[dict[str, Any]]  # against "baseline": this build's, archived in a file of its own
+    first: NotRequired[bool]  # it has no history or baseline yet, and this build adds to one
+    lost: NotRequired[str]  # what shows that it once had one; it is an error until that is accepted
     news: NotRequired[News]
     since: NotRequired[str]  # the build in which it began to fail
     last_good: NotRequired[str | None]  # the last build before that in which it was well
@@ -286,7 +288,7 @@ def has_acceptable_value(check: CheckResult) -> bool:
         case "history":
             return check.get("value") is not None
         case "baseline":
-            return check["verdict"] == "fail"
+            return check["verdict"] == "fail" or "first" in check or "lost" in check
     return False
 
 

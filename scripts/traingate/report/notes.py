@@ -26,6 +26,7 @@ def notes_of(summary: Summary) -> list[Note]:
     return [
         *_some("earlier attempt failed", failed_attempts(summary)),
         *_some("not covered", _by_text(suites, [s["not_covered"] for s in suites]), _MOST_GAPS),
+        *_some("waiting", _waiting(suites), _MOST_GAPS),
         *_some("warning", [warning for suite in suites for warning in _warnings(suite)]),
         *_some("history unread", summary["history"]["problems"] if "history" in summary else []),
         *_recoveries(summary),
@@ -62,6 +63,14 @@ def _by_text(suites: list[SuiteResult], texts: list[list[str]]) -> list[str]:
         for text in dict.fromkeys(own):
             holders.setdefault(text, []).append(suite["name"])
     return [f"{some(names)}: {text}" if len(suites) > 1 else text for text, names in holders.items()]
+
+
+def _waiting(suites: list[SuiteResult]) -> list[str]:
+    waiting = ((s, c) for s in suites for c in s["checks"] if c["verdict"] == "skip" and "first" in c)
+    return [
+        f"{name}: {text}"
+        for name, text in {f"{s['name']}/{c['name']}": c["message"] for s, c in waiting}.items()
+    ]
 
 
 def _warnings(suite: SuiteResult) -> list[str]:

@@ -7,10 +7,11 @@ from traingate.checks.check import Check, planned_check
 from traingate.checks.diagnosis import diagnose
 from traingate.checks.judging import judge
 from traingate.checks.known_failures import apply_known_failures
-from traingate.checks.outcome import Outcome, finite
+from traingate.checks.outcome import CannotJudge, Outcome, finite
 from traingate.checks.status import suite_verdict
 from traingate.config.any_check import PLANNED_ONLY
-from traingate.records.plan import Plan, PlannedCase, PlannedCheck, PlannedSuite
+from traingate.errors import UserError
+from traingate.records.plan import EVIDENCE, Plan, PlannedCase, PlannedCheck, PlannedSuite
 from traingate.records.summary import CaseResult, CheckResult, Line, SuiteResult
 from traingate.workflow import case_results
 from traingate.workflow.rerun import rerun_command
@@ -85,7 +86,7 @@ class _Judging:
     def _unjudged_evidence(self) -> list[tuple[PlannedCheck, Check]]:
         """Flaws show in a case's checks. One that has no check gets a result for them."""
         judged = {case for check in self.suite["checks"] if not check["skip"] for case in check["cases"]}
-        name, kind = "evidence", PLANNED_ONLY
+        name, kind = EVIDENCE, PLANNED_ONLY
         return [
             (
                 PlannedCheck(name=name, kind=kind, params=case.params, cases=[own], skip="", options={}),
@@ -97,15 +98,25 @@ class _Judging:
 
     def _check(self, planned: PlannedCheck, check: Check | None) -> list[CheckResult]:
         if planned["skip"] or check is None:
-            return [self._result(planned, check, Outcome("skip", planned["skip"]))]
+            outcome = Outcome("error" if planned.get("undeclared") else "skip", planned["skip"])
+            return [self._result(planned, check, outcome)]
         cases = [self.evidence.cases[case_id] for case_id in planned["cases"]]
-        outcomes = judge(check, cases)
+        outcomes = [self._looked_into(planned, check, outcome) for outcome in judge(check, cases)]
         results = [self._result(planned, check, outcome) for outcome in outcomes]
         values, today = cases[0].context.keys | planned["params"], datetime.now(UTC).date()
         for result, outcome in zip(results, outcomes, strict=True):
             self.not_covered += outcome.not_covered
             apply_known_failures(result, outcome.flaws, values, self.suite["known_failures"], today)
         return results
+
+    def _looked_into(self, planned: PlannedCheck, check: Check, outcome: Outcome) -> Outcome:
+        """A kind skips where the archive gave it too little. Why that is decides the verdict."""
+        if outcome.verdict != "skip" or not (yardstick := check.traits.yardstick):
+            return outcome
+        try:
+            return self.evidence.archived.without_yardstick(planned, yardstick, outcome)
+        except UserError as error:
+            return CannotJudge(str(error)).outcome()
 
     def _result(self, planned: PlannedCheck, check: Check | None, outcome: Outcome) -> CheckResult:
         result = CheckResult(
@@ -120,7 +131,7 @@ class _Judging:
             value=finite(outcome.value),
             used=finite(outcome.used),
         )
-        if outcome.verdict in ("fail", "error"):
+        if outcome.verdict in ("fail", "error") and not planned["skip"]:
             result["rerun"] = rerun_command(self.plan, self.suite, planned["cases"])
         extras = {"warnings": outcome.warnings, **outcome.details}
         if check:

@@ -1,5 +1,6 @@
 """The report step: the files that people and CI read, and room for the next build's."""
 
+import shutil
 import sys
 from pathlib import Path
 
@@ -60,7 +61,8 @@ def _hide_secrets(redactor: Redactor, stages: list[list[Series]]) -> None:
 
 
 def prune(plan: Plan) -> None:
-    """Deletes the oldest build folders beyond `keep_builds`."""
+    """Deletes the oldest build folders beyond `keep_builds`, and prepared data that is outdated."""
+    _remove_outdated_data(plan)
     keep = plan["settings"]["keep_builds"]
     if not keep:
         return
@@ -77,6 +79,19 @@ def prune(plan: Plan) -> None:
             remove_build(folder)
         except OSError as error:
             print(f"traingate: warning: could not delete {folder}: {error}", file=sys.stderr)
+
+
+def _remove_outdated_data(plan: Plan) -> None:
+    """Else each commit would leave a copy. A folder's name ends in + and the state of its inputs."""
+    if any(claim["build"] != plan["build"] for claim in read_claims(Path(plan["folder"]).parent)):
+        return
+    current = {Path(preparation["folder"]) for preparation in plan["preparations"]}
+    for folder in current:
+        stem, plus, _ = folder.name.partition("+")
+        for ready in folder.parent.glob(f"{stem}+*.ready") if plus else ():
+            if (old := ready.with_suffix("")) not in current:
+                ready.unlink(missing_ok=True)
+                shutil.rmtree(old, ignore_errors=True)
 
 
 def _made(folder: Path) -> float | None:

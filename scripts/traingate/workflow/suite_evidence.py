@@ -1,9 +1,8 @@
 """The evidence of every case of a suite that was meant to run, whatever exists of it."""
 
-from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, cast
 
 from traingate.checks.check import Check, planned_check
 from traingate.checks.evidence import Context, Evidence
@@ -17,8 +16,10 @@ from traingate.records.job import Job, Record
 from traingate.records.plan import Plan, PlannedCase, PlannedSuite
 from traingate.records.series import CaseMetrics
 from traingate.records.starts import as_started
-from traingate.records.summary import Params
 from traingate.workflow.extract_suite import current_metrics, read_metrics
+
+if TYPE_CHECKING:
+    from traingate.workflow.archived_evidence import ArchivedEvidence
 
 
 class SuiteEvidence:
@@ -30,6 +31,8 @@ class SuiteEvidence:
             for check in suite["checks"]
         ]
         self._find_needs()
+        options = (check["options"] for own in plan["suites"] for check in own["checks"])
+        self._columns = frozenset(str(own.get("column") or own.get("metric")) for own in options)
         self._extracted, self._shared = read_metrics(plan, suite), shared_file_problems(suite, plan["suites"])
         self.records: dict[str, Record] = {}
         self.metrics: dict[str, CaseMetrics] = {}  # of the cases that ended well
@@ -89,7 +92,14 @@ class SuiteEvidence:
             case["sources"],
             metrics,
             needs,
-            Context(Path(self.suite["file"]).parent, keys, lambda *check: self._past(*check), self._baseline),
+            Context(
+                Path(self.suite["file"]).parent,
+                keys,
+                lambda *check: self.archived.values(*check),
+                lambda *check: self.archived.baseline(*check),
+                self._columns
+                | {series["metric"] for found in metrics["stages"].values() for series in found},
+            ),
             status,
             reason,
         )
@@ -99,21 +109,8 @@ class SuiteEvidence:
             evidence.python = [*software, "python"]
         return evidence
 
-    @property
-    def _archive(self) -> tuple[Path, str, str, str]:
-        plan = self.plan
-        return Path(plan["settings"]["archive_dir"]), plan["site"], plan["tier"], plan["started"]
-
     @cached_property
-    def _past(self) -> Callable[[str, str, Params], list[float]]:
-        from traingate.archive.past import past_values
+    def archived(self) -> "ArchivedEvidence":
+        from traingate.workflow.archived_evidence import ArchivedEvidence
 
-        suite = self.suite
-        return past_values(
-            *self._archive, suite["name"], suite["formerly"], axes=suite["axes"], settings=suite["settings"]
-        )
-
-    def _baseline(self, check: str, params: Params) -> tuple[str, Any] | None:
-        from traingate.archive.baselines import read_baseline
-
-        return read_baseline(*self._archive, [self.suite["name"], *self.suite["formerly"]], check, params)
+        return ArchivedEvidence(self.plan, self.suite)

@@ -1,12 +1,11 @@
 """The archive step: the suites' results become the build's summary, with its history."""
 
-import shlex
 from datetime import UTC, datetime
 from pathlib import Path
 
 from traingate.archive.history import add_history
-from traingate.archive.matching import left_out
-from traingate.archive.store import archive_build
+from traingate.archive.matching import left_out, overrides_of
+from traingate.archive.store import archive_build, refusal
 from traingate.records.plan import Plan
 from traingate.records.summary import Place, SuiteResult, Summary, Verdict, worst
 from traingate.report.findings import count_states
@@ -73,17 +72,19 @@ def archive(plan: Plan, suites: list[SuiteResult], stopped: str = "") -> Summary
         from traingate.checks.hints import add_hints  # It loads every kind of check.
 
         add_hints(suites)
-    given = plan["settings"]["set"] | {"--": shlex.join(plan["settings"]["trainer_args"])}
-    unused = {suite["name"]: suite["unused_overrides"] for suite in plan["suites"]}
+    planned = {suite["name"]: suite for suite in plan["suites"]}
     for suite in suites:
-        suite["overrides"] = {
-            k: str(v) for k, v in given.items() if v != "" and k not in unused[suite["name"]]
-        }
+        suite["overrides"] = overrides_of(plan, planned[suite["name"]])
     summary = summary_of(plan, suites, stopped)
     summary["packages"] = _packages(plan)
     summary = without_secrets(plan, summary)
     add_history(summary, Path(plan["settings"]["archive_dir"]))
     summary["not_archived"] = archive_build(plan, summary)
+    checks = (check for suite in suites for check in suite["checks"])
+    needing = next((c["name"] for c in checks if c.get("against") in ("history", "baseline")), "")
+    if needing and summary["not_archived"] and not refusal(plan):
+        summary["verdict"] = worst([summary["verdict"], "error"])
+        summary["reason"] = summary["reason"] or f"{needing} needs the archive, and {summary['not_archived']}"
     return summary
 
 

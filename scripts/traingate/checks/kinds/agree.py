@@ -33,6 +33,9 @@ class Agree(Measuring, OnStage, OnSeries, Tolerances, SameLength):
     def groups(self, cases: Cases) -> list[Group]:
         return cases.across(self.across)
 
+    def why_it_cannot_fail(self) -> str:
+        return ""  # A share of the smaller value can be exceeded, however large it is.
+
     def judge(self, *cases: Evidence) -> Iterator[Outcome]:
         """A case that cannot be judged leaves the other pairs compared."""
         several = any(case.several_speak(self.metric, self.stage) for case in cases)

@@ -92,7 +92,8 @@ class Expected(Measuring, OnStage, OnSeries, Tolerances):
         if self.value is not None:
             return self.value
         table = self._table(case)
-        if not is_table(table) or (found := lookup(table, case.context.keys | case.params)) is None:
+        keys, measured = case.context.keys | case.params, case.context.measured
+        if not is_table(table) or (found := lookup(table, keys, measured)) is None:
             return recorded(table["file"], table["column"])
         if not isinstance(found, dict):
             return found

@@ -26,6 +26,8 @@ class Files(OnStage):
     """How many files must match. By default at least one, or with {rank} one for each rank or node."""
     json_content: Templated[dict[str, Any]] = Field({}, alias="json")
     """Keys and values that every file must hold."""
+    may_be_empty: bool = False
+    """Allow files of 0 bytes, and folders that hold no data."""
 
     def judge(self, case: Evidence) -> Outcome:
         matches = case.matching(self.glob, self.stage)
@@ -42,9 +44,18 @@ class Files(OnStage):
             found += f", from {ranks} of {workers} ranks; if that is meant, declare `count: {len(paths)}`"
             return lacking(self.result(False, found))
         for name, path in zip(names, paths, strict=True):
+            if not self.may_be_empty and _is_empty(path):
+                return lacking(
+                    self.result(False, f"{name} is empty; if that is meant, add `may_be_empty: true`")
+                )
             if self.json_content and (difference := _difference(_read(path), self.json_content, "")):
                 return self.result(False, f"{name}: {difference}")
         return self.result(True, found + (", with the right content" if self.json_content and paths else ""))
+
+
+def _is_empty(path: Path) -> bool:
+    files = path.rglob("*") if path.is_dir() else [path]
+    return not any(file.is_file() and file.stat().st_size for file in files)
 
 
 def _read(path: Path) -> Any:

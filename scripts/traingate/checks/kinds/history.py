@@ -6,7 +6,7 @@ from traingate.checks.check import Cases, Group, Traits
 from traingate.checks.evidence import Evidence
 from traingate.checks.keys import Better, OnSeries, OnStage, Reduce, Tolerances
 from traingate.checks.outcome import CannotJudge, Outcome
-from traingate.checks.tolerance import mean
+from traingate.checks.tolerance import Tolerance, mean
 from traingate.checks.track import reduce
 from traingate.config.fields import Count, Templated, Text
 
@@ -23,7 +23,7 @@ class History(OnStage, OnSeries, Tolerances):
     reduce: Reduce = "last"
     """Which number of the series to follow."""
     min_builds: Templated[Count] = 8
-    """With fewer earlier builds the check is skipped."""
+    """With fewer earlier builds the check waits."""
 
     def groups(self, cases: Cases) -> list[Group]:
         return cases.repeats()
@@ -36,6 +36,7 @@ class History(OnStage, OnSeries, Tolerances):
         now = [self._value(case) for case in repeats]
         params = {axis: value for axis, value in repeats[0].params.items() if axis != "repeat"}
         past = repeats[0].context.past(self.name or "", self.metric, params)
+        Tolerance(self.abs_tol, self.rel_tol, self.better).refuse_if_zero_passes(past)
         limits = self.model_dump(include={"better", "rel_tol", "abs_tol", "min_builds"})
         verdict, message, warnings, shift = judge_history(past, now, **limits)
         details = {"shift": shift} if shift else {}

@@ -21,11 +21,9 @@ class Identical(Measuring, OnStage, Tolerances, Subject):
     """Compare every step, or one number of the series."""
 
     def groups(self, cases: Cases) -> list[Group]:
+        """A case of one rank has nothing to compare. That is an error only where all cases are such."""
         groups = cases.each()
-        if any(group.ranks > 1 for group in groups):
-            for group in groups:
-                group.skip = "one rank: nothing to compare" if group.ranks == 1 else ""
-        return groups
+        return [group for group in groups if group.ranks > 1] or groups
 
     def judge(self, case: Evidence) -> Iterator[Outcome]:
         tolerance, metric = Tolerance(self.abs_tol, self.rel_tol), self.metric or ""

@@ -45,6 +45,9 @@ class Parity(Measuring, WithTwin, OnSeries, Tolerances, PrintedDigits, SameLengt
     def groups(self, cases: Cases) -> list[Group]:
         return cases.against(self.reference)
 
+    def may_skip(self) -> bool:
+        return self.where_comparable
+
     def judge(self, case: Evidence, reference: Evidence) -> Outcome:
         comparison = self._comparison(case, reference)
         if self.probe:

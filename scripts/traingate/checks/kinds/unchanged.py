@@ -6,6 +6,7 @@ from traingate.checks.check import Traits
 from traingate.checks.evidence import Evidence
 from traingate.checks.keys import WithTwin
 from traingate.checks.outcome import Outcome
+from traingate.checks.tolerance import too_wide
 from traingate.config.fields import Templated, Tolerance
 
 MOST_UPDATES = 100  # that are kept for later builds
@@ -18,6 +19,9 @@ class Unchanged(WithTwin):
     traits = Traits(yardstick="baseline")
     rel_tol: Templated[Tolerance] = 0.0
     """The allowed error of each gradient, as a share of its size. By default, what rounding explains."""
+
+    def why_it_cannot_fail(self) -> str:
+        return too_wide(self.rel_tol)
 
     def judge(self, case: Evidence) -> Outcome:
         from traingate.checks.traces import stored, verdict
