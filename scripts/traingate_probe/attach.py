@@ -5,50 +5,64 @@ from __future__ import annotations
 import atexit
 import os
 import sys
+import traceback
 from typing import Any
 
 import torch
 
-from traingate_probe import calm, private
+from traingate_probe import dropout, private
 from traingate_probe.entry import leave
-from traingate_probe.journal import has_steps
+from traingate_probe.generators import seed_by_rank
+from traingate_probe.journal import leave_note
 from traingate_probe.options import Options
 from traingate_probe.patching import guarded, replace
 from traingate_probe.probe import Probe
-from traingate_probe.replay.perturbed import Perturbed
 from traingate_probe.replay.recorder import Recorder
 from traingate_probe.replay.replayer import Replayer
-from traingate_probe.replay.stage import Stage
+from traingate_probe.replay.weights import Perturbed
 from traingate_probe.watch_loaders import LoaderWatch
 from traingate_probe.watch_modules import ModuleWatch
 from traingate_probe.watch_steps import StepWatch
+
+# By the start's role.
+OBSERVERS: dict[str, list[Any]] = {
+    "main": [Recorder],
+    "reference": [Replayer],
+}
 
 
 @guarded
 def attach(options: Options) -> None:
     private.keep_default_device()
-    stages = {"recorded": Recorder, "reference": Replayer, "twin": Replayer}
-    if options.role == "twin" and not has_steps(options.folder_of("reference")):
-        del stages["twin"]  # The replay fails. One process on its own rows still shows what is meant.
-    probe = Probe(options, stages.get(options.role, Perturbed if options.perturb else Stage)(options))
-    if not options.dropout:
-        calm.switch_dropout_off()
-    modules = ModuleWatch(probe)
-    modules.attach()
-    StepWatch(probe, modules).attach()
-    LoaderWatch(probe).attach()
-    probe.stage.attach(probe, modules)
+    probe = Probe(options)
+    if options.role:
+        seed_by_rank()
+    if options.role or not options.dropout:
+        dropout.switch_off()
+    probe.modules = ModuleWatch(probe)
+    for watch in (probe.modules, StepWatch(probe, probe.modules), LoaderWatch(probe)):
+        watch.attach()
+    kinds = OBSERVERS.get(options.role, [Perturbed] if options.perturb else [])
+    probe.observers += [kind(probe) for kind in kinds]
     _watch_files(probe)
     if torch.distributed.is_available():
         replace(torch.distributed, "init_process_group", lambda *a, **k: _join(probe, *a, **k))
 
     def at_exit() -> None:
-        crashed = hasattr(sys, "last_value")
-        guarded(probe.finish)("crashed" if crashed else "ended")
-        if crashed and probe.update and probe.ranks_done():  # The probe has ended a peer.
+        if error := getattr(sys, "last_value", None):
+            leave_note(options.folder, "raised", _in_words(error))
+        guarded(probe.finish)("crashed" if error else "ended")
+        if error and probe.update and probe.ranks_done():  # The probe has ended a peer.
             leave()
 
     atexit.register(at_exit)
+
+
+def _in_words(error: BaseException) -> str:
+    frames = traceback.extract_tb(error.__traceback__)[-1:]
+    place = "".join(f" ({os.path.basename(frame.filename)}:{frame.lineno})" for frame in frames)
+    words = str(error).strip().partition("\n")[0][:200]
+    return f"{type(error).__name__}: {words}{place}"
 
 
 def _join(probe: Probe, original: Any, *arguments: Any, **keywords: Any) -> Any:

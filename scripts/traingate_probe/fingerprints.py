@@ -16,7 +16,10 @@ import torch
 from traingate_probe import private
 
 PROJECTIONS = 16
-_vectors: dict[Any, tuple[Any, Any]] = {}
+_MOST_SIGNS = 2**20  # rows and columns together; a thinner tensor is folded into a squarer matrix
+_FOLDED_WIDTH = 4096
+_CHUNK = 2**21  # elements that are copied to float32 at a time
+_signs: dict[Any, tuple[Any, Any, int]] = {}
 
 
 def fingerprint(name: str, tensor: Any) -> tuple[Any, str]:
@@ -26,33 +29,51 @@ def fingerprint(name: str, tensor: Any) -> tuple[Any, str]:
     if not local.numel() or local.is_meta:
         return torch.zeros(1 + PROJECTIONS, dtype=torch.float32, device="cpu"), part
     key = name, tensor.shape, local.shape, tuple(offset), local.device
-    if key not in _vectors:
-        _vectors[key] = _sign_vectors(name, tuple(tensor.shape) or (1,), local, offset or (0,))
-    left, right = _vectors[key]
+    if key not in _signs:
+        _signs[key] = _sign_vectors(name, tuple(tensor.shape) or (1,), local, offset or (0,))
     local = local.to_dense() if local.is_sparse else local
     local = local.real + local.imag if local.is_complex() else local
-    matrix = local.reshape(left.shape[1], -1).float()
     if private.autocast_types():
         with torch.autocast(local.device.type, enabled=False):
-            return _project(matrix, left, right), part
-    return _project(matrix, left, right), part
+            return _project(local.reshape(-1), *_signs[key]), part
+    return _project(local.reshape(-1), *_signs[key]), part
 
 
-def _project(matrix: Any, left: Any, right: Any) -> Any:
-    flat = matrix.reshape(-1)
-    return torch.cat([flat.dot(flat).sqrt()[None], ((left @ matrix) * right).sum(1)])
+def _project(flat: Any, left: Any, right: Any, lead: int) -> Any:
+    """`lead` elements of the first row lie on another rank."""
+    width, right = right.shape[1], right.float()
+    rows = max(1, _CHUNK // width)
+    square = projections = 0
+    for row in range(0, left.shape[1], rows):
+        signs = left[:, row : row + rows].float()
+        start, end = row * width - lead, (row + signs.shape[1]) * width - lead
+        chunk = flat[max(start, 0) : end].float()
+        square = square + chunk.dot(chunk)
+        if len(chunk) < end - start:
+            chunk = torch.nn.functional.pad(chunk, (max(-start, 0), max(end - len(flat), 0)))
+        projections = projections + ((signs @ chunk.view(-1, width)) * right).sum(1)
+    return torch.cat([torch.sqrt(square)[None], projections])
 
 
-def _sign_vectors(name: str, shape: tuple[int, ...], local: Any, offset: tuple[int, ...]) -> tuple[Any, Any]:
+def _sign_vectors(
+    name: str, shape: tuple[int, ...], local: Any, offset: tuple[int, ...]
+) -> tuple[Any, Any, int]:
     """From a hash, so that they touch no generator and are the same in every release of PyTorch."""
-    rows, columns = shape[0], math.prod(shape[1:])
+    lengths, split, lead = tuple(local.shape) or (1,), 1, 0
+    if shape[0] + math.prod(shape[1:]) > _MOST_SIGNS:
+        split = min(range(1, len(shape) + 1), key=lambda at: math.prod(shape[:at]) + math.prod(shape[at:]))
+        if split == 1 and (fold := _FOLDED_WIDTH // math.prod(shape[1:])) > 1:
+            first, before = divmod(offset[0], fold)
+            shape, lead = (-(-shape[0] // fold), fold, *shape[1:]), before * math.prod(lengths[1:])
+            lengths, offset = (-(-(before + lengths[0]) // fold), fold, *lengths[1:]), (first, 0, *offset[1:])
+    rows, columns = math.prod(shape[:split]), math.prod(shape[split:])
     noise = bytearray(hashlib.shake_128(name.encode()).digest(PROJECTIONS * (rows + columns)))
-    signs = (torch.frombuffer(noise, dtype=torch.uint8) & 1).float().view(PROJECTIONS, -1) * 2 - 1
-    left = signs[:, :rows].narrow(1, offset[0], local.shape[0] if local.dim() else 1)
-    right = signs[:, rows:].reshape(PROJECTIONS, *shape[1:])
-    for axis in range(1, len(shape)):
-        right = right.narrow(axis, offset[axis], local.shape[axis])
-    return left.contiguous().to(local.device), right.reshape(PROJECTIONS, -1).contiguous().to(local.device)
+    signs = (torch.frombuffer(noise, dtype=torch.int8) & 1).view(PROJECTIONS, -1) * 2 - 1
+    window = [slice(start, start + length) for start, length in zip(offset, lengths)]
+    left = signs[:, :rows].reshape(PROJECTIONS, *shape[:split])[(..., *window[:split])]
+    right = signs[:, rows:].reshape(PROJECTIONS, *shape[split:])[(..., *window[split:])]
+    left, right = (side.reshape(PROJECTIONS, -1).to(local.device, copy=True) for side in (left, right))
+    return left, right, lead
 
 
 class Table:

@@ -1,10 +1,11 @@
-"""The state of the random generators, as hashes."""
+"""The random generators, and the place in the trainer's code that is running."""
 
 from __future__ import annotations
 
 import os
 import random
 import sys
+import zlib
 from typing import Any
 
 import torch
@@ -23,6 +24,30 @@ def generator_states() -> dict[str, str]:
         _, words, position, *_ = numpy.get_state()
         states["numpy"] = words.tobytes() + str(position).encode()
     return {name: short_hash(state) for name, state in states.items()}
+
+
+def saved_generators() -> list[Any]:
+    return [torch.get_rng_state(), *([torch.cuda.get_rng_state()] if _has_cuda() else [])]
+
+
+def restore_generators(states: list[Any]) -> None:
+    for restore, state in zip([torch.set_rng_state, torch.cuda.set_rng_state][: 1 + _has_cuda()], states):
+        restore(state)
+
+
+def _has_cuda() -> bool:
+    return bool(torch.cuda.is_initialized() and torch.cuda.is_available())
+
+
+def seed_by_rank() -> None:
+    """A trainer that sets no seed then repeats itself, and its ranks still differ as they would."""
+    ranks = (os.environ.get(name) for name in ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"))
+    process = sys.modules["multiprocessing"].current_process().name.replace("SpawnProcess-1", "MainProcess")
+    seed = zlib.crc32(f"{next(filter(None, ranks), 0)} {process}".encode())
+    random.seed(seed)
+    torch.manual_seed(seed)
+    if numpy := sys.modules.get("numpy"):
+        numpy.random.seed(seed)
 
 
 def caller() -> Any:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import glob
 import json
 import os
+import zlib
 from typing import Any
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Journal:
@@ -18,11 +19,13 @@ class Journal:
             open(self.path, "x").close()
         except FileExistsError:  # The gate will report that two processes claimed this rank.
             self.path = os.path.join(folder, f"rank{rank}.{os.getpid()}.jsonl")
+        self.checksum = 0  # of the lines so far
         self.write("start", format=FORMAT, rank=rank, **start)
 
     def write(self, record: str, **fields: Any) -> None:
         """A function among the values is called only now, so that the device is waited for only now."""
         line = json.dumps({"record": record, **fields}, separators=(",", ":"), default=_settled)
+        self.checksum = zlib.crc32(line.encode(), self.checksum)
         with open(self.path, "a") as file:
             file.write(line + "\n")
 
@@ -40,11 +43,6 @@ def read_journals(folder: str) -> list[list[dict[str, Any]]]:
         with open(path) as file:
             journals.append([json.loads(line) for line in file if line.endswith("\n")])
     return sorted(filter(None, journals), key=lambda records: records[0]["rank"])
-
-
-def has_steps(folder: str) -> bool:
-    journals = read_journals(folder)
-    return bool(journals) and all(any(r["record"] == "step" for r in records) for records in journals)
 
 
 def leave_note(folder: str, name: str, text: str = "") -> None:

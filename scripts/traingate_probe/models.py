@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import os
 import weakref
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -11,6 +12,7 @@ import torch
 
 from traingate_probe import private
 from traingate_probe.fingerprints import Table
+from traingate_probe.rows import is_plain
 
 
 def unwrapped(module: Any) -> Any:
@@ -41,8 +43,18 @@ def topmost(module: Any) -> Any:
     return unwrapped(module)
 
 
+def has_batch_statistics(model: Any) -> bool:
+    names = (cls.__name__ for layer in model.modules() if layer.training for cls in type(layer).__mro__)
+    return any("BatchNorm" in name and "Frozen" not in name for name in names)
+
+
 def _is_lazy(parameter: Any) -> bool:
     return isinstance(parameter, torch.nn.parameter.UninitializedParameter)
+
+
+def _is_copy(master: Any, own: Any) -> bool:
+    alike = not _is_lazy(own) and own.shape == master.shape and is_plain(own.data) and is_plain(master.data)
+    return alike and bool(master.data.to(own.device, own.dtype).equal(own.data))
 
 
 def _all_modules() -> list[Any]:
@@ -60,6 +72,7 @@ class Models:
         self.trained: list[Any] = []  # models whose parameters are numbered
         self.loose: list[int] = []  # an optimizer's parameters that lie in no module
         self.untold: list[dict[str, Any]] = []  # descriptions that the journal has yet to get
+        self._mastered: set[int | None] = set()
         self._places: Any = weakref.WeakKeyDictionary()  # a module's model, weakly, and its path there
 
     def model_of(self, module: Any) -> Any:
@@ -89,7 +102,7 @@ class Models:
             if not _is_lazy(parameter) and id(parameter) not in copies:
                 self._number(name, parameter, model)
 
-    def follow_optimized(self, parameters: Iterable[Any]) -> None:
+    def follow_optimized(self, parameters: list[Any]) -> None:
         unknown = [parameter for parameter in parameters if id(parameter) not in self.numbers]
         if not unknown:
             return
@@ -99,8 +112,22 @@ class Models:
                 self.follow(self.model_of(owners[id(parameter)]))
             if id(parameter) not in self.numbers and not _is_lazy(parameter):
                 loose = id(parameter) not in owners
-                self._number(f"optimizer parameter {len(self.parameters)}", parameter, None)
+                original = self._original_of(parameter, parameters) if loose else None
+                name = f"optimizer parameter {len(self.parameters)}"
+                self._number(name if original is None else self.names[original], parameter, None)
+                self.untold[-1]["master_of"] = original
+                self._mastered.add(original)
                 self.loose += [len(self.parameters) - 1] if loose else []
+
+    def _original_of(self, master: Any, optimized: list[Any]) -> int | None:
+        """The model's tensor of which the optimizer holds a copy, in finer precision or elsewhere."""
+        if not self.trained:
+            for model in {id(m): m for m in map(self.model_of, _all_modules()) if m is not None}.values():
+                if any(_is_copy(master, own) for own in model.parameters()):
+                    self.follow(model)
+        taken = {*self.numbers_of(optimized), *self._mastered, *self.loose}
+        free = (n for n, own in enumerate(self.parameters) if n not in taken and own.requires_grad)
+        return next((number for number in free if _is_copy(master, self.parameters[number])), None)
 
     def _number(self, name: str, parameter: Any, model: Any) -> None:
         if id(parameter) in self.numbers:
@@ -133,6 +160,15 @@ class Models:
         for number in numbers:
             table.add(number, self.names[number], self.parameters[number])
         return table
+
+    def trainable_weights(self) -> Table:
+        return self.weights(n for n, parameter in enumerate(self.parameters) if parameter.requires_grad)
+
+    def device(self) -> str:
+        """Of a GPU, its place among those of the host."""
+        device = self.parameters[0].device if self.parameters else torch.device("cpu")
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
+        return f"cuda:{visible[device.index]}" if device.type == "cuda" and visible[0] else str(device)
 
     def gradients(self, numbers: Iterable[int], table: Table, divisor: Any = None) -> Table:
         """Adds those that the table lacks."""

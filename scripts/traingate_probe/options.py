@@ -13,15 +13,19 @@ class Options:
         self.steps: int | None = given.get("steps")
         self.dropout: bool = given.get("dropout", True)
         self.perturb: bool = given.get("perturb", False)
-        # In an audit: "main", "recorded", "reference" or "twin". Each has a folder of that name.
-        self.role: str = given.get("role", "")
-        self.replay: str = given.get("replay", "")  # the folder of recorded batches and weights
         self.resume_with: list[str] | None = given.get("resume_with")
+        # In an audit: "main" records its first updates, and "reference" plays them again.
+        self.role: str = given.get("role", "")
+        self.replay: str = given.get("replay", "")  # the folder of recorded rows and weights
+        self.operands: bool = given.get("operands", False)  # record rows as operands, in spite of a loader
+        self.copy_start: bool = given.get("copy_start", False)  # record the first weights, however large
+        self.source: str = given.get("source", "main")  # the start that is played again
+        self.dealing: str = given.get("dealing", "whole")  # see replay/dealing.py
+        self.teams: list[list[int]] = given.get("teams", [])  # ranks that share their rows
+        self.accumulates: int = given.get("accumulates", 0)  # micro-batches in an update, where known
+        self.shares: dict[str, list[float]] = given.get("shares", {})  # of the parts, by the step's index
+        self.own_gradient: bool = given.get("own_gradient", False)  # step with it, not with the recorded one
+        self.shake: float = given.get("shake", 0.0)  # move each weight by up to this share of itself
 
-    @property
-    def interferes(self) -> bool:
-        """Then a crash or a hang may be the probe's doing, and is not held against the trainer."""
-        return self.role in ("recorded", "reference", "twin")
-
-    def folder_of(self, role: str) -> str:
-        return os.path.join(os.path.dirname(self.folder), role)
+    def folder_of(self, start: str) -> str:
+        return os.path.join(os.path.dirname(self.folder), start)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import traceback
+from types import ModuleType
 from typing import Any, Callable
 
 from traingate_probe.journal import leave_note
@@ -18,6 +19,8 @@ def replace(owner: Any, name: str, replacement: Callable[..., Any]) -> None:
     def replaced(*arguments: Any, **keywords: Any) -> Any:
         return replacement(original, *arguments, **keywords)
 
+    if isinstance(owner, ModuleType):  # So that it is pickled by this name.
+        replaced.__module__, replaced.__qualname__ = owner.__name__, name
     setattr(owner, name, replaced)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import sys
 from typing import Any
 
@@ -12,7 +13,6 @@ from torch.utils.data import dataloader
 LoaderIterator = dataloader._BaseDataLoaderIter
 ITERATOR_METHODS = ("__init__", "_reset", "_next_index", "__next__")
 COLLATE = "_collate_fn"
-BatchNorm = torch.nn.modules.batchnorm._BatchNorm
 CLIPPERS = ("clip_grad_norm_", "clip_grad_value_", "clip_grads_with_norm_", "_clip_grads_with_norm_")
 _WRAPPERS = {
     "DistributedDataParallel": "module",
@@ -116,27 +116,77 @@ def hook_first(parameter: Any, hook: Any) -> Any:
     return handle
 
 
-def weight_of_mean(loss: Any) -> Any:
-    """If the loss is a mean times constants: their product. Else None."""
+def weights_of(loss: Any) -> tuple[Any, Any]:
+    """If the loss is a mean times constants: their product. If it is a mean or a sum: each term's weight."""
     node, weight = loss.grad_fn, 1.0
     while node:
         name, inputs = node.name(), [source for source, _ in node.next_functions if source]
         if name.startswith(_MEANS) and node._saved_reduction == 1:
-            return weight
+            return weight, weight / node._saved_total_weight.double() if _has_count(node) else None
         if name == "MeanBackward0" and node._saved_self_sym_numel > 1:
-            return weight
+            return weight, weight / node._saved_self_sym_numel
+        if name.startswith(_MEANS) or (name == "SumBackward0" and math.prod(node._saved_self_sym_sizes) > 1):
+            return None, weight
         if len(inputs) != 1 or not node.next_functions[0][0]:
-            return None
+            break
         if name.startswith(("MulBackward", "DivBackward")):
-            other = torch.as_tensor(node._saved_other).detach()
-            if other.numel() != 1:
-                return None
+            if (other := _saved(node, "other")) is None or other.numel() != 1:
+                break
             other = other.reshape(()).double()
             weight = weight * other if name.startswith("Mul") else weight / other
-        elif name not in ("ToCopyBackward0", "MeanBackward0"):
-            return None
+        elif name not in ("ToCopyBackward0", "MeanBackward0", "NegBackward0"):
+            break
         node = inputs[0]
-    return None
+    return None, None
+
+
+def _has_count(node: Any) -> bool:
+    return node.name().startswith("NllLoss") and _saved(node, "total_weight") is not None
+
+
+def _saved(node: Any, name: str) -> Any:
+    """None if a hook holds it, as that of activation checkpointing does, which lets it be read only once."""
+    if getattr(getattr(node, f"_raw_saved_{name}", None), "unpack_hook", None):
+        return None
+    return torch.as_tensor(getattr(node, f"_saved_{name}")).detach()
+
+
+def wrap_steps(wrap: Any) -> None:
+    """Each class of optimizer has its step wrapped once, by this function of PyTorch's."""
+    original = torch.optim.Optimizer.profile_hook_step
+    torch.optim.Optimizer.profile_hook_step = staticmethod(lambda step: original(wrap(step)))
+
+
+def take_mode_off(mode: Any) -> bool:
+    """From wherever it lies among the torch function modes. Whether it was there."""
+    modes = [torch._C._pop_torch_function_stack() for _ in range(torch._C._len_torch_function_stack())]
+    for other in reversed(modes):
+        if other is not mode:
+            torch._C._push_on_torch_function_stack(other)
+    return any(other is mode for other in modes)
+
+
+def put_mode_on(mode: Any) -> None:
+    """Beneath the trainer's own modes, which it takes off in order; only a default device lies lower."""
+    modes = [torch._C._pop_torch_function_stack() for _ in range(torch._C._len_torch_function_stack())]
+    default = getattr(getattr(torch, "_GLOBAL_DEVICE_CONTEXT", None), "device_context", None)
+    modes.insert(len(modes) - (bool(modes) and modes[-1] is default), mode)
+    for one in reversed(modes):
+        torch._C._push_on_torch_function_stack(one)
+
+
+def rounded_products(model: Any) -> str:
+    """The coarser type, if any, in which this model's float32 products are computed."""
+    backends = torch.backends
+    if not any(parameter.is_cuda for parameter in model.parameters()):
+        setting = getattr(getattr(backends.mkldnn, "matmul", None), "fp32_precision", "")
+        return "bfloat16" if setting == "bf16" else ""
+    layers = {"conv": torch.nn.modules.conv._ConvNd, "rnn": torch.nn.RNNBase}
+    used = [name for name, kind in layers.items() if any(isinstance(one, kind) for one in model.modules())]
+    if hasattr(backends, "fp32_precision"):  # Once that is set, reading allow_tf32 raises.
+        settings = [backends.cuda.matmul, *(getattr(backends.cudnn, name) for name in used)]
+        return "tf32" * any(setting.fp32_precision == "tf32" for setting in settings)
+    return "tf32" * bool(backends.cuda.matmul.allow_tf32 or (used and backends.cudnn.allow_tf32))
 
 
 def loss_scale(scaler: Any) -> Any:

@@ -1,8 +1,9 @@
-"""The course of training as the probe follows it: passes make a step, and steps make an update."""
+"""The course of training as the probe follows it: micro-batches make a step, and steps make an update."""
 
 from __future__ import annotations
 
 import os
+import socket
 import sys
 import time
 import weakref
@@ -16,24 +17,30 @@ from traingate_probe.fingerprints import Table
 from traingate_probe.generators import generator_states
 from traingate_probe.journal import Journal, leave_note
 from traingate_probe.loaders import Loaders
-from traingate_probe.models import Models
+from traingate_probe.micro_batches import MicroBatch
+from traingate_probe.models import Models, has_batch_statistics
+from traingate_probe.observer import Observer
 from traingate_probe.options import Options
-from traingate_probe.passes import Pass
-from traingate_probe.replay.stage import Stage
 from traingate_probe.watchdog import Watchdog, rank_and_world
 
 _MOST_PASSES = 2000  # with no step; then the trainer updates its weights in some other way
+_FIRST_UPDATES = 3  # in which the weights are also taken as the optimizer leaves them
 _WAIT_FOR_PEERS = 30.0  # seconds
 
 
 class Probe:
-    def __init__(self, options: Options, stage: Stage) -> None:
-        self.options, self.stage = options, stage
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self.observers: list[Observer] = []
+        self.modules: Any = None  # the ModuleWatch
+        self.fetching = False  # inside a DataLoader
+        self.stepping = False  # inside an optimizer's step, with its gradients final
+        self.is_done = False  # then the trainer is ended when it next goes on
         self.models, self.loaders = Models(), Loaders()
         self.watchdog = Watchdog(options.folder)
         self.optimizers: Any = weakref.WeakValueDictionary()  # in order of making
-        self.current = Pass(self.models)
-        self.passes: list[Pass] = []  # whole ones, since the last step
+        self.current = MicroBatch(self.models)
+        self.passes: list[MicroBatch] = []  # whole ones, since the last step
         self.notes: dict[str, Any] = {}  # for the next step's record
         self.reduced = Table()  # gradients as they were before clipping
         self.update = 0
@@ -51,10 +58,16 @@ class Probe:
         if self._journal is None:
             self.rank, self.world, joined = rank_and_world()
             start = {"world": self.world, "joined": joined, "torch": str(torch.__version__)}
+            start.update(host=socket.gethostname(), device=self.models.device())
             self._journal = Journal(self.options.folder, self.rank, {**start, "steps": self.options.steps})
             self._process = os.getpid()
             self.watchdog.start()
         return self._journal
+
+    @property
+    def is_between_updates(self) -> bool:
+        """Whether all optimizers that stepped in the update before have stepped in this one."""
+        return self.update > 1 and self._stepped[-1] >= self._stepped[-2]
 
     def note(self, key: str, item: Any) -> None:
         if item not in self.notes.setdefault(key, []):
@@ -64,7 +77,7 @@ class Probe:
         """At a forward or backward call that trains. Weights are taken now, as they are used."""
         if not self._begun:
             self._tell_weights()
-            if self.update == self.options.steps and self._stepped[-1] >= (self._stepped[-2] or {-1}):
+            if self.is_done or (self.update == self.options.steps and self.is_between_updates):
                 self.stop("done")
             for optimizer in list(self.optimizers.values()):
                 self.models.follow_optimized(optimizers.parameters_of(optimizer))
@@ -73,11 +86,11 @@ class Probe:
         if not self._begun and self.models.parameters:
             self._begun = True
             self.journal  # noqa: B018
-            self.stage.begin_step(self)
+            for observer in self.observers:
+                observer.begin_step()
             self.notes["generator"] = generator_states()
             if not self.update:
-                layers = (layer for own in self.models.trained for layer in own.modules() if layer.training)
-                self.notes["batch_statistics"] = any(isinstance(layer, private.BatchNorm) for layer in layers)
+                self.notes["batch_statistics"] = any(map(has_batch_statistics, self.models.trained))
         self._tell_tensors()
 
     def _tell_tensors(self) -> None:
@@ -88,18 +101,18 @@ class Probe:
 
     def _tell_weights(self) -> None:
         if self._just_stepped:
-            trainable = [n for n, parameter in enumerate(self.models.parameters) if parameter.requires_grad]
             self._just_stepped = set()
-            self.journal.write("weights", weights=self.models.weights(trainable))
+            self.journal.write("weights", weights=self.models.trainable_weights())
 
     def end_pass(self) -> None:
         self.passes.append(self.current)
-        self.current, self.reduced = Pass(self.models), Table()
-        self.stage.end_pass()
-        if len(self.passes) >= _MOST_PASSES and self.options.steps:
+        self.current, self.reduced = MicroBatch(self.models), Table()
+        for observer in self.observers:
+            observer.end_backward()
+        if len(self.passes) >= _MOST_PASSES and (self.options.steps or self.options.role):
             self.stop(f"it called backward {_MOST_PASSES} times with no step of a torch.optim optimizer")
 
-    def begin_step(self, optimizer: Any) -> dict[str, Any]:
+    def begin_step(self, optimizer: Any, skipped: bool = False) -> dict[str, Any]:
         """When the gradients are final. An update ends where an optimizer would step a second time."""
         held = optimizers.parameters_of(optimizer)
         self.models.follow_optimized(held)
@@ -123,11 +136,13 @@ class Probe:
             "counted": optimizers.steps_counted(nested),
             "reduced": self.reduced,
             "applied": applied,
-            "skipped": getattr(optimizer, "found_inf", False),
+            "skipped": skipped or getattr(optimizer, "found_inf", False),
         }
         if self.update == 1:
             step["restored"] = optimizers.state_of(nested, self.models)
         self._just_stepped.update(numbers)
+        for observer in self.observers:
+            observer.before_step(optimizer, step)
         return step
 
     def _identity(self, optimizer: Any, numbers: set[int]) -> int:
@@ -140,14 +155,16 @@ class Probe:
         return identity
 
     def end_step(self, optimizer: Any, step: dict[str, Any]) -> None:
-        fetches = self.loaders.take()
-        step.update(self.stage.end_step(self, fetches))
+        step["fetches"] = self.loaders.take()
+        if self.options.role == "main" and self.update <= _FIRST_UPDATES:
+            step["left"] = self.models.weights(self._just_stepped)
+        for observer in self.observers:
+            observer.after_step(optimizer, step)
         self.journal.write(
             "step",
             **step,
             **self.notes,
             passes=self.passes,
-            fetches=fetches,
             state=optimizers.state_of(optimizers.with_inner(optimizer), self.models),
             collectives=private.count_collectives(),
         )
@@ -155,14 +172,15 @@ class Probe:
         self.watchdog.updates = self.update
         if self.options.role and self.rank == 0:  # So `silence` does not end a trainer that prints little.
             print(f"traingate probe: update {self.update}", file=sys.stderr, flush=True)
-        if self.stage.is_exhausted:
-            self.stop("done")
 
     def finish(self, why: str) -> None:
         if self._journal and self._process == os.getpid():
             self._process = 0
             self._tell_weights()
-            self.journal.write("end", why=why, passes=[*self.passes[-3:], self.current])
+            for observer in self.observers:
+                observer.finish()
+            unfinished = [*self.passes[-3:], self.current]
+            self.journal.write("end", why=why, passes=unfinished, checksum=self.journal.checksum)
 
     def stop(self, why: str) -> None:
         """Ranks meet through files. One that left early would break a collective that a peer is still in."""

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from traingate_probe import private
@@ -21,14 +24,28 @@ class LoaderWatch:
             replace(private.LoaderIterator, name, method)
 
     def _make(self, original: Any, iterator: Any, loader: Any) -> None:
-        original(iterator, loader)
+        with self._fetching():
+            original(iterator, loader)
         self._begin(iterator, loader)
-        setattr(iterator, private.COLLATE, self.probe.stage.collate_with(getattr(iterator, private.COLLATE)))
+        for observer in self.probe.observers:
+            setattr(iterator, private.COLLATE, observer.collate_with(getattr(iterator, private.COLLATE)))
 
     def _reset(self, original: Any, iterator: Any, loader: Any, *arguments: Any, **keywords: Any) -> None:
         """With persistent workers, one iterator serves every epoch."""
         self._begin(iterator, loader)
-        original(iterator, loader, *arguments, **keywords)
+        with self._fetching():
+            original(iterator, loader, *arguments, **keywords)
+
+    @contextmanager
+    def _fetching(self) -> Iterator[None]:
+        if threading.current_thread() is not threading.main_thread():
+            yield
+            return
+        before, self.probe.fetching = self.probe.fetching, True
+        try:
+            yield
+        finally:
+            self.probe.fetching = before
 
     @guarded
     def _begin(self, iterator: Any, loader: Any) -> None:
@@ -41,20 +58,20 @@ class LoaderWatch:
         return indices
 
     def _next(self, original: Any, iterator: Any) -> Any:
-        stage = self.probe.stage
-        stage.fetching = True
-        try:
-            batch = original(iterator)
-        except StopIteration:
-            self._fetched(iterator, None, True)
-            raise
-        finally:
-            stage.fetching = False
-        return (self._fetched(iterator, batch, False) or [batch])[0]
+        with self._fetching():
+            try:
+                batch = original(iterator)
+            except StopIteration:
+                self._fetched(iterator, None, True)
+                raise
+            for observer in reversed(self.probe.observers):
+                batch = observer.unwrap(batch)
+            return (self._fetched(iterator, batch, False) or [batch])[0]
 
     @guarded
     def _fetched(self, iterator: Any, batch: Any, ended: bool) -> list[Any]:
-        stage, epoch = self.probe.stage, getattr(iterator, _EPOCH)
-        batch, rows = stage.unwrap(batch)
+        epoch = getattr(iterator, _EPOCH)
         fetch = self.probe.loaders.fetched(epoch, batch, ended)
-        return [stage.serve(epoch, fetch, batch, rows, getattr(iterator, private.COLLATE))]
+        for observer in self.probe.observers:
+            batch = observer.fetched(epoch, fetch, batch, getattr(iterator, private.COLLATE))
+        return [batch]

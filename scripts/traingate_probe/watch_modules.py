@@ -13,7 +13,9 @@ from traingate_probe.models import unwrapped
 from traingate_probe.patching import guarded, replace
 from traingate_probe.private import is_compiling
 from traingate_probe.probe import Probe
-from traingate_probe.rows import is_dry_run
+from traingate_probe.rows import is_dry_run, is_plain
+
+_LOOKS = ("item", "isnan", "isfinite", "__float__")
 
 
 class ModuleWatch:
@@ -22,6 +24,9 @@ class ModuleWatch:
         self.inside = self.training = False  # of the outermost call
         self.in_backward = False
         self.detached: list[Any] = []  # autograd nodes, in the first update
+        self.mode: Any = None  # that watches the operands outside models
+        self._paused = False
+        self._generators: dict[str, str] = {}
         self._call: Any = None
         self._uncompiled: Any = None
 
@@ -33,12 +38,13 @@ class ModuleWatch:
                 return original(module, *arguments, **keywords)
             # Between compiled graphs the probe's own functions would be compiled too.
             before, after = self._uncompiled if private.is_compiled_region() else (self.before, self.after)
-            outermost = before(module, (arguments, keywords))
+            inputs = [arguments, keywords]
+            outermost = before(module, inputs)
             if outermost is None:
                 return original(module, *arguments, **keywords)
             result = None
             try:
-                result = original(module, *arguments, **keywords)
+                result = original(module, *inputs[0], **inputs[1])
                 return result
             finally:
                 after(module, outermost, result)
@@ -53,6 +59,9 @@ class ModuleWatch:
         torch.nn.Module.__call__ = call
         replace(torch, "compile", compile_)
         replace(torch.Tensor, "detach", self._detach)
+        for name in _LOOKS if self.probe.options.role == "main" else ():
+            for owner in (owner for owner in (torch, torch.Tensor) if name in dir(owner)):
+                replace(owner, name, self._look)
 
     @guarded
     def before(self, module: Any, inputs: Any) -> bool | None:
@@ -80,36 +89,47 @@ class ModuleWatch:
         probe = self.probe
         self.training = torch.is_grad_enabled()
         probe.loaders.forwards += 1
+        self._paused = self.pause_mode()
         if self.training:
             probe.go_on(model)
-        probe.stage.enter_model(probe, model, inputs)
+        for observer in probe.observers:
+            inputs[:] = observer.enter_model(model, inputs)
         if self.training:
             self._call = probe.current.called(module, model, inputs)
             probe.current.saw(module, "input", inputs)
-            probe.stage.generators = generator_states()
-            self._note_precision()
+            self._generators = generator_states()
+            probe.current.types.update(private.autocast_types())
+            probe.current.types.update(f"torch.{kind}" for kind in [private.rounded_products(model)] if kind)
         self.inside = True
-
-    def _note_precision(self) -> None:
-        types = self.probe.current.types
-        types.update(private.autocast_types())
-        if torch.cuda.is_initialized() and (
-            torch.backends.cuda.matmul.allow_tf32 or torch.backends.cudnn.allow_tf32
-        ):
-            types.add("torch.tf32")
 
     @guarded
     def after(self, module: Any, outermost: bool, result: Any) -> None:
         current = self.probe.current
-        if outermost:
-            self.inside = False
         if self.in_backward:
             current.saw(module, "again", result)
         elif self.training:
             current.saw(unwrapped(module) if outermost else module, "output", result)
             if outermost:
                 current.returned(self._call, result)
-                current.random |= self.probe.stage.generators != generator_states()
+                current.random |= self._generators != generator_states()
+        if outermost:
+            self.inside = False
+            self.resume_mode(self._paused)
+
+    def pause_mode(self) -> bool:
+        """A torch function mode has no business in models, backward or steps, and would slow them."""
+        return self.mode is not None and private.take_mode_off(self.mode)
+
+    def resume_mode(self, paused: bool) -> None:
+        if paused and self.mode is not None:
+            private.put_mode_on(self.mode)
+
+    def _look(self, original: Any, tensor: Any, *arguments: Any, **keywords: Any) -> Any:
+        """A trainer that skips a batch for its loss must first look at that loss."""
+        if not is_compiling() and is_plain(tensor) and tensor.grad_fn is not None and tensor.numel() == 1:
+            if not (self.inside or self.in_backward or private.is_transforming()):
+                self.probe.current.looked_at(tensor)
+        return original(tensor, *arguments, **keywords)
 
     def _detach(self, original: Any, tensor: Any) -> Any:
         if not is_compiling() and not self.probe.update and tensor.grad_fn is not None:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import sys
 from typing import Any
 
 import torch
-from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
 
 from traingate_probe import optimizers, private
 from traingate_probe.generators import generator_states
@@ -17,6 +17,10 @@ from traingate_probe.rows import is_dry_run
 from traingate_probe.watch_modules import ModuleWatch
 
 
+class Held(Exception):
+    """Leaves a step from within its closure."""
+
+
 class StepWatch:
     def __init__(self, probe: Probe, modules: ModuleWatch) -> None:
         self.probe, self.modules = probe, modules
@@ -24,6 +28,7 @@ class StepWatch:
         self._depth = 0  # ZeRO steps one optimizer inside another
         self._step: dict[str, Any] | None = None
         self._steps = 0
+        self._paused = False
         self._scale: Any = None  # of the last loss that a GradScaler scaled
         self._scaled: set[int] = set()  # tensors whose gradients are still scaled
         self._generators: dict[str, str] = {}
@@ -31,8 +36,7 @@ class StepWatch:
     def attach(self) -> None:
         replace(torch.autograd, "backward", private.uncompiled(self._backward))
         replace(torch.optim.Optimizer, "add_param_group", self._add_group)
-        register_optimizer_step_pre_hook(private.uncompiled(self._before_step))
-        register_optimizer_step_post_hook(private.uncompiled(self._after_step))
+        private.wrap_steps(self._watched)
         for owner in (torch.nn.utils, torch.nn.utils.clip_grad):
             for name in private.CLIPPERS:
                 if hasattr(owner, name):
@@ -55,6 +59,7 @@ class StepWatch:
         # Reentrant checkpointing calls backward within backward.
         if self.modules.in_backward or is_dry_run(tensors):
             return original(tensors, grad_tensors, *more, **keywords)
+        paused = self.modules.pause_mode()
         self._begin_backward(tensors, grad_tensors)
         self.modules.in_backward = True
         try:
@@ -62,6 +67,7 @@ class StepWatch:
         finally:
             self.modules.in_backward = False
             self._end_backward()
+            self.modules.resume_mode(paused)
 
     @guarded
     def _begin_backward(self, losses: Any, seeds: Any) -> None:
@@ -70,7 +76,9 @@ class StepWatch:
         for model in probe.models.trained if not probe.update else ():
             probe.go_on(model, look_again=True)  # A lazy module has its parameters only now.
         probe.loaders.on_backward()
-        probe.current.begin_backward(losses, seeds, self._scale)
+        probe.current.begin_backward(losses, seeds, self._scale, probe.observers)
+        for observer in probe.observers:
+            observer.begin_backward(losses)
         self._scaled = set(range(len(probe.models.parameters))) if self._scale is not None else set()
         self._generators = generator_states()
         self.modules.note_detached()
@@ -96,8 +104,8 @@ class StepWatch:
         steps = self._steps
         result = original(scaler, optimizer, *arguments, **keywords)
         if steps == self._steps and scaler.is_enabled():
-            self._take_gradients(optimizer)
-            self._end_step(optimizer, skipped=True)
+            self._take_gradients(optimizer, skipped=True)
+            self._end_step(optimizer)
         return result
 
     def _clip(self, original: Any, parameters: Any, *arguments: Any, **keywords: Any) -> Any:
@@ -115,41 +123,55 @@ class StepWatch:
         if scale is not None and isinstance(limit, (int, float)):
             probe.notes["clipped_scaled"] = {"limit": limit, "scale": scale}
 
-    def _before_step(self, optimizer: Any, arguments: Any, keywords: Any) -> Any:
-        self._depth += 1
-        if self._depth > 1:
-            return None
-        closure = keywords.get("closure", arguments[1] if len(arguments) > 1 else None)
-        if not callable(closure):
-            return self._take_gradients(optimizer)
+    def _watched(self, original: Any) -> Any:
+        take_gradients, end_step = map(private.uncompiled, (self._take_gradients, self._end_step))
 
-        def watched() -> Any:
-            loss = closure()
-            if self._step is None:
-                self._take_gradients(optimizer)
-            return loss
+        @functools.wraps(original)
+        def step(optimizer: Any, *arguments: Any, **keywords: Any) -> Any:
+            if self._depth:
+                return original(optimizer, *arguments, **keywords)
+            closure = keywords.get("closure", arguments[0] if arguments else None)
 
-        if "closure" in keywords:
-            return arguments, {**keywords, "closure": watched}
-        return (arguments[0], watched, *arguments[2:]), keywords
+            def watched() -> Any:
+                loss = closure()
+                if self._step is None and take_gradients(optimizer):
+                    raise Held(loss)
+                return loss
+
+            self._depth += 1
+            try:
+                if not callable(closure):
+                    result = None if take_gradients(optimizer) else original(optimizer, *arguments, **keywords)
+                elif "closure" in keywords:
+                    result = original(optimizer, *arguments, **{**keywords, "closure": watched})
+                else:
+                    result = original(optimizer, watched, *arguments[1:], **keywords)
+            except Held as held:
+                result = held.args[0]
+            finally:
+                self._depth -= 1
+            end_step(optimizer)
+            return result
+
+        return step
 
     @guarded
-    def _take_gradients(self, optimizer: Any) -> None:
+    def _take_gradients(self, optimizer: Any, **more: Any) -> bool:
+        """Whether the step is held back."""
+        self._paused, self.probe.stepping = self.modules.pause_mode(), True
         if self.probe.passes:
             self.probe.passes[-1].random |= self._generators != generator_states()
-        self._step = self.probe.begin_step(optimizer)
-
-    def _after_step(self, optimizer: Any, arguments: Any, keywords: Any) -> None:
-        self._depth -= 1
-        if not self._depth:
-            self._end_step(optimizer)
+        self._step = self.probe.begin_step(optimizer, **more)
+        return bool(self._step.get("held"))
 
     @guarded
-    def _end_step(self, optimizer: Any, **more: Any) -> None:
+    def _end_step(self, optimizer: Any) -> None:
         step, self._step = self._step, None
         self._steps += 1
         if step is not None:
-            self.probe.end_step(optimizer, {**step, **more})
+            self.probe.end_step(optimizer, step)
+        self.modules.resume_mode(self._paused)
+        self._paused = self.probe.stepping = False
 
     def _schedule(self, original: Any, schedule: Any, *arguments: Any, **keywords: Any) -> Any:
         # Accelerate steps a schedule once for each rank, by design.

@@ -1,10 +1,10 @@
-"""What a rule finds, and the deliberate choices that can excuse it."""
+"""What a rule finds and what it covers, and the deliberate choices that can excuse it."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
-Phase = Literal["init", "data", "forward", "gradient", "reduction", "clipping", "update"]
+Phase = Literal["init", "data", "forward", "gradient", "reduction", "clipping", "update", "evaluation", "resume"]
 PHASES: tuple[Phase, ...] = get_args(Phase)
 
 Choice = Literal[
@@ -21,6 +21,9 @@ Choice = Literal[
     "frozen",
     "schedule",
     "restarts",
+    "skipped_batches",
+    "edited_weights",
+    "partial",
 ]
 CHOICES: tuple[Choice, ...] = get_args(Choice)
 
@@ -35,12 +38,48 @@ class Finding:
     choice: Choice | None = None  # declaring it excuses this finding
     alone: bool = False  # it is no effect of another finding, and has none
     indirect: bool = False  # seen only against the reference, which any other fault of the gradient upsets
+    ranks: list[int] = field(default_factory=list)  # those that are wrong, where not all are
 
     @property
     def order(self) -> tuple[int, float]:
         place = PHASES.index(self.phase)
         late = self.indirect and self.phase in ("gradient", "reduction", "clipping")
         return self.update, PHASES.index("clipping") + place / 10 if late else place
+
+
+class NotJudged(Exception):
+    """Something that a pass needs could not be checked."""
+
+    def __init__(self, reason: str, advice: str = "", tensors: Iterable[str] = ()) -> None:
+        super().__init__(reason)
+        self.reason, self.advice, self.tensors = reason, advice, list(tensors)
+
+
+@dataclass
+class Ruling:
+    """What a rule gives."""
+
+    findings: list[Finding] = field(default_factory=list)
+    compared: str = ""  # what holds if nothing is found; empty if the rule had nothing to look at
+    left_out: list[str] = field(default_factory=list)  # what it did not reach, for the verdict's scope
+    unjudged: NotJudged | None = None  # a gap that keeps the audit from passing
+    warnings: list[str] = field(default_factory=list)
+    # By tensor and update: an error and its tolerance.
+    errors: dict[tuple[str, int], tuple[float, float]] = field(default_factory=dict)
+
+
+def spans(noun: str, numbers: Iterable[int]) -> str:
+    """
+    >>> spans("rank", [3]), spans("rank", [0, 1, 2, 5])
+    ('rank 3', 'ranks 0-2, 5')
+    """
+    found: list[list[int]] = []
+    for number in (ordered := sorted(numbers)):
+        if found and found[-1][-1] == number - 1:
+            found[-1][1:] = [number]
+        else:
+            found.append([number])
+    return f"{noun}{'s' * (len(ordered) > 1)} " + ", ".join("-".join(map(str, span)) for span in found)
 
 
 def worst_first(errors: Mapping[str, float], limit: float = 1.0) -> list[str]:

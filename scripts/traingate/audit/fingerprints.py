@@ -11,14 +11,12 @@ Table = dict[str, Fingerprint]  # by the tensor's key
 WIDTH = 17
 ZERO: Fingerprint = np.zeros(WIDTH)
 
-# Coarsest first: the relative difference between two gradients below which rounding alone may be the cause.
-FLOOR = {"bfloat16": 2e-2, "float16": 4e-3, "tf32": 4e-3, "float32": 1e-4}
 _NEGLIGIBLE = 0.02  # of the typical tensor's size
 
 
 def size(one: Fingerprint) -> float:
     """An estimate of the norm, which unlike the recorded one holds for sums, and does not underflow."""
-    return math.sqrt(float(one[1:] @ one[1:]) / (WIDTH - 1))
+    return math.sqrt(float(one[1:] @ one[1:]) / (len(one) - 1))
 
 
 def distance(one: Fingerprint, other: Fingerprint) -> float:

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-FORMAT = 1  # of every file
+FORMATS = (1, 2)  # of the probe's files. Since 2, a journal ends with its checksum.
 
-# The stages of an audit: the trainer as it is; with dropout off; as one process; and that with noise added.
-MAIN, RECORDED, REFERENCE, TWIN = "main", "recorded", "reference", "twin"
+# Stages: the trainer as it is; in the second layout; and with its weights moved by one unit of rounding.
+MAIN, REFERENCE, TWIN = "main", "reference", "twin"
 
 
 def probe_folder(case_folder: str | Path, stage: str) -> Path:

@@ -4,7 +4,8 @@ import json
 import os
 from typing import Any
 
-from traingate.audit.folders import FORMAT, probe_folder
+from traingate.audit.findings import spans
+from traingate.audit.folders import FORMATS, probe_folder
 from traingate.records.job import Job, Record
 
 _FRAMES, _GROUPS = 6, 4
@@ -21,17 +22,17 @@ def describe_hang(job: Job, record: Record) -> str:
     for path in folder.glob("rank*.stack.json"):
         try:
             note = json.loads(path.read_text())
-            if note["format"] == FORMAT:
+            if note["format"] in FORMATS:
                 groups.setdefault(_place(note), []).append(note)
         except (OSError, ValueError, LookupError, TypeError):
             continue  # The rank is then listed as having left no stack.
     ordered = sorted(groups.items(), key=lambda group: _oddness(group[1]))
-    lines = [f"{_named([note['rank'] for note in notes])} {place}" for place, notes in ordered[:_GROUPS]]
+    lines = [f"{spans('rank', [note['rank'] for note in notes])} {place}" for place, notes in ordered[:_GROUPS]]
     if ordered[_GROUPS:]:
         lines.append(f"the others stand at {len(ordered) - _GROUPS} more places; see {folder}")
     absent = set(range(ranks)) - {note["rank"] for notes in groups.values() for note in notes}
     if groups and absent:
-        lines.insert(0, f"{_named(list(absent))} left no stack: ended, still moving, or not yet training")
+        lines.insert(0, f"{spans('rank', absent)} left no stack: ended, still moving, or not yet training")
     return "".join(f"\n{line}" for line in lines)
 
 
@@ -52,17 +53,3 @@ def _place(note: dict[str, Any]) -> str:
     shown = [frame for index, frame in enumerate(stack) if frame in own or index >= len(stack) - _FRAMES // 2]
     frames = [f"\n    {name} ({os.path.basename(file)}:{line})" for file, line, name in reversed(shown)]
     return f"{words}:{''.join(frames)}"
-
-
-def _named(ranks: list[int]) -> str:
-    """
-    >>> _named([3]), _named([0, 1, 2, 5])
-    ('rank 3', 'ranks 0-2, 5')
-    """
-    spans: list[list[int]] = []
-    for rank in sorted(ranks):
-        if spans and spans[-1][-1] == rank - 1:
-            spans[-1][1:] = [rank]
-        else:
-            spans.append([rank])
-    return f"rank{'s' * (len(ranks) > 1)} " + ", ".join("-".join(map(str, span)) for span in spans)

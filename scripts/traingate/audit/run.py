@@ -7,9 +7,13 @@ from typing import Any, Literal
 
 import numpy as np
 
-from traingate.audit.fingerprints import FLOOR, Fingerprint, Table, is_finite
+from traingate.audit.fingerprints import Fingerprint, Table, distance, is_finite, sizes
+from traingate.audit.noise import EQUAL, FLOOR
 
-Quantity = Literal["reduced", "applied", "weights", "state", "restored"]
+# Gradients: before clipping, as the optimizer gets them, and as the reference's optimizer is given them.
+# Weights: as the step's forward calls used them, as the optimizer left them, and as the next ones use them.
+# The optimizer's state: after the step, and before the first.
+Quantity = Literal["reduced", "applied", "given", "before", "left", "weights", "state", "restored"]
 
 
 @dataclass
@@ -22,17 +26,18 @@ class Tensor:
     training: bool  # whether its model was in training mode
     cut_up: bool  # by a framework, in a way that the probe cannot undo
     tied: list[str]  # its other names
+    master_of: str = ""  # the key of the model's tensor, if this is the optimizer's copy of it
 
 
 @dataclass
-class Local:
+class RankTable:
     """A rank's fingerprints. Parts with the same label are copies, and those with different ones add up."""
 
     table: Table = field(default_factory=dict)
     parts: dict[str, str] = field(default_factory=dict)
 
 
-def whole(ranks: list[Local]) -> Table:
+def whole(ranks: list[RankTable]) -> Table:
     """Copies are averaged, and shards added."""
     copies: dict[str, dict[str, list[Fingerprint]]] = {}
     for local in ranks:
@@ -44,6 +49,19 @@ def whole(ranks: list[Local]) -> Table:
         table[key] = shards.sum(0)
         table[key][0] = np.linalg.norm(shards[:, 0])
     return table
+
+
+def differences(ranks: list[RankTable]) -> dict[str, float]:
+    """For each tensor that has copies: how far they are from the first, relative to its size."""
+    first: dict[tuple[str, str], int] = {}
+    found: dict[str, float] = {}
+    scales = [sizes(local.table) for local in ranks]
+    for rank, local in enumerate(ranks):
+        for key, one in local.table.items():
+            if (other := first.setdefault((key, local.parts.get(key, "")), rank)) != rank:
+                scale = max(scales[rank][key], scales[other][key])
+                found[key] = max(found.get(key, 0.0), distance(one, ranks[other].table[key]) / scale)
+    return found
 
 
 @dataclass
@@ -62,13 +80,15 @@ class Call:
 
 
 @dataclass
-class Pass:
+class MicroBatch:
     """Forward calls, and the backward that ends them: as a rule, a micro-batch."""
 
     calls: list[Call]
-    own: Local  # the gradient that this backward made on this rank
+    own: RankTable  # the gradient that this backward made on this rank
     loss: float | None
     weight: float | None  # if the loss is a mean times a constant: that constant
+    term_weight: float | None  # if it is a mean or a sum times a constant: what each of its terms counts
+    given_up: list[float]  # results that the trainer looked at, after which it called the model again
     site: str
     partners: list[int]  # ranks that compute a layer together with this one
     random: bool
@@ -76,11 +96,15 @@ class Pass:
     not_finite: list[list[str]]  # modules, each with "input" or "output", in order
     recomputed: list[str]  # modules that activation checkpointing recomputed differently
 
+    @property
+    def first_rows(self) -> list[str]:
+        return self.calls[0].rows if self.calls else []
+
 
 @dataclass
 class RankStep:
-    passes: list[Pass]
-    tables: dict[Quantity, Local]
+    micro_batches: list[MicroBatch]
+    tables: dict[Quantity, RankTable]
     settings: dict[str, dict[str, float]]  # by tensor, of those that the optimizer holds
     batches: list[dict[str, Any]]  # as fetched: loader, epoch, rows, columns, indices, shuffles, size
     generator: dict[str, str]  # hashes of states, at the first forward call
@@ -98,7 +122,7 @@ class RankStep:
 
     @property
     def calls(self) -> list[Call]:
-        return [call for one in self.passes for call in one.calls]
+        return [call for one in self.micro_batches for call in one.calls]
 
     @property
     def rows(self) -> list[str]:
@@ -123,14 +147,14 @@ class Step:
     @property
     def is_out_of_line(self) -> bool:
         """Whether the ranks came to this step at different points of training."""
-        passes, collectives = zip(
-            *((len(r.passes), r.record["collectives"]) for r in self.ranks), strict=True
+        micro_batches, collectives = zip(
+            *((len(r.micro_batches), r.record["collectives"]) for r in self.ranks), strict=True
         )
-        return len(set(passes)) > 1 and len(set(collectives)) > 1
+        return len(set(micro_batches)) > 1 and len(set(collectives)) > 1
 
     @property
     def loss(self) -> float | None:
-        losses = [one.loss for rank in self.ranks for one in rank.passes]
+        losses = [one.loss for rank in self.ranks for one in rank.micro_batches]
         return sum(filter(None, losses)) / len(self.ranks) if losses and None not in losses else None
 
     @property
@@ -146,10 +170,13 @@ class Step:
 class Rank:
     joined: bool  # a process group
     tensors: dict[str, Tensor]
-    initial: Local
+    initial: RankTable
     steps: list[RankStep]
     ending: str  # "done", "ended", "crashed", the probe's reason to give up, or empty
-    unfinished: list[Pass]  # after the last step
+    unfinished: list[MicroBatch]  # after the last step
+    host: str = ""
+    device: str = ""
+    records: dict[str, list[dict[str, Any]]] = field(default_factory=dict)  # of other kinds, as written
 
 
 @dataclass
@@ -157,6 +184,11 @@ class Run:
     ranks: list[Rank]
     steps: list[Step]  # those that every rank made
     wanted: int | None  # updates
+    cut_short: str = ""  # why a later start ended before the probe ended it
+
+    @property
+    def is_done(self) -> bool:
+        return all(rank.ending == "done" for rank in self.ranks)
 
     @property
     def updates(self) -> int:
@@ -184,11 +216,40 @@ class Run:
         return {key: tensor for rank in self.ranks for key, tensor in rank.tensors.items()}
 
     @cached_property
+    def trainable(self) -> list[str]:
+        return [key for key, tensor in self.tensors.items() if tensor.trainable]
+
+    @cached_property
+    def reached(self) -> set[str]:
+        """The tensors that any backward call reached."""
+        own = (one.own for step in self.steps for rank in step.ranks for one in rank.micro_batches)
+        return {key for one in own for key in one.table}
+
+    @cached_property
+    def uses_loader(self) -> bool:
+        """Not if the batches were all fetched beforehand, or by another thread, whose timing is its own."""
+        steps = self.ranks[0].steps
+        batches = [batch for step in steps for batch in step.batches]
+        steady = len(steps) < 3 or sum(bool(step.batches) for step in steps) > 1
+        return bool(batches) and steady and not any(batch.get("threaded") for batch in batches)
+
+    @cached_property
+    def exchanges_in_step(self) -> bool:
+        """The ranks' optimizers get different gradients, and still move their weights alike."""
+
+        def differ(step: Step, quantity: Quantity) -> bool:
+            return max(differences([r.tables[quantity] for r in step.ranks]).values(), default=0) > EQUAL
+
+        steps = self.sound_steps
+        moved = any((one != self.initial[k]).any() for s in steps[-1:] for k, one in s.whole("weights").items())
+        return moved and any(differ(s, "applied") for s in steps) and not any(differ(s, "weights") for s in steps)
+
+    @cached_property
     def initial(self) -> Table:
         return whole([rank.initial for rank in self.ranks])
 
     @cached_property
     def precision(self) -> str:
         """The coarsest in use."""
-        types = {t for rank in self.ranks for step in rank.steps for one in step.passes for t in one.types}
+        types = {t for rank in self.ranks for step in rank.steps for one in step.micro_batches for t in one.types}
         return next((kind for kind in FLOOR if kind in types), "float32")

@@ -1,12 +1,16 @@
-"""Applying the rules, and telling causes from their effects."""
+"""Applying the rules, telling causes from their effects, and stating what the verdict covers."""
 
 import re
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from types import ModuleType
 
 import numpy as np
 
-from traingate.audit.findings import Finding, listed, name_of
+from traingate.audit.context import Audit
+from traingate.audit.findings import Finding, NotJudged, Ruling, name_of
+from traingate.audit.journal import why_it_ended
+from traingate.audit.replay import find_replay
 from traingate.audit.rules import (
     accumulation,
     conservation,
@@ -19,94 +23,137 @@ from traingate.audit.rules import (
     rows,
     updates,
 )
-from traingate.audit.subject import Subject
-from traingate.records.summary import Grid
+from traingate.audit.run import Run
+from traingate.records.summary import Grid, Scope, TensorErrors
 
-# With what each is about, for when it cannot be applied. Later ones use what the reference has settled.
-RULES: dict[ModuleType, str] = {
-    finite: "",
-    rows: "that ranks read different rows",
-    epochs: "the order of rows",
-    modes: "",
-    replicas: "that replicas agree",
-    conservation: "conservation of gradients",
-    reference: "comparing with one process",
-    accumulation: "",
-    optimizer: "",
-    updates: "",
-}
+# Each has a TITLE and `judge(audit)`. Those that compare with the second layout also get the replay.
+RULES: list[ModuleType] = [finite, rows, epochs, modes, replicas, conservation, accumulation, updates]
+REPLAY_RULES: list[ModuleType] = [reference, optimizer]
 _MOST_LAYERS = 60
 
 
 @dataclass
-class Ruling:
+class Result:
     rule: str
-    passed: str  # what holds, if nothing is found
-    findings: list[Finding] = field(default_factory=list)  # the first of each phase, earliest first
-    declared: list[str] = field(default_factory=list)  # choices that excused a finding
+    title: str
+    ruling: Ruling  # with only the first finding of each phase, earliest first, and none that was declared
+    declared: list[str] = field(default_factory=list)  # choices that excused something
     effect_of: str = ""
 
 
-def apply_rules(subject: Subject) -> list[Ruling]:
+def shortfall(run: Run) -> str:
+    """Why this first start can pass nothing."""
+    if run.wanted and run.updates < run.wanted:
+        fewer = f"; ask for no more than it makes, with --steps {run.updates}"
+        return f"the probe saw {run.updates} of {run.wanted} updates: {why_it_ended(run.ranks)}{fewer}"
+    if len({len(rank.steps) for rank in run.ranks}) > 1:
+        counts = ", ".join(str(len(rank.steps)) for rank in run.ranks[:16])
+        return f"the ranks made different numbers of steps: {counts}"
+    if not run.ended:
+        return f"the probe's journal is not whole: {why_it_ended(run.ranks)}"
+    if all(step.skipped for step in run.steps):
+        return f"the GradScaler skipped all {run.updates} updates; ask for more with --steps"
+    return "" if run.trainable else "the probe saw no trainable tensor"
+
+
+def apply_rules(audit: Audit) -> list[Result]:
     """Those that found something come first, each cause before its effects."""
-    rulings = []
     with np.errstate(all="ignore"):
-        for rule, topic in RULES.items():
-            reason = getattr(rule, "reason_to_skip", lambda _: None)(subject)
-            if reason is None:
-                ruling = _ruling(rule, subject)
-                if rule is reference and not subject.compared and not ruling.findings:
-                    reason = subject.no_reference
-                else:
-                    rulings.append(ruling)
-            if reason:
-                subject.not_covered.append(f"{topic}: {reason}")
-    if subject.split:
-        subject.not_covered.append(
-            f"{listed(sorted(subject.split))}: sharded by hand or by another framework"
-        )
-    failed = sorted((ruling for ruling in rulings if ruling.findings), key=lambda one: one.findings[0].order)
-    chain = [ruling for ruling in failed if not ruling.findings[0].alone]
-    if subject.gap and not chain:  # After a fault, it is the fault that makes the replay unfair.
-        subject.not_covered.append(subject.gap)
-    for ruling in chain[1:]:
-        ruling.effect_of = chain[0].rule
-    return failed + [ruling for ruling in rulings if not ruling.findings]
+        results = [apply_rule(rule, audit) for rule in RULES]
+        results += _against_the_second_layout(audit, thorough=not _chain(results))
+    failed = sorted((one for one in results if one.ruling.findings), key=lambda r: r.ruling.findings[0].order)
+    chain = _chain(failed)
+    for result in chain[1:]:
+        result.effect_of = chain[0].rule
+    return failed + [result for result in results if not result.ruling.findings]
 
 
-def _ruling(rule: ModuleType, subject: Subject) -> Ruling:
-    ruling = Ruling(rule.__name__.rpartition(".")[2], rule.PASSED)
-    for found in sorted(rule.findings(subject), key=lambda found: found.order):
-        left = [key for key in found.tensors if not subject.allows(found.choice, key)]
-        if subject.allows(found.choice) or (found.tensors and not left):
-            ruling.declared += [found.choice] if found.choice not in ruling.declared else []
+def _chain(results: list[Result]) -> list[Result]:
+    return [one for one in results if one.ruling.findings and not one.ruling.findings[0].alone]
+
+
+def _against_the_second_layout(audit: Audit, *, thorough: bool) -> list[Result]:
+    try:
+        if not audit.steps:
+            raise NotJudged("no update was sound")
+        replay = find_replay(audit, thorough=thorough)
+    except NotJudged as failure:
+        reason = f"gradients and steps are not compared: {failure.reason}"
+        return [_result(reference, audit, Ruling(unjudged=NotJudged(reason, failure.advice)))]
+    return [apply_rule(rule, audit, replay) for rule in REPLAY_RULES]
+
+
+def apply_rule(rule: ModuleType, audit: Audit, *more: object) -> Result:
+    try:
+        return _result(rule, audit, rule.judge(audit, *more))
+    except NotJudged as failure:
+        return _result(rule, audit, Ruling(unjudged=failure))
+
+
+def _result(rule: ModuleType, audit: Audit, ruling: Ruling) -> Result:
+    kept: list[Finding] = []
+    declared, errors = [], dict(ruling.errors)
+    for found in sorted(ruling.findings, key=lambda found: found.order):
+        left = [key for key in found.tensors if not audit.allows(found.choice, key)]
+        if found.choice and (audit.allows(found.choice) or (found.tensors and not left)):
+            declared.append(str(found.choice))
             for key in found.tensors:
-                subject.used.pop((key, found.update), None)
-        elif all(found.phase != earlier.phase for earlier in ruling.findings):
-            found.tensors = left
-            ruling.findings.append(found)
-    return ruling
+                errors.pop((key, found.update), None)
+        elif all(found.phase != earlier.phase for earlier in kept):
+            kept.append(replace(found, tensors=left))
+    if (gap := ruling.unjudged) and all(audit.allows("partial", key) for key in gap.tensors or [None]):
+        declared.append("partial")
+    name = rule.__name__.rpartition(".")[2]
+    return Result(name, rule.TITLE, replace(ruling, findings=kept, errors=errors), list(dict.fromkeys(declared)))
 
 
-def grid_of(subject: Subject) -> Grid | None:
-    """Layers by update. In a deep model, a row stands for a whole block."""
-    keys = [
-        key for key in subject.main.tensors if any((key, s.update) in subject.used for s in subject.steps)
+def scope_of(audit: Audit, results: list[Result]) -> Scope:
+    run = audit.main
+    watched = f"{run.updates} updates of {len(run.trainable)} trainable tensors"
+    compared = [f"watched {watched} on {audit.ranks} rank{'s' * (audit.ranks > 1)}, in {run.precision}"]
+    compared += [
+        one.ruling.compared
+        for one in results
+        if one.rule in ("reference", "optimizer") and one.ruling.compared and not one.ruling.findings
     ]
-    if not keys:
-        return None
+    return Scope(compared=compared, left_out=list(dict.fromkeys(_left_out(results))))
+
+
+def _left_out(results: list[Result]) -> Iterator[str]:
+    for result in results:
+        yield from [result.ruling.unjudged.reason] if result.ruling.unjudged else []
+        yield from result.ruling.left_out
+
+
+def errors_of(audit: Audit, results: list[Result]) -> TensorErrors | None:
+    """For each tensor and update, the error that came closest to its tolerance."""
+    worst: dict[tuple[str, int], tuple[float, float]] = {}
+    for place, (error, tolerance) in (item for one in results for item in one.ruling.errors.items()):
+        if place not in worst or error / tolerance > worst[place][0] / worst[place][1]:
+            worst[place] = min(error, 1e12), tolerance
+    measured = {key for key, _ in worst}
+    keys = [key for key in dict.fromkeys([*audit.main.tensors, *sorted(measured)]) if key in measured]
+    steps = list(range(1, audit.main.updates + 1))
+    cells = [[worst.get((key, step), (None, None)) for step in steps] for key in keys]
+    found, allowed = ([[cell[side] for cell in row] for row in cells] for side in (0, 1))
+    return TensorErrors(tensors=keys, steps=steps, error=found, tolerance=allowed) if keys else None
+
+
+def grid_of(errors: TensorErrors) -> Grid:
+    """Layers by update. In a deep model, a row stands for a whole block."""
+    keys = errors["tensors"]
     for depth in range(max(key.count(".") for key in keys) or 1, 0, -1):
-        layers = {key: _layer(subject, key, depth) for key in keys}
-        if len(set(layers.values())) <= _MOST_LAYERS:
+        layers = [_layer(key, depth) for key in keys]
+        if len(set(layers)) <= _MOST_LAYERS:
             break
-    cells: dict[tuple[str, int], float] = {}
-    for (key, update), share in subject.used.items():
-        if key in layers:
-            cells[layers[key], update] = max(min(share, 1e12), cells.get((layers[key], update), 0.0))
-    names, steps = list(dict.fromkeys(layers.values())), list(range(1, subject.main.updates + 1))
-    return Grid(rows=names, steps=steps, used=[[cells.get((name, step)) for step in steps] for name in names])
+    rows: dict[str, list[float | None]] = {layer: [None] * len(errors["steps"]) for layer in layers}
+    for layer, found, allowed in zip(layers, errors["error"], errors["tolerance"], strict=True):
+        for column, (error, tolerance) in enumerate(zip(found, allowed, strict=True)):
+            if error is not None and tolerance:
+                rows[layer][column] = max(min(error / tolerance, 1e12), rows[layer][column] or 0.0)
+    return Grid(rows=list(rows), steps=errors["steps"], used=list(rows.values()))
 
 
-def _layer(subject: Subject, key: str, depth: int) -> str:
+def _layer(key: str, depth: int) -> str:
     layer = ".".join(re.sub(r"\.[^.]*$", "", name_of(key)).split(".")[:depth])
-    return f"{layer} ({subject.main.tensors[key].model} {key.partition('#')[2]})" if "#" in key else layer
+    return f"{layer} ({key.partition('#')[2]})" if "#" in key else layer

@@ -2,23 +2,65 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import Any
 
-from traingate_probe.replay import plain
+from traingate_probe.options import Options
+from traingate_probe.replay import encoding
+from traingate_probe.replay.dealing import dealt
+from traingate_probe.rows import tensors_in
 
 Journal = list[dict[str, Any]]
 
 
-def steps_in(records: Journal) -> Journal:
-    return [record for record in records if record["record"] == "step"]
+class Feeder:
+    """Gives the reference's loaders the recorded batches."""
 
+    def __init__(self, ranks: list[Journal], steps: int, fed: Any, options: Options) -> None:
+        self.steps, self.fed, self.options = steps, fed, options
+        self.loaders = loaders_in(ranks[0])
+        self.ahead = {loader: lookahead(ranks[0], loader) for loader in self.loaders}
+        self.used = [[batches_by_step(own, loader) for loader in loaders_in(own)] for own in ranks]
+        self.usual = len(ranks[0][0]["passes"])
+        self.served: Counter[tuple[int, int]] = Counter()  # by loader and step
+        self._epochs: dict[int, Any] = {}
+        self._whole: dict[int, tuple[int, Any]] = {}  # by loader: a step, and its batch
 
-def uses_loader(journals: list[Journal]) -> bool:
-    """Not if the batches were all fetched beforehand, or by another thread, whose timing is its own."""
-    steps = steps_in(journals[0])
-    fetches = [fetch for step in steps for fetch in step["fetches"]]
-    steady = len(steps) < 3 or sum(bool(step["fetches"]) for step in steps) > 1
-    return bool(fetches) and steady and not any(fetch.get("threaded") for fetch in fetches)
+    def guessed_rightly(self, micro_batches: int) -> bool:
+        """What is fetched ahead must be dealt before it is known how many batches an update takes."""
+        return not any(self.ahead.values()) or micro_batches == (self.options.accumulates or self.usual)
+
+    def serve(self, epoch: Any, now: int, own: Any, collate: Any, trained: bool) -> Any:
+        if (loader := epoch.loader) not in self.loaders:
+            return own
+        if self._epochs.get(loader) is not epoch and not trained:  # The last was a mere look at the data.
+            self.served = Counter({key: count for key, count in self.served.items() if key[0] != loader})
+        self._epochs[loader] = epoch
+        place = self.loaders.index(loader)
+        for step in sorted(step for step in self.used[0][place] if now <= step < self.steps):
+            ranks = self._pieces(place, step)
+            if not self.ahead[loader] or self.served[loader, step] < self._quota(place, ranks):
+                pieces = dealt(self.options.dealing, ranks, self.served[loader, step])
+                self.served[loader, step] += 1
+                if self.options.dealing != "whole" or self._whole.get(loader, (None,))[0] != step:
+                    self._whole[loader] = step, one_batch(pieces, collate)
+                device = next((tensor.device for tensor in tensors_in(own)), "cpu")
+                return encoding.decode(self._whole[loader][1], device)
+        return own
+
+    def _pieces(self, place: int, step: int) -> list[list[Any]]:
+        return distinct(
+            [
+                [self.fed(index)[rank]["fetches"][at] for index, at in used[place].get(step, [])]
+                for rank, used in enumerate(self.used)
+                if place < len(used)
+            ]
+        )
+
+    def _quota(self, place: int, ranks: list[list[Any]]) -> int:
+        most = max(map(len, self.used[0][place].values()))
+        each = max(1, most * (self.options.accumulates or self.usual) // max(self.usual, 1))
+        return each * -(-sum(map(len, ranks)) // each) if self.options.dealing == "apart" else each
 
 
 def loaders_in(steps: Journal) -> list[int]:
@@ -53,22 +95,24 @@ def batches_by_step(steps: Journal, loader: int) -> dict[int, list[tuple[int, in
     return used
 
 
-def distinct(ranks: list[list[Any]]) -> list[Any]:
-    """The pieces of all ranks. Ranks that share a model's layers were fed alike, and count once."""
+def distinct(ranks: list[list[Any]]) -> list[list[Any]]:
+    """Ranks that share a model's layers were fed alike, and count once."""
     kept: list[list[Any]] = []
     for pieces in ranks:
-        if not any(plain.same(pieces, other) for other in kept):
+        if not any(encoding.same(pieces, other) for other in kept):
             kept.append(pieces)
-    return [piece for pieces in kept for piece in pieces]
+    return kept
 
 
 def one_batch(pieces: list[Any], collate: Any) -> Any:
     """Collated anew, which pads to one length, if collating gives again what it gave; else joined."""
-    if None in pieces:
-        raise plain.Unfit("a batch could not be recorded")
+    if not pieces or None in pieces:
+        raise encoding.Unfit("a batch could not be recorded")
+    if len(pieces) == 1:
+        return pieces[0]["batch"]
     if all(_collates_again(piece, collate) for piece in pieces):
-        return plain.encode(collate([row for piece in pieces for row in plain.decode(piece["rows"])]))
-    return plain.join([piece["batch"] for piece in pieces], [piece["size"] for piece in pieces])
+        return encoding.encode(collate([row for piece in pieces for row in encoding.decode(piece["rows"])]))
+    return encoding.join([piece["batch"] for piece in pieces], [piece["size"] for piece in pieces])
 
 
 def _collates_again(piece: dict[str, Any], collate: Any) -> bool:
@@ -76,4 +120,4 @@ def _collates_again(piece: dict[str, Any], collate: Any) -> bool:
     # A data set that makes whole batches itself hands over one batch, not a list of rows.
     if not piece["listed"] or not isinstance(rows, tuple) or rows[0] != "items":
         return False
-    return plain.same(plain.encode(collate(plain.decode(rows))), piece["batch"])
+    return encoding.same(encoding.encode(collate(encoding.decode(rows))), piece["batch"])

@@ -1,21 +1,28 @@
-"""The stage `recorded`: each rank saves what it was fed, and the weights that it had."""
+"""The trainer's first updates are recorded: rows, random draws, and a small model's weights and gradients."""
 
 from __future__ import annotations
 
 import io
 import os
+import threading
+from collections import deque
 from typing import Any
 
-from traingate_probe.journal import read_journals
-from traingate_probe.options import Options
-from traingate_probe.replay import plain
-from traingate_probe.replay.altered import Altered, within_reach
-from traingate_probe.replay.feeding import uses_loader
-from traingate_probe.replay.weights import save_weights
+import torch
+
+from traingate_probe import dropout
+from traingate_probe.generators import saved_generators
+from traingate_probe.replay import encoding
+from traingate_probe.replay.streams import FREE_UPDATES, Streams, with_tensors
+from traingate_probe.replay.weights import bytes_of, save_tensors
 from traingate_probe.rows import columns_of
 from traingate_probe.watchdog import rank_and_world
 
-MOST_BYTES = 8 * 2**30  # of weights; later updates are not compared
+_SMALL = 64 * 2**20  # bytes of a model whose weights are copied
+_MOST_COPIED = 256 * 2**20  # bytes, after which no further update is recorded
+_LAST_SHARE = 0.2  # of the updates are left as they are, with dropout on
+_ANY_LENGTH = 2**22  # elements of an operand or draw that is kept before its length is known to be a batch's
+_MOST_OPERANDS = 1024  # the last before a backward
 
 
 class Parcel:
@@ -34,61 +41,140 @@ class KeepRows:
 
     def __call__(self, rows: Any) -> Parcel:
         try:
-            plain.write(file := io.BytesIO(), plain.encode(rows))
+            encoding.write(file := io.BytesIO(), encoding.encode(rows))
             kept = file.getvalue()
-        except plain.Unfit:
+        except encoding.Unfit:
             kept = None
         return Parcel(self.collate(rows), kept)
 
 
-class Recorder(Altered):
-    def __init__(self, options: Options) -> None:
-        super().__init__(options)
-        os.makedirs(options.replay, 0o700, exist_ok=True)
-        self.by_loader = uses_loader(read_journals(options.folder_of("main")))
-        self.sizes: set[int] = set()  # of the batches so far
-        self.recorded: dict[str, list[Any]] = {}  # by key, for each micro-batch: its size and content
+class Recorder(Streams):
+    def __init__(self, probe: Any) -> None:
+        super().__init__(probe, os.path.basename(probe.options.folder))
+        steps = self.options.steps
+        self.last = steps if steps <= 2 else steps - max(1, int(steps * _LAST_SHARE))
+        self.streams: dict[tuple[str, int], list[Any]] = {}  # of this step
+        self.sizes: set[int] = set()  # of the micro-batches so far
+        self.unfit = ""  # why this step cannot be replayed
+        self._operands: deque[tuple[tuple[str, int], Any]] = deque(maxlen=_MOST_OPERANDS)
+        self._copies: dict[tuple[int, int], tuple[Any, Any]] = {}  # by an operand's id and version
+        self._rows: bytes | None = None
+        self._copied, self._large, self._made = 0, False, set()
+        self.watch_operands(True)
 
     def collate_with(self, collate: Any) -> Any:
-        return KeepRows(collate) if self.by_loader else collate
+        return KeepRows(collate) if self.active and not self.options.operands else collate
 
-    def unwrap(self, batch: Any) -> tuple[Any, Any]:
-        return (batch.batch, batch.rows) if isinstance(batch, Parcel) else (batch, None)
+    def unwrap(self, batch: Any) -> Any:
+        batch, self._rows = (batch.batch, batch.rows) if isinstance(batch, Parcel) else (batch, None)
+        return batch
 
-    def serve(self, epoch: Any, fetch: dict[str, Any], batch: Any, rows: Any, collate: Any) -> Any:
-        if self.by_loader and "batch" in fetch:
+    def fetched(self, epoch: Any, fetch: dict[str, Any], batch: Any, collate: Any) -> Any:
+        own_thread = threading.current_thread() is threading.main_thread()
+        if "batch" in fetch and own_thread and not self.step and not self.options.operands:
+            self.watch_operands(False)
+        if self.active and "batch" in fetch and self.probe.modules.mode is None:
             self.sizes.add(size := fetch["batch"].count)
             try:
-                fetch["kept"] = {
-                    "size": size,
-                    "listed": epoch.about["listed"],
-                    "batch": plain.encode(batch),
-                    "rows": rows and plain.read(rows),
-                }
-            except plain.Unfit as error:
+                rows = self._rows and encoding.read(self._rows)
+                kept = {"size": size, "listed": epoch.about["listed"], "rows": rows}
+                fetch["kept"] = {**kept, "batch": encoding.encode(batch)}
+            except encoding.Unfit as error:
                 self.unfit = str(error)
         return batch
 
-    def exchange_weights(self, path: str, tensors: dict[str, Any]) -> None:
-        save_weights(path, tensors, rank_and_world()[0])
+    def enter_model(self, model: Any, inputs: Any) -> Any:
+        if self.active and torch.is_grad_enabled():
+            self.sizes.update(len(column) for column in columns_of(inputs)[:1])
+        if self.is_listening:
+            self.streams.setdefault(self.key("generators"), []).append(saved_generators())
+        return super().enter_model(model, inputs)
 
-    def feed(self, inputs: Any) -> None:
-        if not self.by_loader and (columns := columns_of(inputs)):
-            self.sizes.add(size := len(columns[0]))
-            held = {name: plain.encode(t) for name, t in within_reach(inputs).items() if len(t) == size}
-            self.recorded.setdefault(self.key("call"), []).append((size, held))
+    def exchange_weights(self, name: str, tensors: dict[str, Any]) -> None:
+        chosen = tensors
+        if bytes_of(chosen) > _SMALL and not (self.options.copy_start and not self.step):
+            frozen = torch.nn.Parameter
+            chosen = {key: t for key, t in tensors.items() if t.requires_grad or not isinstance(t, frozen)}
+            self._large |= bytes_of(chosen) > _SMALL
+            chosen = {} if bytes_of(chosen) > _SMALL else chosen
+        self._save(name, chosen, tensors)
 
-    def draw(self, key: str, value: Any) -> bool:
-        """Without a loader, what is drawn outside the model is within reach when the model is called."""
-        if not (self.by_loader or self.modules.inside) or len(value) not in self.sizes:
-            return False
-        self.recorded.setdefault(key, []).append((len(value), plain.encode(value)))
-        return True
+    def _save(self, name: str, tensors: dict[str, Any], among: dict[str, Any]) -> None:
+        os.makedirs(self.folder, 0o700, exist_ok=True)
+        self._copied += bytes_of(tensors)
+        save_tensors(self.path(name), tensors, rank_and_world()[0], among)
 
-    def end_step(self, probe: Any, fetches: list[dict[str, Any]]) -> dict[str, Any]:
-        self.recorded["fetches"] = [fetch.pop("kept", None) for fetch in fetches]
-        plain.write(self.path(f"fed.rank{probe.rank}.pt"), self.recorded)
-        self.recorded = {}
-        whole = sum(tensor.numel() * tensor.element_size() for tensor in probe.models.parameters)
-        self.is_exhausted = whole * (self.step + 2) > MOST_BYTES
-        return super().end_step(probe, fetches)
+    def draw(self, key: tuple[str, int], value: Any) -> None:
+        count = value.numel() if isinstance(value, torch.Tensor) else getattr(value, "size", 1)
+        if count <= _ANY_LENGTH or len(value) in self.sizes:
+            try:
+                self.streams.setdefault(key, []).append(encoding.encode(value))
+            except encoding.Unfit:
+                self.streams.pop(key)
+
+    def substitutes(self, key: tuple[str, int], operands: Any) -> list[Any]:
+        def keep(place: str, tensor: Any) -> Any:
+            if len(tensor) in self.sizes or (not self.sizes and tensor.numel() <= _ANY_LENGTH):
+                self._operands.append(((key[0] + place, key[1]), self._copy(tensor)))
+            return tensor
+
+        with_tensors(operands, keep)
+        return [operands]
+
+    def _copy(self, tensor: Any) -> Any:
+        """Memory that NumPy shares can change with no new version."""
+        if len(self._copies) > _MOST_OPERANDS:
+            self._copies.clear()
+        known = self._copies.get(key := (id(tensor), tensor.data_ptr()))
+        if known is None or known[1].shape != tensor.shape or not known[1].equal(tensor):
+            known = self._copies[key] = tensor, tensor.clone()
+        return known[1]
+
+    def begin_backward(self, losses: Any) -> None:
+        for key, copy in self._operands:
+            if len(copy) in self.sizes:
+                self.streams.setdefault(key, []).append(copy.cpu())
+        self._operands.clear()
+        self._copies.clear()
+
+    def before_step(self, optimizer: Any, step: dict[str, Any]) -> None:
+        held = self.optimized(optimizer) if self.active else {}
+        if held and not self._large and bytes_of({k: p for k, p in held.items() if p.requires_grad}) <= _SMALL:
+            scale = getattr(optimizer, "grad_scale", None)
+            dense = {k: p.grad for k, p in held.items() if p.grad is not None and not p.grad.is_sparse}
+            self._save("gradients", {k: g if scale is None else g / scale for k, g in dense.items()}, held)
+
+    def after_step(self, optimizer: Any, step: dict[str, Any]) -> None:
+        super().after_step(optimizer, step)
+        kept = [fetch.pop("kept", None) for fetch in step["fetches"]]
+        if not self.active:
+            return
+        os.makedirs(self.folder, 0o700, exist_ok=True)
+        streams = _by_micro_batch(self.streams, len(self.probe.passes))
+        fed = {"streams": streams, "fetches": kept, "sizes": sorted(self.sizes)}
+        encoding.write(self.path(f"fed.rank{self.probe.rank}.pt"), fed)
+        step.update(recorded=True, unfit=self.unfit, operands=self.probe.modules.mode is not None)
+        self.streams, self.unfit, self.step = {}, "", self.step + 1
+        self._operands.clear()
+        if not step["skipped"]:
+            self._made.add(step["update"])
+
+    def begin_step(self) -> None:
+        probe = self.probe
+        is_full = (self._large or self._copied > _MOST_COPIED) and len(self._made) >= FREE_UPDATES
+        if self.active and (probe.update >= self.last or is_full) and probe.is_between_updates:
+            self.active = False
+            self.watch_operands(False)
+            if self.options.dropout:
+                dropout.switch_on()
+        super().begin_step()
+
+
+def _by_micro_batch(streams: dict[tuple[str, int], list[Any]], count: int) -> dict[str, list[Any]]:
+    """A place that is passed for all micro-batches before the first, as to count labels, is one stream."""
+    named = {f"{site} {turn}": pieces for (site, turn), pieces in streams.items()}
+    for site, turn in streams:
+        ahead = [streams.get((site, number), []) for number in range(1, count + 1)]
+        if turn == count > 1 and (site, count + 1) not in streams and all(len(one) == 1 for one in ahead):
+            named[f"{site} ahead"] = [one[0] for one in ahead]
+    return named

@@ -1,51 +1,60 @@
-"""The ranks' weights before each step. With them copied in, no difference carries over to the next."""
+"""The ranks' weights and gradients at each step. With them copied in, no difference carries over."""
 
 from __future__ import annotations
 
 import glob
 import zlib
-from collections.abc import Iterable
 from typing import Any
 
 import torch
 
 from traingate_probe import private
-from traingate_probe.replay import plain
+from traingate_probe.observer import Observer
+from traingate_probe.replay import encoding
 
 _ROUNDING = {"bfloat16": 2**-8, "float16": 2**-11, "tf32": 2**-11, "float32": 2**-21}
 
 
-def save_weights(path: str, tensors: dict[str, Any], rank: int) -> None:
-    """Rank 0 saves what all ranks hold, and each its shards."""
+def bytes_of(tensors: dict[str, Any]) -> int:
+    return sum(tensor.numel() * tensor.element_size() for tensor in tensors.values())
+
+
+def save_tensors(path: str, tensors: dict[str, Any], rank: int, among: dict[str, Any]) -> None:
+    """Rank 0 saves what all ranks hold, and each its shards. `among` tells a reader whether they fit."""
     shards = {}
     for name, tensor in tensors.items():
         local, offset, part = private.shard_of(tensor)
         if part or rank == 0:
-            shards[name] = list(tensor.shape), list(offset), local.data.to("cpu", copy=True)
+            shards[name] = list(offset), part, local.data.to("cpu", copy=True)
     if shards:
-        plain.write(f"{path}.rank{rank}.pt", shards)
+        encoding.write(f"{path}.rank{rank}.pt", {"shapes": _shapes(among), "shards": shards})
 
 
-def load_weights(path: str, tensors: dict[str, Any]) -> None:
-    wholes: dict[str, Any] = {}
+def saved_tensors(path: str, among: dict[str, Any]) -> dict[str, Any]:
+    """This rank's part of each. Nothing if the two runs hold other tensors, as other layouts do."""
+    shapes, wholes, seen = _shapes(among), {}, set()
     for file in glob.glob(f"{glob.escape(path)}.rank*.pt"):
-        for name, (shape, offset, shard) in plain.read(file).items():
+        saved = encoding.read(file)
+        if saved["shapes"] != shapes:
+            return {}
+        for name, (offset, part, shard) in saved["shards"].items():
             if name not in wholes:
-                wholes[name] = torch.zeros(shape, dtype=shard.dtype, device="cpu")
-            if shard.numel():
-                wholes[name][_window(offset, shard)] = shard
-    for name, tensor in tensors.items():
-        whole = wholes.get(name)
-        if whole is None or whole.shape != tensor.shape:
-            continue  # The gate sees that the two models differ.
-        local, offset, _ = private.shard_of(tensor)
-        if not local.data.cpu().equal(values := whole[_window(offset, local)]):
-            local.data.copy_(values)
+                wholes[name] = torch.zeros(shapes[name], dtype=shard.dtype, device="cpu")
+            if shard.numel() and (name, part) not in seen:  # Parts of a sum lie on one another.
+                seen.add((name, part))
+                wholes[name][_window(offset, shard)] += shard
+    places = {name: private.shard_of(among[name]) for name in wholes}
+    return {name: wholes[name][_window(offset, local)] for name, (local, offset, _) in places.items()}
 
 
-def rounding_of(types: Iterable[Any]) -> float:
-    """The relative step between neighbouring numbers of the coarsest type; in float32, a few steps."""
-    return max(_ROUNDING.get(str(kind).rpartition(".")[2], 0) for kind in ("float32", *types))
+def load_weights(path: str, tensors: dict[str, Any]) -> bool:
+    """Whether any were there to load."""
+    saved = saved_tensors(path, tensors)
+    for name, values in saved.items():
+        local = private.shard_of(tensors[name])[0].data
+        if not local.cpu().equal(values):  # An expanded buffer cannot be written to.
+            local.copy_(values)
+    return bool(saved)
 
 
 def shake_weights(tensors: dict[str, Any], share: float, seed: str) -> None:
@@ -58,5 +67,29 @@ def shake_weights(tensors: dict[str, Any], share: float, seed: str) -> None:
             local.data.copy_(local.data * (1 + share * noise[_window(offset, local)].to(local.device)))
 
 
+def _shapes(tensors: dict[str, Any]) -> dict[str, list[int]]:
+    return {name: list(tensor.shape) for name, tensor in tensors.items()}
+
+
 def _window(offset: Any, shard: Any) -> tuple[slice, ...]:
     return tuple(slice(start, start + length) for start, length in zip(offset, shard.shape))
+
+
+class Perturbed(Observer):
+    """A run whose weights start one unit of rounding away, which shows how far rounding alone takes it."""
+
+    def __init__(self, probe: Any) -> None:
+        super().__init__(probe)
+        self.types: set[Any] = {"float32"}
+        self.shaken = 0.0
+
+    def begin_step(self) -> None:
+        """Again at the second step if only the first showed that the model computes in a coarser type."""
+        models = self.probe.models
+        self.types.update(private.autocast_types(), (tensor.dtype for tensor in models.parameters))
+        if (share := max(_ROUNDING.get(str(t).rpartition(".")[2], 0) for t in self.types)) > self.shaken:
+            shake_weights(dict(zip(models.names, models.parameters)), share, "")
+            self.shaken = share
+
+    def after_step(self, optimizer: Any, step: dict[str, Any]) -> None:
+        self.types.update(kind for one in self.probe.passes for kind in one.types)

@@ -1,1 +1,1 @@
-"""Each module is one rule. Its `findings(subject)` yields what is wrong, update by update."""
+"""Each module is one rule. Its `findings(audit)` yields what is wrong, update by update."""

@@ -4,31 +4,33 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
-from traingate.audit.findings import Finding
+from traingate.audit.findings import Finding, Ruling
 from traingate.audit.run import Run
-from traingate.audit.subject import Subject
+from traingate.audit.context import Audit
 
-PASSED = "no epoch repeats an order that should be shuffled"
+TITLE = "Each epoch is shuffled anew"
+_HOLDS = "no epoch repeats an order that should be shuffled"
 _FEWEST_ROWS = 6  # fewer can come in the same order by chance
 Batches = list[dict[str, Any]]
 
 
-def reason_to_skip(subject: Subject) -> str | None:
-    if not _epochs(subject.main, 0):
-        return "the trainer uses no DataLoader"
-    has_second = any(len(epochs) > 1 for epochs in _epochs(subject.main, 0).values())
-    if not has_second and not any(findings(subject)):
-        return "the audit ends within the first epoch, so it does not see whether the next is shuffled anew"
-    return None
+def judge(audit: Audit) -> Ruling:
+    epochs = _epochs(audit.main, 0)
+    if not epochs:
+        return Ruling(left_out=["the order of rows: the trainer uses no DataLoader"])
+    findings = list(_findings(audit))
+    if findings or any(len(own) > 1 for own in epochs.values()):
+        return Ruling(findings, _HOLDS)
+    return Ruling(left_out=["whether the next epoch is shuffled anew: the audit ends within the first"])
 
 
-def findings(subject: Subject) -> Iterator[Finding]:
-    alone = _epochs(subject.alone, 0) if subject.alone else {}
+def _findings(audit: Audit) -> Iterator[Finding]:
+    alone = _epochs(audit.alone, 0) if audit.alone else {}
     shuffles_alone = any(
         not _repeats(before, after) for epochs in alone.values() for before, after in pairwise(epochs)
     )
-    for rank in range(subject.ranks):
-        for epochs in _epochs(subject.main, rank).values():
+    for rank in range(audit.ranks):
+        for epochs in _epochs(audit.main, rank).values():
             yield from _batches_twice(epochs[0], rank)
             for number, (before, after) in enumerate(pairwise(epochs), 2):
                 rows = min(sum(batch["count"] for batch in epoch) for epoch in (before, after))

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Iterator
 
-from traingate.audit.findings import Finding, Phase, listed
+from traingate.audit.findings import Finding, Ruling, Phase, listed
 from traingate.audit.fingerprints import Table, is_finite
-from traingate.audit.run import Pass, Quantity, Step
-from traingate.audit.subject import Subject
+from traingate.audit.run import MicroBatch, Quantity, Step
+from traingate.audit.context import Audit
 
-PASSED = "every loss, gradient and weight is finite"
+TITLE = "Every number is finite"
+_HOLDS = "every loss, gradient and weight is finite"
 _LATER: list[tuple[Quantity, Phase, str]] = [
     ("reduced", "reduction", "the gradient of {} is finite on each rank, and not after the exchange"),
     ("applied", "clipping", "clipping makes the gradient of {} NaN or infinite"),
@@ -16,18 +17,22 @@ _LATER: list[tuple[Quantity, Phase, str]] = [
 ]
 
 
-def findings(subject: Subject) -> Iterator[Finding]:
-    run = subject.main
+def judge(audit: Audit) -> Ruling:
+    return Ruling([*_findings(audit), *_given_up(audit)], _HOLDS)
+
+
+def _findings(audit: Audit) -> Iterator[Finding]:
+    run = audit.main
     # Some modules give infinity on purpose, as an attention mask does.
-    healthy = [one for step in subject.steps for rank in step.ranks for one in rank.passes]
+    healthy = [one for step in audit.steps for rank in step.ranks for one in rank.micro_batches]
     harmless = {tuple(place) for one in healthy for place in one.not_finite}
     for step in run.steps:
-        passes = [(rank, one) for rank, own in enumerate(step.ranks) for one in own.passes]
-        for rank, one in passes:
+        micro_batches = [(rank, one) for rank, own in enumerate(step.ranks) for one in own.micro_batches]
+        for rank, one in micro_batches:
             if not math.isfinite(one.loss or 0):
                 yield _in_forward(step.update, rank, one, harmless)
                 return
-        if not step.skipped and (found := _after_forward(step, passes)):
+        if not step.skipped and (found := _after_forward(step, micro_batches)):
             yield found
             return
     for rank, own in enumerate(run.ranks):  # A trainer may stop itself when it sees NaN.
@@ -37,7 +42,16 @@ def findings(subject: Subject) -> Iterator[Finding]:
                 return
 
 
-def _in_forward(update: int, rank: int, one: Pass, harmless: set[tuple[str, ...]]) -> Finding:
+def _given_up(audit: Audit) -> Iterator[Finding]:
+    for step in audit.steps:
+        for rank, own in enumerate(step.ranks):
+            if not all(math.isfinite(value) for one in own.micro_batches for value in one.given_up):
+                message = f"rank {rank} gets a loss of NaN or infinity, and skips that batch"
+                advice = "Look at the loss: a batch with no label divides by a count of zero."
+                yield Finding(step.update, "forward", message, advice, [], "skipped_batches", True)
+
+
+def _in_forward(update: int, rank: int, one: MicroBatch, harmless: set[tuple[str, ...]]) -> Finding:
     module, side = next((place for place in one.not_finite if tuple(place) not in harmless), ("", ""))
     if one.calls and not one.calls[0].finite and side == "input":
         message = f"the batch of rank {rank} holds NaN or infinity"
@@ -54,7 +68,7 @@ def _in_forward(update: int, rank: int, one: Pass, harmless: set[tuple[str, ...]
     return Finding(update, "forward", message, advice)
 
 
-def _after_forward(step: Step, passes: list[tuple[int, Pass]]) -> Finding | None:
+def _after_forward(step: Step, micro_batches: list[tuple[int, MicroBatch]]) -> Finding | None:
     for rank, one in passes if not is_finite(step.whole("applied")) else ():
         if keys := _not_finite(one.own.table):  # in the order in which backward reached them
             message = (

@@ -2,16 +2,21 @@
 
 from collections.abc import Iterator
 
-from traingate.audit.findings import Finding
-from traingate.audit.subject import Subject
+from traingate.audit.findings import Finding, Ruling
+from traingate.audit.context import Audit
 
-PASSED = "no model is left in evaluation mode"
+TITLE = "Models train in training mode"
+_HOLDS = "no model is left in evaluation mode"
 
 
-def findings(subject: Subject) -> Iterator[Finding]:
+def judge(audit: Audit) -> Ruling:
+    return Ruling(list(_findings(audit)), _HOLDS)
+
+
+def _findings(audit: Audit) -> Iterator[Finding]:
     in_training: set[str] = set()  # on any rank, so far
-    for step in subject.steps:
-        stepped = {subject.main.tensors[key].model for key in step.whole("applied")}
+    for step in audit.steps:
+        stepped = {audit.main.tensors[key].model for key in step.whole("applied")}
         # A discriminator may well be in evaluation mode for the generator's step.
         calls = [[call for call in own.calls if call.mode and call.owner in stepped] for own in step.ranks]
         in_training |= {call.model for own in calls for call in own if call.mode == "training"}

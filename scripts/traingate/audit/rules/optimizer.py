@@ -1,74 +1,136 @@
 """Given the same gradient, the ranks step their schedule and move their weights as one process does."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from statistics import median
 
-from traingate.audit.findings import Finding, listed, times, worst_first
+from traingate.audit.context import Audit
+from traingate.audit.findings import Finding, NotJudged, Ruling, listed, percent, spans, times, worst_first
 from traingate.audit.fingerprints import distance, ratio, size
-from traingate.audit.noise import MARGIN
-from traingate.audit.pairs import Pair
-from traingate.audit.rules.replicas import differences
-from traingate.audit.subject import Subject
+from traingate.audit.noise import moves, own_errors, step_tolerance
+from traingate.audit.pairs import Pair, played
+from traingate.audit.replay import Replay, add_twin
 
-PASSED = "the schedule and the optimizer do what they do in one process"
-_OF_THE_MOVE, _OF_THE_WEIGHT = 0.1, 1e-5
-
-
-def reason_to_skip(subject: Subject) -> str | None:
-    return None if subject.compared and subject.ranks > 1 else ""
+TITLE = "The weights move as in one process"
+# The share of a step by which it may always be off: on the very same gradient, and on one that agrees.
+_ON_THE_SAME, _ON_ITS_OWN = 0.02, 0.1
 
 
-def findings(subject: Subject) -> Iterator[Finding]:
-    yield from _schedule(subject)
-    if subject.main.precision == "float32":  # In half precision, Adam's first moves are mostly noise.
-        yield from _moves(subject)
+@dataclass
+class Move:
+    """Of one tensor in one step, as distances."""
+
+    off: float
+    tolerance: float
+    length: float
+    factor: float
 
 
-def _schedule(subject: Subject) -> Iterator[Finding]:
-    """A schedule may rightly follow the epoch's length or the batch's size, so only its count is judged."""
-    hurried, factors = False, set()
-    for pair in subject.pairs:
-        ours, theirs = (step.ranks[0].record.get("scheduled", 0) for step in (pair.ours, pair.theirs))
-        hurried |= bool(theirs) and ours == theirs * subject.ranks
-        rates = [(rate, pair.theirs.rates.get(key)) for key, rate in pair.ours.rates.items()]
-        factors |= {round(rate / other, 4) for rate, other in rates if other}
-        if hurried and len(factors) > 1:
-            message = f"the schedule is stepped {subject.ranks} times in each update, and once in one process"
-            yield Finding(pair.ours.update, "update", message, "Step it once.", [], "schedule")
-            return
-    if len(factors) == 1 and factors != {1} and not subject.allows("schedule"):
-        subject.warnings.append(f"the learning rate is {times(factors.pop())} that of one process")
-
-
-def _moves(subject: Subject) -> Iterator[Finding]:
-    assert subject.recorded
-    for index, pair in enumerate(subject.pairs):
-        # The two optimizers' states agree only as long as all that they were given did.
-        if pair.index != index or not _was_given_the_same(pair) or not subject.twin:
-            return
-        if index >= len(subject.twin.steps):
-            return
-        before = subject.recorded.steps[index - 1].whole("weights") if index else subject.recorded.initial
-        ours, theirs, shaken = (
-            s.whole("weights") for s in (pair.ours, pair.theirs, subject.twin.steps[index])
+def judge(audit: Audit, replay: Replay) -> Ruling:
+    steps = list(_steps(audit, replay))
+    if any(_wrong(own) and not pair.theirs.whole("given") for pair, own in steps) and not replay.findings:
+        add_twin(audit, replay, 1)
+        steps = list(_steps(audit, replay))
+    ruling = Ruling([*_schedule(audit, replay), *(f for pair, own in steps for f in _finding(audit, pair, own))])
+    compared = {
+        key
+        for pair, own in steps
+        for key in own
+        if pair.ours.rates.get(key, 1) and any(move.length for move in own.values())
+    }
+    if lacking := [key for key in audit.main.trainable if key not in compared]:
+        if not audit.allows("frozen") and (lacking := [k for k in lacking if not audit.allows("frozen", k)]):
+            why = "its rate was 0, or nothing moved" if steps else "the two optimizers got other gradients"
+            reason = f"the step of {listed(lacking)} is not compared: {why}"
+            ruling.unjudged = NotJudged(reason, "Ask for more --steps, or shorten the warm-up.", lacking)
+    if shares := [move.tolerance / move.length for _, own in steps for move in own.values() if move.length]:
+        updates = spans("update", {pair.update for pair, _ in steps})
+        ruling.compared = (
+            f"on the same gradient and settings, {len(compared)} tensors move in {updates} as they do "
+            f"in the second run, to within {percent(median(shares))} of a step"
         )
-        used = {}
-        for key in pair.keys & before.keys() & ours.keys() & theirs.keys() & shaken.keys():
-            move, noise = distance(theirs[key], before[key]), distance(shaken[key], theirs[key])
-            tolerance = max(
-                _OF_THE_MOVE * move, 2 * MARGIN * noise, _OF_THE_WEIGHT * size(before[key]), 1e-30
-            )
-            used[key] = distance(ours[key], theirs[key]) / tolerance
-        if keys := worst_first(used):
-            factor = ratio(ours[keys[0]] - before[keys[0]], theirs[keys[0]] - before[keys[0]])
-            message = f"{listed(keys)} moved {times(factor)} as far as in one process, on the same gradient"
-            advice = "Look at how the optimizer is sharded, and at code that changes weights after its step."
-            yield Finding(pair.ours.update, "update", message, advice, keys, "local_steps")
+    ruling.warnings += _other_settings(audit, replay)
+    return ruling
 
 
-def _was_given_the_same(pair: Pair) -> bool:
-    ours = {key: own for rank in pair.ours.ranks for key, own in rank.settings.items()}
-    agrees = not worst_first(pair.used(*pair.tables(after_clipping=True)))
-    copies = differences([rank.tables["applied"] for rank in pair.ours.ranks])
-    agrees = agrees and max(copies.values(), default=0) < pair.noise.floor
-    same_state = pair.ours.ranks[0].counted == pair.theirs.ranks[0].counted
-    return agrees and same_state and ours == pair.theirs.ranks[0].settings
+def _steps(audit: Audit, replay: Replay) -> Iterator[tuple[Pair, dict[str, Move]]]:
+    """The two optimizers' states agree only as long as all that they were given did."""
+    pairs, theirs = {pair.index: pair for pair in replay.pairs}, played(replay.reference)
+    worst: dict[str, float] = {}
+    for index, step in enumerate(replay.recorded.steps[: max(theirs) + 1]):
+        if step.skipped:
+            continue
+        if (pair := pairs.get(index)) is None or pair.ours.ranks[0].counted != pair.theirs.ranks[0].counted:
+            return
+        ours, given = pair.tables("applied")
+        if same := pair.theirs.whole("given"):
+            given = {key: one for key, one in same.items() if key in pair.keys}
+        if pair.is_blind or worst_first(pair.used(ours, given), 3):
+            return
+        for key, error in own_errors(ours, given, ours.keys() | given.keys()).items():
+            for name in (key, audit.main.tensors[key].master_of):
+                worst[name] = max(error, worst.get(name, 0.0))
+        later = replay.recorded.steps[index + 1 : index + 2]
+        if not (later and later[0].ranks[0].tables["weights"] is step.ranks[0].tables["weights"]):
+            yield pair, _moves(audit, pair, worst, _ON_THE_SAME if same else _ON_ITS_OWN)
+
+
+def _moves(audit: Audit, pair: Pair, errors: dict[str, float], least: float) -> dict[str, Move]:
+    before, after = pair.tables("before"), pair.tables("weights")
+    ours, theirs = (moves(*side) for side in zip(before, after, strict=True))
+    typical, found = median(errors.values()), {}
+    for key in (key for key in ours if key in theirs):
+        length, dtype = size(theirs[key]), audit.main.tensors[key].dtype
+        tolerance = step_tolerance(least, errors.get(key, typical), length, size(before[0][key]), dtype)
+        tolerance = max(tolerance, pair.step_noise.get(key, 0.0))
+        found[key] = Move(distance(ours[key], theirs[key]), tolerance, length, ratio(ours[key], theirs[key]))
+    return found
+
+
+def _wrong(own: dict[str, Move]) -> list[str]:
+    return worst_first({key: move.off / move.tolerance for key, move in own.items()})
+
+
+def _finding(audit: Audit, pair: Pair, own: dict[str, Move]) -> Iterator[Finding]:
+    if not (keys := _wrong(own)):
+        return
+    move = own[keys[0]]
+    if not move.length:
+        how = "moved, and in one process stayed"
+    elif abs(abs(move.factor - 1) * move.length / move.off - 1) < 0.1:
+        how = f"moved {times(move.factor)} as far as in one process"
+    else:
+        how = f"made a step that is {percent(move.off / move.length)} off that of one process"
+    message = f"{listed(keys)} {how}, on the same gradient"
+    advice = "Look at how the optimizer is sharded, and at code that changes weights after its step."
+    if audit.main.exchanges_in_step:
+        message = f"{listed(keys)} {how} on the mean of the ranks' gradients, which differ until the step"
+        advice = "Look at the exchange inside the optimizer's step: it must average over all ranks."
+    yield Finding(pair.update, "update", message, advice, keys, "local_steps")
+
+
+def _schedule(audit: Audit, replay: Replay) -> Iterator[Finding]:
+    """A schedule may rightly follow the epoch's length or the batch's size, so only its count is judged."""
+    hurried = False
+    for count, pair in enumerate(replay.pairs if audit.ranks > 1 else (), 1):
+        ours, theirs = (step.ranks[0].record.get("scheduled", 0) for step in (pair.ours, pair.theirs))
+        hurried |= bool(theirs) and ours == theirs * audit.ranks
+        if hurried and len(_factors(replay.pairs[:count])) > 1:
+            message = f"the schedule is stepped {audit.ranks} times in each update, and once in one process"
+            yield Finding(pair.update, "update", message, "Step it once.", [], "schedule")
+            return
+
+
+def _factors(pairs: list[Pair]) -> set[float]:
+    rates = [(rate, pair.theirs.rates.get(key)) for pair in pairs for key, rate in pair.ours.rates.items()]
+    return {round(rate / other, 4) for rate, other in rates if other}
+
+
+def _other_settings(audit: Audit, replay: Replay) -> Iterator[str]:
+    factors = _factors(replay.pairs)
+    if len(factors) == 1 and factors != {1} and not audit.allows("schedule"):
+        yield f"the learning rate is {times(factors.pop())} that of one process"
+    ours, theirs = (step.ranks[0].settings for step in (replay.pairs[0].ours, replay.pairs[0].theirs))
+    for name in sorted({n for key, own in ours.items() for n in own if theirs.get(key, own).get(n) != own[n]}):
+        if name not in ("lr", "initial_lr", "max_lr", "min_lr"):
+            yield f"the optimizer's {name} is not that of one process"

@@ -2,98 +2,99 @@
 
 from collections.abc import Iterator
 
-from traingate.audit.findings import Finding, gradient_of, listed, percent, the_others, times, worst_first
+from traingate.audit.findings import Finding, Ruling, gradient_of, listed, percent, the_others, times, worst_first
 from traingate.audit.fingerprints import ZERO, common_ratio, distance, errors, scaled, size, sizes
-from traingate.audit.run import Local, Quantity, Step
-from traingate.audit.subject import Subject
+from traingate.audit.noise import EQUAL
+from traingate.audit.run import RankTable, Quantity, Step, differences
+from traingate.audit.context import Audit
 
-PASSED = "the ranks' copies of weights, gradients and optimizer state stay equal"
-_EQUAL = 2e-6  # Copies are equal to the bit; two devices may round their fingerprints differently.
+TITLE = "The ranks' copies stay equal"
+_HOLDS = "the ranks' copies of weights, gradients and optimizer state stay equal"
 _AFTER_THE_STEP: dict[Quantity, str] = {"weights": "weights", "state": "optimizer states"}
 _EXCHANGE = (
     "no_sync, a call of the unwrapped model, or a parameter that DDP ignores or that came after wrapping."
 )
 
 
-def reason_to_skip(subject: Subject) -> str | None:
-    if subject.ranks == 1:
-        return ""
-    return "the stages of a pipeline hold different layers" if subject.is_pipeline else None
+def judge(audit: Audit) -> Ruling:
+    if audit.ranks == 1:
+        return Ruling()
+    if audit.layout.is_pipeline:
+        return Ruling(left_out=["that replicas agree: the stages of a pipeline hold different layers"])
+    ruling = Ruling(list(_findings(audit)), _HOLDS)
+    quantities: list[Quantity] = ["applied", "weights"]
+    if audit.main.exchanges_in_step:
+        ruling.compared = "the ranks' weights stay equal; their gradients differ until the optimizer's step"
+        quantities.remove("applied")
+    for step in audit.steps:
+        for key, error in (item for one in quantities for item in _apart(audit, step, one).items()):
+            error = max(error, ruling.errors.get((key, step.update), (0.0,))[0])
+            ruling.errors[key, step.update] = error, _limit(audit)
+    return ruling
 
 
-def findings(subject: Subject) -> Iterator[Finding]:
-    initial = differences([rank.initial for rank in subject.main.ranks])
-    if keys := [key for key in worst_first(initial, _EQUAL) if key in subject.keys]:
+def _findings(audit: Audit) -> Iterator[Finding]:
+    initial = differences([rank.initial for rank in audit.main.ranks])
+    if keys := [key for key in worst_first(initial, EQUAL) if key in audit.keys]:
         message = f"the ranks start with different weights in {listed(keys)}"
         advice = "Broadcast the weights from rank 0, after any loading or initialising."
         yield Finding(1, "init", message + the_others(keys, len(initial), "agree"), advice, keys)
-    for step in subject.main.steps:
+    for step in audit.main.steps:
         if step.is_out_of_line:
-            counts = [len(rank.passes) for rank in step.ranks]
+            counts = [len(rank.micro_batches) for rank in step.ranks]
             late, early = counts.index(max(counts)), counts.index(min(counts))
             message = f"rank {late} leaves out a step that rank {early} makes"
             advice = "Every rank must decide alike whether to step: all-reduce the condition."
             yield Finding(step.update, "update", message, advice)
             break
-    drifting = {key for step in subject.steps for key in _unequal(subject, step, "weights")}
-    # Some trainers average the weights after each step. Low precision can hide a drift, though.
-    exact = all(subject.main.tensors[key].dtype in ("float32", "float64") for key in subject.keys)
-    averages_weights = exact and not drifting and len(subject.steps) > 2
-    for step in subject.steps:
-        if not averages_weights:
-            yield from _gradients(subject, step)
-        yield from _shards_clipped_apart(subject, step)
+    for step in audit.steps:
+        if not audit.main.exchanges_in_step:
+            yield from _gradients(audit, step)
+        yield from _shards_clipped_apart(audit, step)
         yield from _settings(step)
         for quantity, what in _AFTER_THE_STEP.items():
-            if unequal := _unequal(subject, step, quantity):
+            own_state = quantity == "state" and audit.main.exchanges_in_step  # Each may keep a shard's.
+            if not own_state and (unequal := _unequal(audit, step, quantity)):
                 keys = list(dict.fromkeys(key.partition("/")[0] for key in unequal))
                 message = f"after the step, the ranks' {what} differ in {listed(keys)}"
                 advice = "Look for a step, decay or change of weights that only some ranks make."
                 yield Finding(step.update, "update", message, advice, keys, "local_steps")
 
 
-def differences(ranks: list[Local]) -> dict[str, float]:
-    """For each tensor that has copies: how far they are from the first, relative to its size."""
-    first: dict[tuple[str, str], int] = {}
-    found: dict[str, float] = {}
-    scales = [sizes(local.table) for local in ranks]
-    for rank, local in enumerate(ranks):
-        for key, one in local.table.items():
-            if (other := first.setdefault((key, local.parts.get(key, "")), rank)) != rank:
-                scale = max(scales[rank][key], scales[other][key])
-                found[key] = max(found.get(key, 0.0), distance(one, ranks[other].table[key]) / scale)
-    return found
+def _limit(audit: Audit) -> float:
+    """Ranks that share layers compute their copies' gradients each by itself, with its own rounding."""
+    return audit.floor if len(audit.layout.teams) < audit.ranks else EQUAL
 
 
-def _unequal(subject: Subject, step: Step, quantity: Quantity) -> dict[str, float]:
-    """The worst first."""
+def _apart(audit: Audit, step: Step, quantity: Quantity) -> dict[str, float]:
     ranks = [rank.tables[quantity] for rank in step.ranks]
     if quantity in ("reduced", "applied"):  # A rank that holds a tensor and has no gradient applies none.
         absent = [{k: ZERO for k in step.whole(quantity) if k in rank.settings} for rank in step.ranks]
-        ranks = [Local(zeros | own.table, own.parts) for zeros, own in zip(absent, ranks, strict=True)]
-    # Ranks that share layers compute their copies' gradients each by itself, with its own rounding.
-    limit = subject.floor if len(subject.teams) < subject.ranks else _EQUAL
-    found = {k: error for k, error in differences(ranks).items() if k.partition("/")[0] in subject.keys}
-    if quantity != "state":
-        subject.measured(step.update, {key: error / limit for key, error in found.items()})
-    return {key: found[key] for key in worst_first(found, limit)}
+        ranks = [RankTable(zeros | own.table, own.parts) for zeros, own in zip(absent, ranks, strict=True)]
+    return {key: error for key, error in differences(ranks).items() if key.partition("/")[0] in audit.keys}
 
 
-def _gradients(subject: Subject, step: Step) -> Iterator[Finding]:
-    if not (applied := _unequal(subject, step, "applied")):
+def _unequal(audit: Audit, step: Step, quantity: Quantity) -> dict[str, float]:
+    """The worst first."""
+    found = _apart(audit, step, quantity)
+    return {key: found[key] for key in worst_first(found, _limit(audit))}
+
+
+def _gradients(audit: Audit, step: Step) -> Iterator[Finding]:
+    if not (applied := _unequal(audit, step, "applied")):
         factor = common_ratio(step.whole("applied"), step.whole("reduced"))
-        if factor < 0.999 and (keys := list(_unequal(subject, step, "reduced"))):
+        if factor < 0.999 and (keys := list(_unequal(audit, step, "reduced"))):
             message = "each rank clips its own gradient, before the exchange"
             yield Finding(step.update, "clipping", message, "Exchange first, then clip.", keys, "local_steps")
         return
-    reduced = _unequal(subject, step, "reduced")
+    reduced = _unequal(audit, step, "reduced")
     total = len(step.whole("applied"))
     tables = [own.tables["reduced" if reduced else "applied"].table for own in step.ranks]
     for rank, table in enumerate(tables):
         factor = common_ratio(table, tables[0])
         if (
-            abs(factor - 1) > _EQUAL
-            and max(errors(table, scaled(tables[0], factor)).values()) < subject.floor
+            abs(factor - 1) > EQUAL
+            and max(errors(table, scaled(tables[0], factor)).values()) < audit.floor
         ):
             message = f"rank {rank} applies {times(factor)} the gradient that rank 0 applies"
             advice = "Every rank must clip and scale alike, by the same norm."
@@ -110,7 +111,7 @@ def _gradients(subject: Subject, step: Step) -> Iterator[Finding]:
         yield Finding(step.update, "clipping", message, advice, list(applied), "local_steps")
 
 
-def _shards_clipped_apart(subject: Subject, step: Step) -> Iterator[Finding]:
+def _shards_clipped_apart(audit: Audit, step: Step) -> Iterator[Finding]:
     factors = []
     for own in step.ranks:
         before = {
@@ -119,10 +120,10 @@ def _shards_clipped_apart(subject: Subject, step: Step) -> Iterator[Finding]:
         before = {key: one for key, one in before.items() if size(one)}
         after = {key: own.tables["applied"].table[key] for key in before}
         factor = common_ratio(after, before)
-        if not before or not max(errors(after, scaled(before, factor)).values()) < subject.floor:
+        if not before or not max(errors(after, scaled(before, factor)).values()) < audit.floor:
             return  # No shards, or clipping by value.
         factors.append(factor)
-    if max(factors) > min(factors) * (1 + subject.floor):
+    if max(factors) > min(factors) * (1 + audit.floor):
         yield shards_finding(step.update, factors)
 
 

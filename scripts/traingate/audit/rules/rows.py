@@ -2,39 +2,51 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import combinations
 
-from traingate.audit.findings import Finding
+from traingate.audit.findings import Finding, Ruling
 from traingate.audit.run import RankStep, Step
-from traingate.audit.subject import Subject
+from traingate.audit.context import Audit
 
-PASSED = "the replicas read different rows"
+TITLE = "The replicas read different rows"
+_HOLDS = "the replicas read different rows"
 _IN_A_ROW = 3  # steps; fewer could be chance
 _SHARD = "Give each rank its own shard, as DistributedSampler does, or its own seed where rows are drawn."
 
 
-def reason_to_skip(subject: Subject) -> str | None:
-    if subject.ranks == 1:
-        return ""
-    if subject.is_pipeline:
-        return "the stages of a pipeline are fed by one another"
-    return None if any(any(step.rows) for step in subject.steps) else "no model was given rows as tensors"
+def judge(audit: Audit) -> Ruling:
+    if audit.ranks == 1:
+        return Ruling()
+    if audit.layout.is_pipeline:
+        return Ruling(left_out=["that ranks read different rows: a pipeline's stages are fed by one another"])
+    if not any(any(step.rows) for step in audit.steps):
+        return Ruling(left_out=["that ranks read different rows: no model was given rows as tensors"])
+    return Ruling(list(_findings(audit)), _HOLDS)
 
 
-def findings(subject: Subject) -> Iterator[Finding]:
-    leaders = [team[0] for team in subject.teams]
-    for optimizer in {step.optimizer for step in subject.steps}:
-        steps = [step for step in subject.steps if step.optimizer == optimizer]
-        for one, other in list(combinations(leaders, 2))[:200]:
-            yield from _same_rows(subject, steps, one, other)
-        for first, *rest in subject.teams:
+def _findings(audit: Audit) -> Iterator[Finding]:
+    leaders = [team[0] for team in audit.layout.teams]
+    for optimizer in {step.optimizer for step in audit.steps}:
+        steps = [step for step in audit.steps if step.optimizer == optimizer]
+        for one, other in _suspects(steps, leaders):
+            yield from _same_rows(audit, steps, one, other)
+        for first, *rest in audit.layout.teams:
             for other in rest:
                 yield from _partners_differ(steps, first, other)
     if len(leaders) > 1:
-        yield from _shards_overlap(subject, leaders)
+        yield from _shards_overlap(audit, leaders)
 
 
-def _same_rows(subject: Subject, steps: list[Step], one: int, other: int) -> Iterator[Finding]:
+def _suspects(steps: list[Step], leaders: list[int]) -> list[tuple[int, int]]:
+    """Pairs of ranks that share any mark, so that a thousand ranks need no half a million comparisons."""
+    pairs = set()
+    for step in steps:
+        first: dict[tuple[str, ...], int] = {}
+        for rank in leaders:
+            pairs |= {(first.setdefault(mark, rank), rank) for mark in _marks(step.ranks[rank])}
+    return sorted((one, other) for one, other in pairs if one != other)
+
+
+def _same_rows(audit: Audit, steps: list[Step], one: int, other: int) -> Iterator[Finding]:
     # An input that never changes, such as positions, is no data; unless there is no other.
     seen = Counter(key for step in steps for key in set(_marks(step.ranks[one])))
     constant = {mark for mark, count in seen.items() if count == len(steps) > 1}
@@ -51,7 +63,7 @@ def _same_rows(subject: Subject, steps: list[Step], one: int, other: int) -> Ite
             if partly and step.rows[one] != step.rows[other]:
                 what = f"give {partly[0].model} the same inputs"
                 advice = "If they are noise, seed each rank's generator differently."
-            if not subject.main.ranks[one].joined:
+            if not audit.main.ranks[one].joined:
                 advice += " This trainer joined no process group; if it is a single process, use --ranks 1."
             yield Finding(
                 step.update, "data", f"ranks {one} and {other} {what}", advice, [], "same_rows", True
@@ -76,7 +88,7 @@ def _takes_whole_batches(own: RankStep) -> bool:
     """Some trainers load the global batch on every rank, and take their part of it."""
     counts = {call.count for call in own.calls}
     fetched = Counter(batch["loader"] for batch in own.batches)
-    return max(fetched.values(), default=0) <= len(own.passes) and all(
+    return max(fetched.values(), default=0) <= len(own.micro_batches) and all(
         b["count"] in counts for b in own.batches
     )
 
@@ -93,13 +105,13 @@ def _partners_differ(steps: list[Step], first: int, other: int) -> Iterator[Find
             return
 
 
-def _shards_overlap(subject: Subject, leaders: list[int]) -> Iterator[Finding]:
+def _shards_overlap(audit: Audit, leaders: list[int]) -> Iterator[Finding]:
     """Rows recur across ranks far more often than within one. Drawing at random gives both alike."""
-    has_loader = all(any(step.ranks[rank].batches for step in subject.steps) for rank in leaders)
+    has_loader = all(any(step.ranks[rank].batches for step in audit.steps) for rank in leaders)
     readers: dict[tuple[object, str], set[int]] = {}
     across, within = Counter[object](), Counter[object]()
     first: dict[object, int] = {}
-    for step in subject.steps:
+    for step in audit.steps:
         rows = [(rank, *row) for rank in leaders for row in _rows_by_epoch(step.ranks[rank], has_loader)]
         if not has_loader and step.update > 2 and not across and all((e, r) in readers for _, e, r in rows):
             return  # A new epoch has begun, in which the ranks may swap their shards.
@@ -122,6 +134,6 @@ def _shards_overlap(subject: Subject, leaders: list[int]) -> Iterator[Finding]:
 
 def _rows_by_epoch(own: RankStep, has_loader: bool) -> Iterator[tuple[object, str]]:
     if not has_loader:
-        yield from ((None, row) for one in own.passes for call in one.calls[:1] for row in call.rows)
+        yield from ((None, row) for one in own.micro_batches for call in one.calls[:1] for row in call.rows)
     elif _takes_whole_batches(own):
         yield from (((b["loader"], b["epoch"]), row) for b in own.batches for row in b["rows"])

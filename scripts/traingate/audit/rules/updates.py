@@ -4,30 +4,37 @@ import math
 from collections.abc import Iterator
 from itertools import pairwise
 
-from traingate.audit.findings import Finding, listed
-from traingate.audit.fingerprints import size
+from traingate.audit.findings import Finding, Ruling, listed, percent
+from traingate.audit.fingerprints import distance, size
 from traingate.audit.run import Rank, RankStep
-from traingate.audit.subject import Subject
+from traingate.audit.context import Audit
 
-PASSED = "the optimizers move every tensor that gets a gradient"
+TITLE = "Every tensor with a gradient learns"
+_HOLDS = "the optimizers move every tensor that gets a gradient"
 _VISIBLE = {"float32": 1e-5, "float64": 1e-5}  # a relative change that rounding cannot swallow
 _VISIBLE_IN_HALF = 0.05
+_NO_DECAY = 0.05  # of a weight in one update; a decay that is written by hand takes far less
 
 
-def findings(subject: Subject) -> Iterator[Finding]:
-    held = {key for rank in subject.main.ranks for step in rank.steps for key in step.settings}
-    for rank in subject.main.ranks:
-        steps = [step for step in rank.steps[: len(subject.main.steps)] if not step.record["skipped"]]
-        keys = [k for k, t in rank.tensors.items() if t.trainable and k in subject.keys and all(t.shape)]
+def judge(audit: Audit) -> Ruling:
+    return Ruling([*_findings(audit), *_changed_after_the_step(audit)], _HOLDS)
+
+
+def _findings(audit: Audit) -> Iterator[Finding]:
+    held = {key for rank in audit.main.ranks for step in rank.steps for key in step.settings}
+    mastered = {audit.main.tensors[key].master_of for key in held}
+    for rank in audit.main.ranks:
+        steps = [step for step in rank.steps[: len(audit.main.steps)] if not step.record["skipped"]]
+        keys = [k for k, t in rank.tensors.items() if t.trainable and k in audit.keys and all(t.shape)]
         if not steps:
             continue
-        reached = {key for step in steps for one in step.passes for key in one.own.table}
+        reached = {key for step in steps for one in step.micro_batches for key in one.own.table}
         reached |= {key for step in steps for key in step.tables["applied"].table}
-        yield from _forgotten(rank, steps, [key for key in keys if key in reached and key not in held])
-        yield from _cut_off(subject, rank, [key for key in keys if key in held and key not in reached])
+        yield from _forgotten(rank, steps, [key for key in keys if key in reached - held - mastered])
+        yield from _cut_off(audit, rank, [key for key in keys if key in held and key not in reached])
         yield from _stuck(rank, steps, [key for key in keys if key in held])
         yield from _stepped_wrongly(steps)
-    for step in subject.main.steps:
+    for step in audit.main.steps:
         scaled = step.ranks[0].record.get("clipped_scaled")
         if scaled and scaled["limit"] < scaled["scale"] > 1:
             message = (
@@ -36,6 +43,18 @@ def findings(subject: Subject) -> Iterator[Finding]:
             yield Finding(
                 step.update, "clipping", message, "Call scaler.unscale_(optimizer) before clipping."
             )
+
+
+def _changed_after_the_step(audit: Audit) -> Iterator[Finding]:
+    """Clamping or normalising a few tensors is usual. The second layout would share this fault."""
+    for step in audit.steps:
+        left, used = audit.only_judged(step.whole("left")), step.whole("weights")
+        changes = {k: distance(used[k], one) / size(one) for k, one in left.items() if k in used and size(one)}
+        keys = [key for key, change in changes.items() if change > _NO_DECAY]
+        if len(keys) > len(changes) / 2:
+            message = f"between the optimizer's step and the next forward pass, {listed(keys)} change by "
+            advice = "Look for code that scales, clamps or loads weights after the step."
+            yield Finding(step.update, "update", message + percent(changes[keys[0]]), advice, keys, "edited_weights")
 
 
 def _last_move(rank: Rank, steps: list[RankStep], key: str) -> int:
@@ -58,16 +77,14 @@ def _forgotten(rank: Rank, steps: list[RankStep], keys: list[str]) -> Iterator[F
         yield Finding(1, "update", message, advice, keys, "frozen", True)
 
 
-def _cut_off(subject: Subject, rank: Rank, unreached: list[str]) -> Iterator[Finding]:
-    elsewhere = {key for step in subject.main.steps for key in step.whole("applied")}
+def _cut_off(audit: Audit, rank: Rank, unreached: list[str]) -> Iterator[Finding]:
+    elsewhere = {key for step in audit.main.steps for key in step.whole("applied")}
     behind = {key for step in rank.steps for key in step.cut_off}
     unreached = [key for key in unreached if key not in elsewhere]
     if keys := [key for key in unreached if key in behind]:
         message = f"no gradient ever reaches {listed(keys)}, behind a detach or no_grad"
         advice = "Remove the detach or no_grad after this layer, or set requires_grad=False."
         yield Finding(1, "gradient", message, advice, keys, "frozen", True)
-    if unused := [key for key in unreached if key not in behind and not subject.allows("frozen", key)]:
-        subject.not_covered.append(f"{listed(unused)}: trainable, but the loss never depended on them")
 
 
 def _stuck(rank: Rank, steps: list[RankStep], keys: list[str]) -> Iterator[Finding]:

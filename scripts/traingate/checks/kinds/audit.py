@@ -1,27 +1,25 @@
 """`audit`: the rules of traingate.audit, applied to what the probe recorded."""
 
-import shutil
-from pathlib import Path
-
 from pydantic import Field, field_validator
 
+from traingate.audit.context import Audit
 from traingate.audit.findings import CHOICES, Finding, name_of
-from traingate.audit.folders import MAIN, REFERENCE, probe_folder, replay_folder
-from traingate.audit.reading import read_run, why_it_ended
-from traingate.audit.stages import add_later_stages
-from traingate.audit.subject import Subject
-from traingate.audit.verdicts import Ruling, apply_rules, grid_of
+from traingate.audit.folders import MAIN, probe_folder
+from traingate.audit.journal import read_run
+from traingate.audit.starts import no_starts, stored_starts
+from traingate.audit.verdicts import Result, apply_rules, errors_of, grid_of, scope_of, shortfall
 from traingate.checks.check import Traits
 from traingate.checks.evidence import Evidence
 from traingate.checks.keys import OnStage
 from traingate.checks.outcome import CannotJudge, Outcome, missing
 from traingate.config.fields import Texts, is_template
 from traingate.errors import UserError, did_you_mean
+from traingate.records.starts import probe_options
 
-_MOST_TENSORS = 50
+_MOST_TENSORS = 1000
 
 
-class Audit(OnStage):
+class AuditRules(OnStage):
     """A PyTorch trainer's updates are sound. It needs `run.probe`, and gives one result for each rule."""
 
     kind = "audit"
@@ -39,91 +37,64 @@ class Audit(OnStage):
         return entries
 
     def judge(self, case: Evidence) -> list[Outcome]:
-        subject = self._subject(case, partial=False)
-        outcomes = self._outcomes(subject)
-        if shortfall := _shortfall(subject):
-            outcomes = [outcome for outcome in outcomes if outcome.verdict != "pass"]
-            outcomes.append(missing(shortfall))
-        if all(outcome.verdict == "pass" for outcome in outcomes):
-            shutil.rmtree(replay_folder(case.folder()), ignore_errors=True)
-        return outcomes
+        audit = self._audit(case, partial=False)
+        if reason := shortfall(audit.main):
+            return [*(one for one in self._outcomes(audit) if one.verdict == "fail"), missing(reason)]
+        return self._outcomes(audit)
 
     def explain(self, case: Evidence) -> list[Outcome]:
         try:
-            return self._outcomes(self._subject(case, partial=True))
+            return [one for one in self._outcomes(self._audit(case, partial=True)) if one.verdict == "fail"]
         except UserError:  # The crash says more than that the probe saw nothing.
             return []
 
-    def _subject(self, case: Evidence, partial: bool) -> Subject:
-        has_reference = '"role"' in _options(case, None) and self.stage in (None, MAIN)
-        stage = case.stage(MAIN if has_reference else self.stage)["name"]
-        if not _options(case, stage):
+    def _audit(self, case: Evidence, partial: bool) -> Audit:
+        has_starts = "role" in (probe_options(case.stage(None)) or {}) and self.stage in (None, MAIN)
+        stage = case.stage(MAIN if has_starts else self.stage)
+        if not (options := probe_options(stage)):
             raise CannotJudge("the check audit needs the probe: add `probe: {reference: true}` to `run`")
-        folder: Path = case.folder()
-        subject = Subject(read_run(probe_folder(folder, stage), partial=partial), allowed=self.allow)
-        if subject.ranks < case.workers(stage):
-            raise CannotJudge(
-                f"the trainer ran on {subject.ranks} of the planned {case.workers(stage)} ranks"
-            )
-        if has_reference and subject.main.steps and probe_folder(folder, REFERENCE).exists():
-            add_later_stages(subject, folder)
-        elif has_reference:
-            subject.no_reference = "the case ended before that run"
-        return subject
+        main = read_run(probe_folder(case.folder(), stage["name"]), partial=partial)
+        if len(main.ranks) < (planned := case.workers(stage["name"])):
+            raise CannotJudge(f"the trainer ran on {len(main.ranks)} of the planned {planned} ranks")
+        return Audit(main, stored_starts(case.folder()) if has_starts else no_starts, self.allow, options)
 
-    def _outcomes(self, subject: Subject) -> list[Outcome]:
-        outcomes = [self._outcome(subject, ruling) for ruling in apply_rules(subject)]
-        notes = [f"{subject.resumed}; put {{stage}} in the path of its output"] if subject.resumed else []
-        outcomes[0].not_covered = list(dict.fromkeys(notes + subject.not_covered))
-        outcomes[0].warnings = subject.warnings
-        outcomes[0].details["grid"] = grid_of(subject)
+    def _outcomes(self, audit: Audit) -> list[Outcome]:
+        results = apply_rules(audit)
+        failed = any(result.ruling.findings for result in results)
+        outcomes = [outcome for result in results if (outcome := self._outcome(result, failed))]
+        outcomes.sort(key=lambda outcome: ("fail", "error", "pass", "skip").index(outcome.verdict))
+        scope, errors = scope_of(audit, results), errors_of(audit, results)
+        outcomes[0].not_covered = scope["left_out"]
+        outcomes[0].details |= {"scope": scope} | ({"errors": errors, "grid": grid_of(errors)} if errors else {})
         return outcomes
 
-    def _outcome(self, subject: Subject, ruling: Ruling) -> Outcome:
-        name = f"{self.name} {ruling.rule}"
-        if not ruling.findings:
-            declared = (
-                f", apart from what is declared: {', '.join(ruling.declared)}" if ruling.declared else ""
-            )
-            return Outcome("pass", ruling.passed + declared, name=name)
-        first, *later = ruling.findings
-        if subject.resumed and ruling.rule in ("reference", "optimizer"):
-            return Outcome(
-                "error", f"{subject.resumed}, and differs; put {{stage}} in the path of its output", name=name
-            )
-        details = {
-            "phase": first.phase,
-            "tensors": [name_of(key) for key in first.tensors[:_MOST_TENSORS]],
-            "advice": _advice(first),
-            "effects": [f"update {one.update}, {one.phase}: {one.message}" for one in later],
-            "effect_of": ruling.effect_of and f"{self.name} {ruling.effect_of}",
-        }
-        return Outcome("fail", first.message, first.update, name=name, details=details)
-
-
-def _options(case: Evidence, stage: str | None) -> str:
-    return case.stage(stage)["env"].get("TRAINGATE_PROBE") or ""
+    def _outcome(self, result: Result, failed: bool) -> Outcome | None:
+        """Beside a failure, what was not judged is only a part of the scope."""
+        ruling, name, details = result.ruling, f"{self.name} {result.rule}", {"title": result.title}
+        if ruling.findings:
+            first, *later = ruling.findings
+            found = {
+                "phase": first.phase,
+                "tensors": [name_of(key) for key in first.tensors[:_MOST_TENSORS]],
+                "advice": _advice(first),
+                "effects": [f"update {one.update}, {one.phase}: {one.message}" for one in later],
+                "effect_of": result.effect_of and f"{self.name} {result.effect_of}",
+            }
+            return Outcome("fail", first.message, first.update, name=name, details=details | found)
+        if (gap := ruling.unjudged) and "partial" not in result.declared and not failed:
+            advice = f"{gap.advice} To accept an audit without this, add {_flag('partial')}.".strip()
+            outcome = missing(f"{gap.reason}. {gap.advice}".strip())
+            outcome.name, outcome.details = name, details | {"advice": advice}
+            return outcome
+        if not ruling.compared or (gap and failed):
+            return None
+        declared = f", apart from what is declared: {', '.join(result.declared)}" * bool(result.declared)
+        return Outcome("pass", ruling.compared + declared, warnings=ruling.warnings, name=name, details=details)
 
 
 def _advice(found: Finding) -> str:
-    if not found.choice:
-        return found.advice
-    return (
-        f"{found.advice} If it is meant, add --allow {found.choice} (in a suite, `allow: [{found.choice}]`)."
-    )
+    return f"{found.advice} If it is meant, add {_flag(found.choice)}." if found.choice else found.advice
 
 
-def _shortfall(subject: Subject) -> str:
-    run = subject.main
-    if run.wanted and run.updates < run.wanted:
-        fewer = f"; ask for no more than it makes, with --steps {run.updates}"
-        return f"the probe saw {run.updates} of {run.wanted} updates: {why_it_ended(run.ranks)}{fewer}"
-    if len({len(rank.steps) for rank in run.ranks}) > 1:
-        return "the ranks made different numbers of steps: " + ", ".join(
-            str(len(r.steps)) for r in run.ranks[:16]
-        )
-    if all(step.skipped for step in run.steps):
-        return f"the GradScaler skipped all {run.updates} updates; ask for more with --steps"
-    if not subject.keys & {key for step in run.steps for key in step.whole("weights")}:
-        return "the probe saw no trainable tensor that it can judge"
-    return ""
+def _flag(choice: str) -> str:
+    return f"--allow {choice} (in a suite, `allow: [{choice}]`)"

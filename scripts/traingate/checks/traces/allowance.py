@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Mapping
 
-from traingate.audit.fingerprints import FLOOR
+from traingate.audit.noise import FLOOR
 
 MARGIN = 10
 USELESS = 0.5  # A tolerance beyond this would pass a doubled gradient.

@@ -42,7 +42,7 @@ def _depends_on_the_split(run: Run, outcome: Outcome) -> str:
     if outcome.details["phase"] != "gradient":
         return ""
     steps = [rank for step in run.steps if step.update == outcome.first_step for rank in step.ranks]
-    if any(one.random for step in steps for one in step.passes):
+    if any(one.random for step in steps for one in step.micro_batches):
         return "the model draws random numbers, even with dropout off"
     return (
         _UNFAIR["forward"] if any(rank.steps[0].record.get("batch_statistics") for rank in run.ranks) else ""

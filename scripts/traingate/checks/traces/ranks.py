@@ -1,8 +1,7 @@
 """Whether all ranks hold the same weights, by their fingerprints."""
 
 from traingate.audit.findings import percent, worst_first
-from traingate.audit.rules.replicas import differences
-from traingate.audit.run import Local
+from traingate.audit.run import RankTable, differences
 from traingate.checks.evidence import Evidence
 from traingate.checks.outcome import CannotJudge, Outcome
 from traingate.checks.traces.divergence import Difference, named
@@ -17,7 +16,7 @@ def compare_ranks(case: Evidence, stage: str | None, rel_tol: float) -> Outcome:
     shared = differences([rank.initial for rank in run.ranks])
     if not shared:
         raise CannotJudge("no two ranks hold a copy of the same tensor: nothing to compare")
-    phases: list[tuple[int, str, str, list[Local]]] = [(1, "init", "start", [r.initial for r in run.ranks])]
+    phases: list[tuple[int, str, str, list[RankTable]]] = [(1, "init", "start", [r.initial for r in run.ranks])]
     for step in (step for step in run.steps if not step.skipped):
         phases += [
             (step.update, "reduction", "gradient", [rank.tables["reduced"] for rank in step.ranks]),

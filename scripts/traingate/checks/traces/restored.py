@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from traingate.audit.fingerprints import Table
-from traingate.audit.run import Local, Run, whole
+from traingate.audit.run import RankTable, Run, whole
 from traingate.checks.outcome import Missing
 from traingate.checks.traces.divergence import named, unequal_weights
 
-Sides = tuple[list[Local], list[Local]]  # by rank: as restored, and as saved
+Sides = tuple[list[RankTable], list[RankTable]]  # by rank: as restored, and as saved
 
 
 @dataclass

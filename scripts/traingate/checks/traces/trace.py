@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from traingate.audit.fingerprints import Table, added
-from traingate.audit.reading import probe_folder, read_run, why_it_ended
-from traingate.audit.rules.replicas import differences
-from traingate.audit.run import Local, Run, Step, whole
+from traingate.audit.folders import probe_folder
+from traingate.audit.journal import read_run, why_it_ended
+from traingate.audit.run import RankTable, Run, Step, differences, whole
 from traingate.checks.evidence import Evidence
 from traingate.checks.outcome import CannotJudge, Missing
 from traingate.errors import UserError
@@ -84,15 +84,15 @@ def _moment(step: Step) -> Moment:
             values = [*settings[key].get(name, []), own[name]]
             settings[key][name] = [min(values), max(values)]
     before_exchange = [
-        Local(added(one.own.table for one in rank.passes), rank.passes[-1].own.parts)
+        RankTable(added(one.own.table for one in rank.micro_batches), rank.micro_batches[-1].own.parts)
         for rank in step.ranks
-        if rank.passes
+        if rank.micro_batches
     ]
     copies = differences([rank.tables["reduced"] for rank in step.ranks])
     return Moment(
         update=step.update,
         skipped=step.skipped,
-        split=[len(rank.passes) for rank in step.ranks],
+        split=[len(rank.micro_batches) for rank in step.ranks],
         rows=_hash(rows) if rows else "",
         generator=_hash([[rank.generator.get(name) for name in ("torch", "cuda")] for rank in step.ranks]),
         outputs=quantiles,

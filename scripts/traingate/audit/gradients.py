@@ -5,18 +5,18 @@ from dataclasses import dataclass
 from statistics import median
 
 from traingate.audit.fingerprints import ZERO, Table, added, common_ratio, distance, size
-from traingate.audit.run import Local, Pass, Run, Step, whole
+from traingate.audit.run import RankTable, MicroBatch, Run, Step, whole
 
 
 @dataclass
-class Balance:
+class Gradients:
     step: Step
     got: Table  # before clipping
     made: Table  # the mean over ranks of the sum of `passes`
-    passes: list[list[Pass]]  # by rank
+    micro_batches: list[list[MicroBatch]]  # by rank
     factor: float  # that most tensors of `got` have against `made`
     scale: dict[str, float]  # the size of what was added up, against which rounding counts
-    dropped: int = 0  # of this step's passes, from the first
+    dropped: int = 0  # of this step's micro_batches, from the first
     foreign: int = 0  # passes that came before another optimizer's step
 
     def errors(self, expected: Table | None = None) -> dict[str, float]:
@@ -30,11 +30,11 @@ class Balance:
     @property
     def weight(self) -> float | None:
         """Where each loss is a mean times a constant: the constants' sum, as the optimizer gets it."""
-        weights = [one.weight for own in self.passes for one in own]
-        return None if None in weights else self.factor * sum(filter(None, weights)) / len(self.passes)
+        weights = [one.weight for own in self.micro_batches for one in own]
+        return None if None in weights else self.factor * sum(filter(None, weights)) / len(self.micro_batches)
 
 
-def balances(run: Run, keys: set[str], tolerance: float) -> dict[int, Balance]:
+def gradients_of(run: Run, keys: set[str], tolerance: float) -> dict[int, Gradients]:
     """By the step's index. None for a step whose gradients no backward call made."""
     found, sound = {}, set(run.sound_steps)
     for index, step in enumerate(run.steps):
@@ -43,12 +43,12 @@ def balances(run: Run, keys: set[str], tolerance: float) -> dict[int, Balance]:
         if step not in sound or not groups:
             continue
         latest = groups[-1]
-        best = _balance(step, latest, held)
+        best = _gradients(step, latest, held)
         if median(best.errors().values()) > tolerance:
             # zero_grad decides which passes count, and is best known from its result.
-            passes = [[one for group in groups for one in group[rank]] for rank in range(len(step.ranks))]
-            for count in range(1, min(len(passes[0]), 64) + 1):
-                other = _balance(step, [own[-count:] for own in passes], held)
+            micro_batches = [[one for group in groups for one in group[rank]] for rank in range(len(step.ranks))]
+            for count in range(1, min(len(micro_batches[0]), 64) + 1):
+                other = _gradients(step, [own[-count:] for own in micro_batches], held)
                 if median(other.errors().values()) <= tolerance:
                     best, extra = other, count - len(latest[0])
                     best.dropped, best.foreign = max(-extra, 0), max(extra, 0)
@@ -57,33 +57,33 @@ def balances(run: Run, keys: set[str], tolerance: float) -> dict[int, Balance]:
     return found
 
 
-def _passes_since_last_step(run: Run, index: int, held: set[str]) -> list[list[list[Pass]]]:
+def _passes_since_last_step(run: Run, index: int, held: set[str]) -> list[list[list[MicroBatch]]]:
     """Those that reached these tensors: by the step that came next, then by rank."""
     groups = []
     for earlier in range(index, -1, -1):
         step = run.steps[earlier]
         if earlier < index and step.optimizer == run.steps[index].optimizer:
             break
-        group = [[one for one in rank.passes if not held.isdisjoint(one.own.table)] for rank in step.ranks]
+        group = [[one for one in rank.micro_batches if not held.isdisjoint(one.own.table)] for rank in step.ranks]
         if any(group):
             groups.append(group)
     return groups[::-1]
 
 
-def _balance(step: Step, passes: list[list[Pass]], held: set[str]) -> Balance:
+def _gradients(step: Step, micro_batches: list[list[MicroBatch]], held: set[str]) -> Gradients:
     got = {key: one for key, one in step.whole("reduced").items() if key in held}
-    made = mean_gradient(passes, held)
+    made = mean_gradient(micro_batches, held)
     scale = dict.fromkeys([*got, *made], 0.0)
-    for one in (one for own in passes for one in own):
+    for one in (one for own in micro_batches for one in own):
         for key in held.intersection(one.own.table):
-            scale[key] += size(one.own.table[key]) / len(passes)
+            scale[key] += size(one.own.table[key]) / len(micro_batches)
     factor = common_ratio(got, made)
-    return Balance(step, got, made, passes, factor if math.isfinite(factor) and factor else 1.0, scale)
+    return Gradients(step, got, made, micro_batches, factor if math.isfinite(factor) and factor else 1.0, scale)
 
 
-def mean_gradient(passes: list[list[Pass]], held: set[str]) -> Table:
+def mean_gradient(micro_batches: list[list[MicroBatch]], held: set[str]) -> Table:
     """A rank that did not use a tensor counts as zero."""
-    sums = [added(one.own.table for one in own) for own in passes]
-    parts = [{key: part for one in own for key, part in one.own.parts.items()} for own in passes]
+    sums = [added(one.own.table for one in own) for own in micro_batches]
+    parts = [{key: part for one in own for key, part in one.own.parts.items()} for own in micro_batches]
     keys = [key for key in dict.fromkeys(key for table in sums for key in table) if key in held]
-    return whole([Local({k: t.get(k, ZERO) for k in keys}, p) for t, p in zip(sums, parts, strict=True)])
+    return whole([RankTable({k: t.get(k, ZERO) for k in keys}, p) for t, p in zip(sums, parts, strict=True)])

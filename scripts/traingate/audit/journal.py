@@ -2,15 +2,15 @@
 
 import base64
 import json
+import zlib
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from traingate.audit.fingerprints import WIDTH
-from traingate.audit.folders import FORMAT
-from traingate.audit.folders import probe_folder as probe_folder
-from traingate.audit.run import Call, Local, Pass, Rank, RankStep, Run, Step, Tensor
+from traingate.audit.folders import FORMATS
+from traingate.audit.run import Call, RankTable, MicroBatch, Rank, RankStep, Run, Step, Tensor
 from traingate.errors import UserError
 
 Record = dict[str, Any]
@@ -65,9 +65,15 @@ def _why_nothing(folder: Path) -> str:
 def _records(path: Path) -> list[Record]:
     try:
         # A killed rank may leave half a line.
-        records: list[Record] = [json.loads(line) for line in path.read_text().split("\n")[:-1]]
-        if records[0]["format"] != FORMAT:
-            raise UserError(f"{path}: has the format {records[0]['format']}; this release reads {FORMAT}")
+        lines = path.read_bytes().split(b"\n")[:-1]
+        records: list[Record] = [json.loads(line) for line in lines]
+        if records[0]["format"] not in FORMATS:
+            raise UserError(f"{path}: has the format {records[0]['format']}; this release reads {FORMATS[-1]}")
+        if any(record["record"] == "end" for record in records[:-1]):
+            raise ValueError("it goes on after its end")
+        if records[-1]["record"] == "end" and (records[0]["format"] > 1 or "checksum" in records[-1]):
+            if records[-1]["checksum"] != zlib.crc32(b"".join(lines[:-1])):
+                raise ValueError("its checksum is wrong")
         int(records[0]["rank"]), int(records[0]["world"])
     except (LookupError, TypeError, ValueError) as error:
         raise UserError(f"{path}: is damaged ({error!r})") from None
@@ -89,47 +95,55 @@ class _Reader:
         self.keys: list[str] = []  # by the tensor's number
 
     def rank(self, records: list[Record]) -> Rank:
-        rank = Rank(records[0]["joined"], {}, Local(), [], "", [])
-        for record in records:
+        rank = Rank(records[0]["joined"], {}, RankTable(), [], "", [])
+        rank.host, rank.device = records[0].get("host", ""), records[0].get("device", "")
+        before = rank.initial
+        for record in records[1:]:
             if record["record"] == "tensors":
                 self._add_tensors(rank, record)
             elif record["record"] == "step":
-                rank.steps.append(self._step(record))
+                before = self._local(record["before"]) if "before" in record else before
+                rank.steps.append(self._step(record, before))
             elif record["record"] == "weights":
+                before = self._local(record["weights"])
                 for step in reversed(rank.steps):
                     if step.tables["weights"].table:
                         break
-                    step.tables["weights"] = self._local(record["weights"])
+                    step.tables["weights"] = before
             elif record["record"] == "end":
-                rank.ending, rank.unfinished = record["why"], [self._pass(one) for one in record["passes"]]
+                rank.ending, rank.unfinished = record["why"], [self._micro_batch(one) for one in record["passes"]]
+            else:
+                rank.records.setdefault(record["record"], []).append(record | {"steps": len(rank.steps)})
         return rank
 
     def _add_tensors(self, rank: Rank, record: Record) -> None:
         for told in record["tensors"]:
             namesakes = sum(tensor.name == told["name"] for tensor in rank.tensors.values())
             self.keys.append(f"{told['name']}#{namesakes + 1}" if namesakes else told["name"])
-            rank.tensors[self.keys[-1]] = Tensor(**{k: v for k, v in told.items() if k != "number"})
+            fields = {k: v for k, v in told.items() if k not in ("number", "master_of")}
+            original = "" if told.get("master_of") is None else self.keys[told["master_of"]]
+            rank.tensors[self.keys[-1]] = Tensor(**fields, master_of=original)
         local = self._local(record["weights"])
         rank.initial.table |= local.table
         rank.initial.parts |= local.parts
 
-    def _local(self, table: Record | None, suffix: str = "") -> Local:
+    def _local(self, table: Record | None, suffix: str = "") -> RankTable:
         if table is None:
-            return Local()
+            return RankTable()
         values = _numbers(table["values"]).reshape(-1, WIDTH)
-        return Local(
+        return RankTable(
             {self.keys[number] + suffix: one for number, one in zip(table["tensors"], values, strict=True)},
             {self.keys[int(number)] + suffix: part for number, part in table["parts"].items()},
         )
 
-    def _state(self, tables: Record) -> Local:
+    def _state(self, tables: Record) -> RankTable:
         kinds = [self._local(table, f"/{kind}") for kind, table in tables.items()]
-        return Local(
+        return RankTable(
             {key: one for kind in kinds for key, one in kind.table.items()},
             {key: part for kind in kinds for key, part in kind.parts.items()},
         )
 
-    def _pass(self, one: Record) -> Pass:
+    def _micro_batch(self, one: Record) -> MicroBatch:
         calls = [
             Call(
                 **{key: call[key] for key in ("model", "owner", "mode")},
@@ -139,19 +153,21 @@ class _Reader:
             )
             for call in one["calls"]
         ]
-        return Pass(
+        return MicroBatch(
             calls,
             self._local(one.get("own")),
             loss=one.get("loss"),
             weight=one.get("weight"),
+            term_weight=one.get("term_weight"),
+            given_up=one.get("given_up", []),
             site=one.get("site", ""),
             partners=one.get("partners", []),
             **{key: one[key] for key in ("random", "types", "not_finite", "recomputed")},
         )
 
-    def _step(self, record: Record) -> RankStep:
+    def _step(self, record: Record, weights: RankTable) -> RankStep:
         applied, before = self._local(record["applied"]), self._local(record["reduced"])
-        reduced = Local(
+        reduced = RankTable(
             {key: before.table.get(key, one) for key, one in applied.table.items()},
             {
                 key: part
@@ -160,11 +176,14 @@ class _Reader:
             },
         )
         return RankStep(
-            passes=[self._pass(one) for one in record["passes"]],
+            micro_batches=[self._micro_batch(one) for one in record["passes"]],
             tables={
                 "reduced": reduced,
                 "applied": applied,
-                "weights": Local(),
+                "given": self._local(record.get("given")),
+                "before": weights,
+                "left": self._local(record.get("left")),
+                "weights": RankTable(),
                 "state": self._state(record["state"]),
                 "restored": self._state(record.get("restored", {})),
             },

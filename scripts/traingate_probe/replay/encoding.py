@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import sys
-from collections.abc import MutableMapping
 from typing import Any
 
 import torch
@@ -31,7 +30,7 @@ def encode(thing: Any, depth: int = 0) -> Any:
     if depth > _DEEPEST:
         raise Unfit("a batch is nested too deeply")
     origin = kind.__module__, kind.__qualname__
-    if kind.__module__ == "numpy" and thing.dtype.kind in "biuf":
+    if kind.__module__ == "numpy" and hasattr(thing, "dtype") and thing.dtype.kind in "biuf":
         return "array", *origin, torch.from_numpy(sys.modules["numpy"].array(thing))
     if isinstance(thing, (list, tuple)):
         return "items", *origin, [encode(item, depth + 1) for item in thing]
@@ -42,10 +41,10 @@ def encode(thing: Any, depth: int = 0) -> Any:
     raise Unfit(f"a batch holds a {kind.__name__}, which is not plain data")
 
 
-def decode(plain: Any) -> Any:
+def decode(plain: Any, device: Any = "cpu") -> Any:
     """Only into classes that the trainer has imported, and without their constructors."""
     if not isinstance(plain, tuple):
-        return plain.clone() if isinstance(plain, torch.Tensor) else plain
+        return plain.to(device, copy=True) if isinstance(plain, torch.Tensor) else plain
     tag, module, name, parts = plain
     if tag == "array":
         return parts.clone().numpy() if name == "ndarray" else parts.numpy()[()]
@@ -53,9 +52,9 @@ def decode(plain: Any) -> Any:
     if not isinstance(kind, type):
         raise Unfit(f"a batch holds a {name}, whose class cannot be found again")
     if tag == "items":
-        items = [decode(item) for item in parts]
+        items = [decode(item, device) for item in parts]
         return tuple.__new__(kind, items) if issubclass(kind, tuple) else items
-    values = {key: decode(item) for key, item in parts.items()}
+    values = {key: decode(item, device) for key, item in parts.items()}
     thing: Any = (dict if tag == "pairs" else object).__new__(kind)
     (thing if tag == "pairs" else vars(thing)).update(values)
     return thing
@@ -95,21 +94,6 @@ def same(one: Any, other: Any) -> bool:
     if isinstance(one, (list, tuple)):
         return len(one) == len(other) and all(map(same, one, other))
     return bool(one == other)
-
-
-def overwrite(old: Any, new: Any) -> Any:
-    """In place as far as can be, since the trainer already holds `old`. Returns what takes its place."""
-    if isinstance(old, torch.Tensor) and isinstance(new, torch.Tensor) and old.dtype == new.dtype:
-        old.data = new.to(old.device)
-    elif isinstance(old, MutableMapping) and isinstance(new, MutableMapping):
-        old.update({key: overwrite(old.get(key), item) for key, item in new.items()})
-    elif isinstance(old, (list, tuple)) and isinstance(new, (list, tuple)) and len(old) == len(new):
-        items = [overwrite(before, item) for before, item in zip(old, new)]
-        if isinstance(old, list):
-            old[:] = items
-    else:
-        return new
-    return old
 
 
 def write(file: Any, content: Any) -> None:

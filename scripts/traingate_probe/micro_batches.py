@@ -1,4 +1,4 @@
-"""One pass: the forward calls since the last backward, and the backward that ends them."""
+"""One micro-batch: the forward calls since the last backward, and the backward that ends them."""
 
 from __future__ import annotations
 
@@ -13,16 +13,18 @@ from traingate_probe.models import Models
 from traingate_probe.rows import MOST_ROWS, Rows, columns_of, is_plain, tensors_in
 
 _MOST_CALLS, _MOST_SUMS = 16, 20_000
+_MOST_OUTPUTS = 2**20  # of a row, since they are copied
 
 
-class Pass:
+class MicroBatch:
     def __init__(self, models: Models) -> None:
         self.models = models
         self.calls: list[dict[str, Any]] = []  # of whole models
-        self.sums: list[tuple[Any, str, Any]] = []  # a module, "input", "output" or "again", and a sum
+        self.sums: list[tuple[Any, str, Any]] = []  # a module, "input", "output", "again" or "norm", and a sum
         self.types: set[Any] = set()
         self.random = False
         self.fields: dict[str, Any] = {}
+        self._looks: list[tuple[int, Any]] = []  # the calls so far, and a result that the trainer read
         self._last: int | None = None
         self._handles: list[Any] = []
 
@@ -38,7 +40,8 @@ class Pass:
         count = call["inputs"].count
         for output in columns_of(result):
             if output.is_floating_point() and len(output) == count <= MOST_ROWS:
-                norms = torch.linalg.vector_norm(output.data.reshape(count, -1).float(), dim=1)
+                rows = output.data.reshape(count, -1)[:, :_MOST_OUTPUTS]
+                norms = torch.linalg.vector_norm(rows.float(), dim=1)
                 call.update(outputs=lambda norms=norms: packed([norms]), width=output.numel() // count)
                 return
 
@@ -51,17 +54,22 @@ class Pass:
         self.types.add(tensor.dtype)
         if is_plain(tensor):
             self.sums.append((module, what, tensor.data.sum(dtype=torch.float32)))
+            if what == "again":
+                self.sums.append((module, "norm", torch.linalg.vector_norm(tensor.data).float()))
 
-    def begin_backward(self, losses: Any, seeds: Any, scale: Any) -> None:
+    def looked_at(self, scalar: Any) -> None:
+        if len(self._looks) < _MOST_CALLS:
+            self._looks.append((len(self.calls), scalar.data.reshape(()).float().clone()))
+
+    def begin_backward(self, losses: Any, seeds: Any, scale: Any, observers: list[Any]) -> None:
         own = Table()
         partners: set[int] = set()
         losses = list(tensors_in(losses))
         self.fields = {"site": call_site(), "own": own, "partners": partners, "scale": scale}
         if len(losses) == 1 and losses[0].numel() == 1 and not list(tensors_in(seeds)):
             loss = private.shard_of(losses[0])[0].data.reshape(()).float()
-            weight = private.weight_of_mean(losses[0])
-            self.fields["loss"] = loss if scale is None else loss / scale
-            self.fields["weight"] = weight if scale is None or weight is None else weight / scale
+            values = zip(("loss", "weight", "term_weight"), (loss, *private.weights_of(losses[0])))
+            self.fields.update({k: v if scale is None or v is None else v / scale for k, v in values})
         copies = {key: copy for m in self.models.trained for key, copy in private.whole_copies(m).items()}
         for number, parameter in enumerate(self.models.parameters):
             used = copies.get(id(parameter), parameter)
@@ -69,13 +77,16 @@ class Pass:
                 continue
             if hasattr(used, "device_mesh"):
                 partners.update(used.device_mesh.mesh.flatten().tolist())
-            self._handles.append(private.hook_first(used, self._hook(own, number, scale)))
+            self._handles.append(private.hook_first(used, self._hook(own, number, scale, observers)))
 
-    def _hook(self, own: Table, number: int, scale: Any) -> Any:
-        def note(gradient: Any) -> None:
+    def _hook(self, own: Table, number: int, scale: Any, observers: list[Any]) -> Any:
+        def note(gradient: Any) -> Any:
             if gradient is not None:
                 self.types.add(gradient.dtype)
                 own.add(number, self.models.names[number], gradient, scale)
+                for observer in observers:
+                    gradient = observer.own_gradient(number, gradient)
+            return gradient
 
         return note
 
@@ -86,11 +97,12 @@ class Pass:
     def __call__(self) -> dict[str, Any]:
         values = together([value for _, _, value in self.sums]).tolist() if self.sums else []
         sums = [(module, what, value) for (module, what, _), value in zip(self.sums, values)]
-        broken = [[self.models.path_of(module), what] for module, what, value in sums if value - value != 0]
-        differing = _recomputed_differently(sums, 1e-3 if self.types <= {torch.float32} else 1e-2)
+        broken = [[self.models.path_of(m), what] for m, what, v in sums if v - v != 0 and what != "norm"]
+        differing = _recomputed_differently(sums, 1e-3 if self.types <= {torch.float32} else 3e-2)
         return {
             **self.fields,
             "calls": self.calls,
+            "given_up": [value for calls, value in self._looks if 0 < calls < len(self.calls)],
             "random": self.random,
             "types": sorted(str(dtype).partition(".")[2] for dtype in self.types),
             "not_finite": broken[:50],
@@ -113,11 +125,8 @@ def _recomputed_differently(sums: list[tuple[Any, str, float]], tolerance: float
             first.setdefault(id(module), []).append(value)
     return [
         module
-        for module, what, value in sums
+        for (module, what, value), (_, _, norm) in zip(sums, sums[1:])
         if what == "again"
         and id(module) in first
-        and all(
-            abs(value - earlier) > tolerance * (abs(value) + abs(earlier) + 1)
-            for earlier in first[id(module)]
-        )
+        and all(abs(value - old) > tolerance * (abs(value) + abs(old) + norm) for old in first[id(module)])
     ]

@@ -1,0 +1,218 @@
+"""Finding the run in the second layout that the ranks' updates can be set against.
+
+One process first gets all rows of an update at once. If that differs, and the numbers do not say why, it gets
+them in the ways that a right trainer may need. Twins are made last, and only if a difference is still left.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from statistics import median
+
+from traingate.audit import explanations
+from traingate.audit.context import Audit
+from traingate.audit.findings import Finding, NotJudged, listed
+from traingate.audit.fingerprints import added, distance, errors
+from traingate.audit.folders import MAIN
+from traingate.audit.noise import MARGIN, UNIT, moves, rounding_of
+from traingate.audit.pairs import Pair, pairs_of, played
+from traingate.audit.run import Run
+from traingate.audit.starts import Start, Stopped
+
+_PLAIN = 0.2  # A difference above this, with the same loss in float32, is no flipped ReLU or routing choice.
+_WITH_OPERANDS = Start("operands", "the run that records rows where they are used", MAIN, {"operands": True})
+
+
+@dataclass
+class Replay:
+    dealing: str
+    start: Start
+    recorded: Run
+    reference: Run
+    pairs: list[Pair]
+    findings: list[Finding] = field(default_factory=list)
+
+    @property
+    def compared(self) -> list[Pair]:
+        return [pair for pair in self.pairs if not self.why_not(pair)]
+
+    def why_not(self, pair: Pair) -> str:
+        if pair.is_blind:
+            return "rounding alone changes the gradient by more than a tenth"
+        if not pair.unfair and not pair.same_epoch and not pair.same_loss and pair.wrong:
+            return "the second layout was in another epoch, and had another loss"
+        return pair.unfair
+
+    @property
+    def differing(self) -> list[Pair]:
+        return [pair for pair in self.compared if pair.wrong]
+
+    @property
+    def was_fed_alike(self) -> bool:
+        """Up to the first difference."""
+        first = self.differing[0]
+        seen = [pair.same_inputs for pair in self.compared if pair.index <= first.index]
+        return (any(seen) and False not in seen) or (first.same_loss and first.as_many_rows)
+
+
+def find_replay(audit: Audit, *, thorough: bool) -> Replay:
+    """Without `thorough`, as when a fault is known already, it makes no start only to settle a difference."""
+    tried: list[Replay] = []
+    failures: list[NotJudged] = []
+    for replay in _attempts(audit, tried, failures):
+        tried.append(replay)
+        if not replay.differing:
+            return _agreed(replay, tried)
+        if _is_explained(replay, finally_=not thorough):
+            return replay
+        if not thorough:
+            raise NotJudged("it differs from one process, which the finding above may explain")
+        if _is_plainly_wrong(audit, replay):
+            break
+    if not tried:
+        raise failures[0]
+    return _settled(audit, tried, failures)
+
+
+def _attempts(audit: Audit, tried: list[Replay], failures: list[NotJudged]) -> Iterator[Replay]:
+    for dealing in audit.dealings:
+        try:
+            yield (replay := _attempt(audit, audit.recording, dealing))
+            if dealing == "apart" and (shares := _shares(replay)):
+                start = replace(replay.start, name=f"{replay.start.name}-weighed")
+                start.probe = start.probe | {"shares": shares}
+                yield _paired(audit, dealing, start, replay.recorded, audit.start(start))
+        except NotJudged as failure:
+            failures.append(failure)
+            if isinstance(failure, Stopped) and not failure.trained:
+                return
+    # What the loader did not bring, such as a mask from a generator of NumPy's, is met where it is used.
+    last = next((one for one in reversed(tried) if one.dealing == "apart"), None)
+    if last and not last.recorded.steps[0].ranks[0].record.get("operands"):
+        first = last.differing[0]
+        if not any(one.differing[0].same_loss or _is_explained(one, finally_=True) for one in tried):
+            if not (last.was_fed_alike and explanations.wrong_outputs(first)):
+                try:
+                    yield _attempt(audit, _WITH_OPERANDS, "apart")
+                except NotJudged as failure:
+                    failures.append(failure)
+
+
+def _attempt(audit: Audit, recording: Start, dealing: str) -> Replay:
+    start, reference = audit.reference(recording, dealing)
+    replay = _paired(audit, dealing, start, audit.recorded(recording), reference)
+    tensors, first = replay.recorded.tensors, replay.pairs[0]
+    apart = [key for key, drift in first.drift.items() if drift > rounding_of(tensors[key].dtype)]
+    if not apart or first.index:
+        return replay
+    if recording.probe.get("copy_start"):
+        raise NotJudged(f"{start.what} starts from other weights in {listed(apart)}", "Give both one seed.")
+    probe = recording.probe | {"copy_start": True}
+    return _attempt(audit, Start(f"{recording.name}-start", "the run that records weights", MAIN, probe), dealing)
+
+
+def _paired(audit: Audit, dealing: str, start: Start, recorded: Run, reference: Run) -> Replay:
+    pairs = list(pairs_of(audit, recorded, reference))
+    if audit.allows("local_steps"):  # Replicas that go their own ways have no one set of weights to give.
+        pairs = [pair for pair in pairs if pair.index == 0]
+    replay = Replay(dealing, start, recorded, reference, pairs)
+    if replay.compared:
+        return replay
+    if pairs:
+        raise NotJudged(f"no update could be compared: {replay.why_not(pairs[0])}", "Ask for more --steps.")
+    why = reference.cut_short or "its steps and tensors are not those of the ranks"
+    raise Stopped(f"{start.what} cannot be set against the ranks: {why}", trained=bool(reference.cut_short))
+
+
+def _shares(replay: Replay) -> dict[str, list[float]]:
+    """A trainer that weighs each rank by its count of labels needs the parts weighed alike."""
+    shares = {}
+    for pair in (pair for pair in replay.differing if len(pair.parts) > 1 and pair.same_inputs is not False):
+        own = [added(one.own.table for one in part.ranks[0].micro_batches) for part in pair.parts]
+        ours = pair.tables()[0]
+        parts = [{key: one for key, one in table.items() if key in ours} for table in own]
+        if not (weights := explanations.fitting_weights(pair, ours, parts)):
+            return {}
+        shares[str(pair.index)] = [weight * len(weights) / sum(weights) for weight in weights]
+    return shares
+
+
+def _is_explained(replay: Replay, *, finally_: bool) -> bool:
+    """A plain factor is final only for a mean. A sum rightly grows with the rows that one process gets."""
+    replay.findings = []
+    for pair in replay.differing:
+        is_mean = bool(pair.gradients and pair.gradients.weight)
+        found = explanations.by_one_factor(pair, replay.compared)
+        if found and not (finally_ or (is_mean and replay.dealing == "whole")):
+            break
+        if not found and pair.same_loss:
+            found = explanations.by_own_factors(pair)
+        if not found and replay.dealing == "whole":
+            found = explanations.by_other_weights(pair)
+        replay.findings += [found] if found else []
+    # In half precision, one update in many fits some explanation by chance.
+    is_most = len(replay.findings) >= len(replay.differing) / 2
+    if not is_most:
+        replay.findings = []
+    return is_most
+
+
+def _is_plainly_wrong(audit: Audit, replay: Replay) -> bool:
+    first = replay.differing[0]
+    is_exact = audit.floor < 1e-3 and first.same_loss and bool(first.same_inputs)
+    return is_exact and max(errors(*first.tables()).values()) > _PLAIN and not first.index
+
+
+def _agreed(replay: Replay, tried: list[Replay]) -> Replay:
+    """Micro-batches that agree one by one may still be weighed wrongly, or mix their rows."""
+    if replay.dealing != "whole":
+        replay.findings = list(filter(None, map(explanations.by_term_weights, replay.compared)))
+    whole = next((one.compared[0] for one in tried if one.dealing == "whole" and one is not replay), None)
+    if whole and whole.same_inputs and replay.dealing == "apart":
+        steps = whole.ours.ranks
+        rightly = any(s.record.get("batch_statistics") or any(m.random for m in s.micro_batches) for s in steps)
+        replay.findings += [] if rightly else list(filter(None, [explanations.by_outputs(whole)]))
+    return replay
+
+
+def _settled(audit: Audit, tried: list[Replay], failures: list[NotJudged]) -> Replay:
+    for replay in tried:
+        if _is_explained(replay, finally_=True):
+            return replay
+    fair = [replay for replay in tried if replay.was_fed_alike]
+    if not fair:
+        reason = "no run of one process could be made to give the model the inputs that the ranks gave it"
+        raise failures[0] if failures else NotJudged(reason, "Take the model's inputs from a DataLoader.")
+    best = min(fair, key=lambda one: (-one.differing[0].index, not one.differing[0].same_loss, one.differing[0].error))
+    for sign in () if _is_plainly_wrong(audit, best) else (1, -1):
+        add_twin(audit, best, sign)
+        if not best.compared:
+            raise NotJudged(best.why_not(best.pairs[0]), "Audit the trainer in float32.")
+        if not best.differing:
+            return _agreed(best, tried)
+    first = best.differing[0]
+    if failures and not first.same_loss and not explanations.wrong_outputs(first):
+        raise failures[0]  # The way of dealing that could not be tried may be the one that it needs.
+    best.findings = [explanations.by_outputs(pair) or explanations.unexplained(pair) for pair in best.differing]
+    return best
+
+
+def add_twin(audit: Audit, replay: Replay, sign: int) -> None:
+    """The same start with its weights moved by one unit of rounding. One sign or the other tips any ReLU."""
+    unit = max(UNIT[run.precision] for run in (replay.recorded, replay.reference))
+    name = f"{replay.start.name}-twin{'' if sign > 0 else '2'}"
+    probe = replay.start.probe | {"shake": sign * unit}
+    twin = audit.start(replace(replay.start, name=name, what="the twin run", probe=probe))
+    steps = {index: parts[-1] for index, parts in played(twin).items() if parts[-1] in twin.sound_steps}
+    noises = {}
+    for pair in (pair for pair in replay.pairs if pair.index in steps):
+        shaken, plain = steps[pair.index], pair.theirs
+        noises[pair.index] = errors(shaken.whole("reduced"), plain.whole("reduced"))
+        moved, wanted = (moves(step.whole("before"), step.whole("weights")) for step in (shaken, plain))
+        for key in moved.keys() & wanted.keys():
+            noise = MARGIN * distance(moved[key], wanted[key])
+            pair.step_noise[key] = max(noise, pair.step_noise.get(key, 0.0))
+    keys = {key for noise in noises.values() for key in noise}
+    usual = {key: median(noise[key] for noise in noises.values() if key in noise) for key in keys}
+    for pair in replay.pairs:
+        pair.noise.learn(usual)
+        pair.noise.learn(noises.get(pair.index, {}))

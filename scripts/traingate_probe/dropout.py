@@ -1,0 +1,55 @@
+"""Switching dropout off, since its masks rightly differ between two splits of a batch."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from traingate_probe.patching import replace
+
+_DROPOUTS = ("dropout", "dropout1d", "dropout2d", "dropout3d", "alpha_dropout", "feature_alpha_dropout")
+is_off = False
+
+
+def switch_off() -> None:
+    global is_off
+    is_off = True
+    functional = torch.nn.functional
+    for name in _DROPOUTS:
+        setattr(functional, name, _switched(getattr(functional, name)))
+    replace(functional, "scaled_dot_product_attention", _attend)
+    replace(torch.nn.RNNBase, "__init__", _make_recurrent)
+
+
+def switch_on() -> None:
+    """Recurrent layers that were made meanwhile stay without."""
+    global is_off
+    is_off = False
+
+
+def _switched(original: Any) -> Any:
+    by_default = original.__defaults__[1]
+
+    def dropout(
+        input: torch.Tensor, p: float = 0.5, training: bool = by_default, inplace: bool = False
+    ) -> torch.Tensor:
+        if not torch.jit.is_scripting():  # noqa: SIM102  TorchScript skips only a branch of this form.
+            if not is_off:
+                return original(input, p, training, inplace)
+        return input
+
+    return dropout
+
+
+def _attend(original: Any, *arguments: Any, **keywords: Any) -> Any:
+    if not is_off:
+        return original(*arguments, **keywords)
+    if len(arguments) > 4:
+        return original(*arguments[:4], 0.0, *arguments[5:], **keywords)
+    return original(*arguments, **{**keywords, "dropout_p": 0.0})
+
+
+def _make_recurrent(original: Any, module: Any, *arguments: Any, **keywords: Any) -> None:
+    original(module, *arguments, **keywords)
+    module.dropout = 0.0 if is_off else module.dropout
