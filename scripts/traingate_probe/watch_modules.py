@@ -126,9 +126,9 @@ class ModuleWatch:
 
     def _look(self, original: Any, tensor: Any, *arguments: Any, **keywords: Any) -> Any:
         """A trainer that skips a batch for its loss must first look at that loss."""
-        if not is_compiling() and is_plain(tensor) and tensor.grad_fn is not None and tensor.numel() == 1:
-            if not (self.inside or self.in_backward or private.is_transforming()):
-                self.probe.current.looked_at(tensor)
+        outside = not (is_compiling() or self.inside or self.in_backward or private.is_transforming())
+        if outside and is_plain(tensor) and tensor.grad_fn is not None and tensor.numel() == 1:
+            self.probe.current.looked_at(tensor)
         return original(tensor, *arguments, **keywords)
 
     def _detach(self, original: Any, tensor: Any) -> Any:

@@ -141,7 +141,9 @@ class StepWatch:
             self._depth += 1
             try:
                 if not callable(closure):
-                    result = None if take_gradients(optimizer) else original(optimizer, *arguments, **keywords)
+                    result = (
+                        None if take_gradients(optimizer) else original(optimizer, *arguments, **keywords)
+                    )
                 elif "closure" in keywords:
                     result = original(optimizer, *arguments, **{**keywords, "closure": watched})
                 else:

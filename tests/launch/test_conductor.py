@@ -22,7 +22,6 @@ from launch_support import (
     wait_for,
 )
 from traingate.config.load_settings import load_settings
-from traingate.generate import stages
 from traingate.plan.build import make_plan
 from traingate.workflow.extract_suite import extract_suite
 from traingate.workflow.progress import Progress
@@ -113,7 +112,6 @@ def test_rows_are_kept_when_asked_for(case):
 
 def test_a_planned_audit_is_judged_on_its_first_start(tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(stages, "four_stages", stages.conducted, raising=False)
     probe = {"reference": True, "versus": sh("echo step=1 loss=nan {{ ranks }}; exit 1"), "resume_with": []}
     suite = {"run": {"command": sh("echo step=1 loss=2 world_size=2"), "ranks": 2, "probe": probe}}
     Path("s.yaml").write_text(json.dumps(suite | {"metrics": [{"expect": {"steps": 1, "ranks": 2}}]}))

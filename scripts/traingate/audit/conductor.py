@@ -4,7 +4,6 @@ It speaks with launch/conductor.py in lines of JSON. The check then judges the s
 """
 
 import json
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -19,12 +18,16 @@ from traingate.audit.run import Run
 from traingate.audit.starts import Start, stored_starts
 from traingate.audit.verdicts import apply_rule, apply_rules, shortfall
 from traingate.errors import UserError
+from traingate.records.build_folder import load_plan
+from traingate.records.plan import Plan
 from traingate.records.starts import probe_options
 
 Message = dict[str, Any]
 
 
-def conduct(job: Any, make: Callable[[Message], Message], say: Callable[[str], None]) -> None:
+def conduct(
+    job: Any, allowed: list[str], make: Callable[[Message], Message], say: Callable[[str], None]
+) -> None:
     folder = Path(job["folder"])
     first = make({"name": MAIN, "like": MAIN})
     try:
@@ -34,7 +37,7 @@ def conduct(job: Any, make: Callable[[Message], Message], say: Callable[[str], N
     if first["status"] != "ok" or shortfall(main):
         return
     options = probe_options(job["stages"][0]) or {}
-    _tell_early(Audit(main, allowed=options.get("allow", [])), say)
+    _tell_early(Audit(main, allowed=allowed), say)
 
     def start(start: Start) -> Run:
         say(f"starting {start.what}")
@@ -45,7 +48,7 @@ def conduct(job: Any, make: Callable[[Message], Message], say: Callable[[str], N
             (own / "stopped").write_text(answer.get("reason") or answer["status"], encoding="utf-8")
         return stored_starts(folder)(start)
 
-    apply_rules(Audit(main, start, options.get("allow", []), options))
+    apply_rules(Audit(main, start, allowed, options))
 
 
 def _tell_early(audit: Audit, say: Callable[[str], None]) -> None:
@@ -55,6 +58,18 @@ def _tell_early(audit: Audit, say: Callable[[str], None]) -> None:
     found = sorted((one for result in results for one in result.ruling.findings), key=lambda one: one.order)
     if found and found[0].phase != "init":
         say(f"found in update {found[0].update}, {found[0].phase}: {found[0].message}")
+
+
+def allowed_in(plan: Plan, job: Any) -> list[str]:
+    """What the case's audit check declares, since a declared finding settles no difference."""
+    for suite in plan["suites"]:
+        own = {
+            case["id"] for case in suite["cases"] if case["job"] and case["job"]["folder"] == job["folder"]
+        }
+        for check in suite["checks"]:
+            if check["kind"] == "audit" and own.intersection(check["cases"]):
+                return list(check["options"].get("allow", []))
+    return []
 
 
 def _send(message: Message) -> None:
@@ -68,4 +83,10 @@ def _make(start: Message) -> Message:
 
 
 if __name__ == "__main__":
-    conduct(json.loads(input()), _make, lambda text: _send({"say": text}))
+    planned = json.loads(input())
+    conduct(
+        planned,
+        allowed_in(load_plan(Path(planned["folder"]).parents[2]), planned),
+        _make,
+        lambda text: _send({"say": text}),
+    )

@@ -1,4 +1,4 @@
-"""What the rules judge: the trainer's first start, the further ones that they ask for, and what was declared."""
+"""What the rules judge: the trainer's first start, the further ones, and what was declared."""
 
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -97,7 +97,13 @@ class Audit:
     def reference(self, recording: Start, dealing: str) -> tuple[Start, Run]:
         recorded = self.recorded(recording)
         is_first = recording is self.recording and dealing == self.dealings[0]
-        name = REFERENCE if is_first else dealing if recording is self.recording else f"{recording.name}-{dealing}"
+        name = (
+            REFERENCE
+            if is_first
+            else dealing
+            if recording is self.recording
+            else f"{recording.name}-{dealing}"
+        )
         probe = {"source": recording.name, "dealing": dealing, "teams": Layout(recorded).teams}
         probe |= {"steps": None, "own_gradient": recorded.exchanges_in_step}
         what = "the run in the second layout" if self.options.get("versus") else "the one-process run"

@@ -123,7 +123,9 @@ def by_outputs(pair: Pair) -> Finding | None:
 def unexplained(pair: Pair) -> Finding:
     """Only what was measured."""
     keys, found = pair.wrong, errors(*pair.tables())
-    if pair.gradients:  # Backward spreads an error to earlier layers, so the first that it reached comes first.
+    if (
+        pair.gradients
+    ):  # Backward spreads an error to earlier layers, so the first that it reached comes first.
         order = list(pair.gradients.made)
         keys.sort(key=lambda key: order.index(key) if key in order else -1)
     off = f"{gradient_of(keys, len(found))} {percent(found[keys[0]])} off"

@@ -4,7 +4,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
-Phase = Literal["init", "data", "forward", "gradient", "reduction", "clipping", "update", "evaluation", "resume"]
+Phase = Literal[
+    "init", "data", "forward", "gradient", "reduction", "clipping", "update", "evaluation", "resume"
+]
 PHASES: tuple[Phase, ...] = get_args(Phase)
 
 Choice = Literal[

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from statistics import median
 
 from traingate.audit.fingerprints import ZERO, Table, added, common_ratio, distance, size
-from traingate.audit.run import RankTable, MicroBatch, Run, Step, whole
+from traingate.audit.run import MicroBatch, RankTable, Run, Step, whole
 
 
 @dataclass
@@ -46,7 +46,9 @@ def gradients_of(run: Run, keys: set[str], tolerance: float) -> dict[int, Gradie
         best = _gradients(step, latest, held)
         if median(best.errors().values()) > tolerance:
             # zero_grad decides which passes count, and is best known from its result.
-            micro_batches = [[one for group in groups for one in group[rank]] for rank in range(len(step.ranks))]
+            micro_batches = [
+                [one for group in groups for one in group[rank]] for rank in range(len(step.ranks))
+            ]
             for count in range(1, min(len(micro_batches[0]), 64) + 1):
                 other = _gradients(step, [own[-count:] for own in micro_batches], held)
                 if median(other.errors().values()) <= tolerance:
@@ -64,7 +66,9 @@ def _passes_since_last_step(run: Run, index: int, held: set[str]) -> list[list[l
         step = run.steps[earlier]
         if earlier < index and step.optimizer == run.steps[index].optimizer:
             break
-        group = [[one for one in rank.micro_batches if not held.isdisjoint(one.own.table)] for rank in step.ranks]
+        group = [
+            [one for one in rank.micro_batches if not held.isdisjoint(one.own.table)] for rank in step.ranks
+        ]
         if any(group):
             groups.append(group)
     return groups[::-1]
@@ -78,7 +82,9 @@ def _gradients(step: Step, micro_batches: list[list[MicroBatch]], held: set[str]
         for key in held.intersection(one.own.table):
             scale[key] += size(one.own.table[key]) / len(micro_batches)
     factor = common_ratio(got, made)
-    return Gradients(step, got, made, micro_batches, factor if math.isfinite(factor) and factor else 1.0, scale)
+    return Gradients(
+        step, got, made, micro_batches, factor if math.isfinite(factor) and factor else 1.0, scale
+    )
 
 
 def mean_gradient(micro_batches: list[list[MicroBatch]], held: set[str]) -> Table:

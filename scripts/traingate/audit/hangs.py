@@ -27,7 +27,9 @@ def describe_hang(job: Job, record: Record) -> str:
         except (OSError, ValueError, LookupError, TypeError):
             continue  # The rank is then listed as having left no stack.
     ordered = sorted(groups.items(), key=lambda group: _oddness(group[1]))
-    lines = [f"{spans('rank', [note['rank'] for note in notes])} {place}" for place, notes in ordered[:_GROUPS]]
+    lines = [
+        f"{spans('rank', [note['rank'] for note in notes])} {place}" for place, notes in ordered[:_GROUPS]
+    ]
     if ordered[_GROUPS:]:
         lines.append(f"the others stand at {len(ordered) - _GROUPS} more places; see {folder}")
     absent = set(range(ranks)) - {note["rank"] for notes in groups.values() for note in notes}

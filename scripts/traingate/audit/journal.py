@@ -10,7 +10,7 @@ import numpy as np
 
 from traingate.audit.fingerprints import WIDTH
 from traingate.audit.folders import FORMATS
-from traingate.audit.run import Call, RankTable, MicroBatch, Rank, RankStep, Run, Step, Tensor
+from traingate.audit.run import Call, MicroBatch, Rank, RankStep, RankTable, Run, Step, Tensor
 from traingate.errors import UserError
 
 Record = dict[str, Any]
@@ -68,12 +68,14 @@ def _records(path: Path) -> list[Record]:
         lines = path.read_bytes().split(b"\n")[:-1]
         records: list[Record] = [json.loads(line) for line in lines]
         if records[0]["format"] not in FORMATS:
-            raise UserError(f"{path}: has the format {records[0]['format']}; this release reads {FORMATS[-1]}")
+            raise UserError(
+                f"{path}: has the format {records[0]['format']}; this release reads {FORMATS[-1]}"
+            )
         if any(record["record"] == "end" for record in records[:-1]):
             raise ValueError("it goes on after its end")
-        if records[-1]["record"] == "end" and (records[0]["format"] > 1 or "checksum" in records[-1]):
-            if records[-1]["checksum"] != zlib.crc32(b"".join(lines[:-1])):
-                raise ValueError("its checksum is wrong")
+        is_signed = records[-1]["record"] == "end" and (records[0]["format"] > 1 or "checksum" in records[-1])
+        if is_signed and records[-1]["checksum"] != zlib.crc32(b"".join(lines[:-1])):
+            raise ValueError("its checksum is wrong")
         int(records[0]["rank"]), int(records[0]["world"])
     except (LookupError, TypeError, ValueError) as error:
         raise UserError(f"{path}: is damaged ({error!r})") from None
@@ -111,7 +113,10 @@ class _Reader:
                         break
                     step.tables["weights"] = before
             elif record["record"] == "end":
-                rank.ending, rank.unfinished = record["why"], [self._micro_batch(one) for one in record["passes"]]
+                rank.ending, rank.unfinished = (
+                    record["why"],
+                    [self._micro_batch(one) for one in record["passes"]],
+                )
             else:
                 rank.records.setdefault(record["record"], []).append(record | {"steps": len(rank.steps)})
         return rank

@@ -18,7 +18,9 @@ class Layout:
         """The ranks hold different layers, or some of them start their backward from a peer's gradient."""
         ranks = self.run.ranks
         names = {frozenset(key for key, tensor in rank.tensors.items() if tensor.model) for rank in ranks}
-        has_loss = {any(one.loss is not None for s in rank.steps for one in s.micro_batches) for rank in ranks}
+        has_loss = {
+            any(one.loss is not None for s in rank.steps for one in s.micro_batches) for rank in ranks
+        }
         return len(names) > 1 or len(has_loss) > 1
 
     @cached_property
@@ -41,7 +43,7 @@ class Layout:
 
     @cached_property
     def keys(self) -> set[str]:
-        """The tensors whose fingerprints mean the same on all ranks. A flat buffer has no gradient of its own."""
+        """The tensors whose fingerprints mean the same on all ranks, as a flat buffer's do not."""
         reached = self.run.reached
         held = {k for k, t in self.run.tensors.items() if t.model or t.master_of or k in reached}
         return held - self.split

@@ -91,7 +91,7 @@ class Pair:
 
     @cached_property
     def same_inputs(self) -> bool | None:
-        """Of each micro-batch's first call, since later ones may get what a model computed. None if unseen."""
+        """Of each micro-batch's first call, as later ones may get a model's results. None if unseen."""
         ours = [one for rank in self.ours.ranks for one in rank.micro_batches]
         rows = [{row for one in side for row in one.first_rows} for side in (ours, self.their_micro_batches)]
         return rows[0] == rows[1] if any(rows) else None

@@ -85,16 +85,21 @@ def _attempts(audit: Audit, tried: list[Replay], failures: list[NotJudged]) -> I
             failures.append(failure)
             if isinstance(failure, Stopped) and not failure.trained:
                 return
-    # What the loader did not bring, such as a mask from a generator of NumPy's, is met where it is used.
+    if _lacks_operands(tried):
+        try:
+            yield _attempt(audit, _WITH_OPERANDS, "apart")
+        except NotJudged as failure:
+            failures.append(failure)
+
+
+def _lacks_operands(tried: list[Replay]) -> bool:
+    """What no loader brought, such as a mask from a generator of NumPy's, can be met where it is used."""
     last = next((one for one in reversed(tried) if one.dealing == "apart"), None)
-    if last and not last.recorded.steps[0].ranks[0].record.get("operands"):
-        first = last.differing[0]
-        if not any(one.differing[0].same_loss or _is_explained(one, finally_=True) for one in tried):
-            if not (last.was_fed_alike and explanations.wrong_outputs(first)):
-                try:
-                    yield _attempt(audit, _WITH_OPERANDS, "apart")
-                except NotJudged as failure:
-                    failures.append(failure)
+    if not last or last.recorded.steps[0].ranks[0].record.get("operands"):
+        return False
+    if any(one.differing[0].same_loss or _is_explained(one, finally_=True) for one in tried):
+        return False
+    return not (last.was_fed_alike and explanations.wrong_outputs(last.differing[0]))
 
 
 def _attempt(audit: Audit, recording: Start, dealing: str) -> Replay:
@@ -107,7 +112,9 @@ def _attempt(audit: Audit, recording: Start, dealing: str) -> Replay:
     if recording.probe.get("copy_start"):
         raise NotJudged(f"{start.what} starts from other weights in {listed(apart)}", "Give both one seed.")
     probe = recording.probe | {"copy_start": True}
-    return _attempt(audit, Start(f"{recording.name}-start", "the run that records weights", MAIN, probe), dealing)
+    return _attempt(
+        audit, Start(f"{recording.name}-start", "the run that records weights", MAIN, probe), dealing
+    )
 
 
 def _paired(audit: Audit, dealing: str, start: Start, recorded: Run, reference: Run) -> Replay:
@@ -169,7 +176,9 @@ def _agreed(replay: Replay, tried: list[Replay]) -> Replay:
     whole = next((one.compared[0] for one in tried if one.dealing == "whole" and one is not replay), None)
     if whole and whole.same_inputs and replay.dealing == "apart":
         steps = whole.ours.ranks
-        rightly = any(s.record.get("batch_statistics") or any(m.random for m in s.micro_batches) for s in steps)
+        rightly = any(
+            s.record.get("batch_statistics") or any(m.random for m in s.micro_batches) for s in steps
+        )
         replay.findings += [] if rightly else list(filter(None, [explanations.by_outputs(whole)]))
     return replay
 
@@ -182,7 +191,10 @@ def _settled(audit: Audit, tried: list[Replay], failures: list[NotJudged]) -> Re
     if not fair:
         reason = "no run of one process could be made to give the model the inputs that the ranks gave it"
         raise failures[0] if failures else NotJudged(reason, "Take the model's inputs from a DataLoader.")
-    best = min(fair, key=lambda one: (-one.differing[0].index, not one.differing[0].same_loss, one.differing[0].error))
+    best = min(
+        fair,
+        key=lambda one: (-one.differing[0].index, not one.differing[0].same_loss, one.differing[0].error),
+    )
     for sign in () if _is_plainly_wrong(audit, best) else (1, -1):
         add_twin(audit, best, sign)
         if not best.compared:
@@ -192,7 +204,9 @@ def _settled(audit: Audit, tried: list[Replay], failures: list[NotJudged]) -> Re
     first = best.differing[0]
     if failures and not first.same_loss and not explanations.wrong_outputs(first):
         raise failures[0]  # The way of dealing that could not be tried may be the one that it needs.
-    best.findings = [explanations.by_outputs(pair) or explanations.unexplained(pair) for pair in best.differing]
+    best.findings = [
+        explanations.by_outputs(pair) or explanations.unexplained(pair) for pair in best.differing
+    ]
     return best
 
 

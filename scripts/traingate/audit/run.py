@@ -241,8 +241,14 @@ class Run:
             return max(differences([r.tables[quantity] for r in step.ranks]).values(), default=0) > EQUAL
 
         steps = self.sound_steps
-        moved = any((one != self.initial[k]).any() for s in steps[-1:] for k, one in s.whole("weights").items())
-        return moved and any(differ(s, "applied") for s in steps) and not any(differ(s, "weights") for s in steps)
+        moved = any(
+            (one != self.initial[k]).any() for s in steps[-1:] for k, one in s.whole("weights").items()
+        )
+        return (
+            moved
+            and any(differ(s, "applied") for s in steps)
+            and not any(differ(s, "weights") for s in steps)
+        )
 
     @cached_property
     def initial(self) -> Table:
@@ -251,5 +257,7 @@ class Run:
     @cached_property
     def precision(self) -> str:
         """The coarsest in use."""
-        types = {t for rank in self.ranks for step in rank.steps for one in step.micro_batches for t in one.types}
+        types = {
+            t for rank in self.ranks for step in rank.steps for one in step.micro_batches for t in one.types
+        }
         return next((kind for kind in FLOOR if kind in types), "float32")

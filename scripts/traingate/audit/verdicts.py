@@ -104,7 +104,9 @@ def _result(rule: ModuleType, audit: Audit, ruling: Ruling) -> Result:
     if (gap := ruling.unjudged) and all(audit.allows("partial", key) for key in gap.tensors or [None]):
         declared.append("partial")
     name = rule.__name__.rpartition(".")[2]
-    return Result(name, rule.TITLE, replace(ruling, findings=kept, errors=errors), list(dict.fromkeys(declared)))
+    return Result(
+        name, rule.TITLE, replace(ruling, findings=kept, errors=errors), list(dict.fromkeys(declared))
+    )
 
 
 def scope_of(audit: Audit, results: list[Result]) -> Scope:

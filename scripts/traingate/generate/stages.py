@@ -5,7 +5,7 @@ import sys
 from importlib.util import find_spec
 from typing import Any
 
-from traingate.audit.folders import MAIN, RECORDED, REFERENCE, TWIN, probe_folder, replay_folder
+from traingate.audit.folders import MAIN, REFERENCE, probe_folder, replay_folder
 from traingate.records.starts import probe_variable
 
 AUDIT_STEPS = 20
@@ -35,32 +35,23 @@ def versus_ranks(run: dict[str, Any]) -> int:
 
 
 def with_reference(run: dict[str, Any], other: dict[str, Any]) -> dict[str, Any]:
-    """`other` is the same section, rendered for the ranks of the second layout."""
-    return four_stages(run, other) if run["probe"]["enabled"] else run
+    """Two templates, from which the audit's conductor makes the starts that it needs.
 
-
-def conducted(run: dict[str, Any], other: dict[str, Any]) -> dict[str, Any]:
-    """Two templates, from which the audit's conductor makes the starts that it needs."""
-    own = {"probe": run["probe"] | {"steps": run["probe"]["steps"] or AUDIT_STEPS}, "timeout": None}
+    `other` is the same section, rendered for the ranks of the second layout.
+    """
+    if not run["probe"]["enabled"]:
+        return run
+    probe = run["probe"] | {"steps": run["probe"]["steps"] or AUDIT_STEPS}
     second = {"command": other["probe"]["versus"] or other["command"], "ranks": versus_ranks(run)}
-    return run | {
-        "command": None,
-        "conducted": True,
-        "stages": {MAIN: run | own, REFERENCE: other | own | second},
+    stages = {
+        name: stage | {"probe": probe | {"role": name}, "timeout": None}
+        for name, stage in ((MAIN, run), (REFERENCE, other | second))
     }
+    return run | {"command": None, "conducted": True, "stages": stages}
 
 
 def conductor_of(case_folder: str) -> list[str]:
     return [sys.executable, "-P", "-m", "traingate.audit.conductor", case_folder]
-
-
-def four_stages(run: dict[str, Any], other: dict[str, Any]) -> dict[str, Any]:
-    main, second = conducted(run, other)["stages"].values()
-    stages = {MAIN: main, RECORDED: main, REFERENCE: second, TWIN: second}
-    for name, stage in stages.items():
-        probe = stage["probe"] | {"role": name} | ({} if name == MAIN else {"dropout": False})
-        stages[name] = stage | {"probe": probe} | named_for(name, {k: stage[k] for k in ("command", "env")})
-    return run | {"command": None, "stages": stages}
 
 
 def named_for(stage: str, keys: dict[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """How the recorded micro-batches of all ranks are dealt to one process.
 
-whole:  each micro-batch gets all rows of the update. A right trainer then computes the large batch's gradient.
+whole:  each micro-batch gets all rows of the update. A right trainer then gives the large batch's gradient.
 across: micro-batch j gets micro-batch j of every rank, as a loss that gathers the ranks' rows needs it.
 apart:  each micro-batch comes as it was, as batch statistics, mixup and a full device need it. If the process
         accumulates fewer than all ranks did, it makes the update in parts, and only the last part steps.

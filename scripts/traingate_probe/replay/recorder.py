@@ -139,7 +139,11 @@ class Recorder(Streams):
 
     def before_step(self, optimizer: Any, step: dict[str, Any]) -> None:
         held = self.optimized(optimizer) if self.active else {}
-        if held and not self._large and bytes_of({k: p for k, p in held.items() if p.requires_grad}) <= _SMALL:
+        if (
+            held
+            and not self._large
+            and bytes_of({k: p for k, p in held.items() if p.requires_grad}) <= _SMALL
+        ):
             scale = getattr(optimizer, "grad_scale", None)
             dense = {k: p.grad for k, p in held.items() if p.grad is not None and not p.grad.is_sparse}
             self._save("gradients", {k: g if scale is None else g / scale for k, g in dense.items()}, held)

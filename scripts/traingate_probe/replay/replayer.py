@@ -141,9 +141,9 @@ class Replayer(Streams):
 
     def end_backward(self) -> None:
         super().end_backward()
-        if self.active and self.part and self._played[self.step] and (shares := self._shares())[1]:
-            if len(self.probe.passes) * self.part >= self._played[self.step]:
-                self._add_unreached(self._carries[self.step], self._scale / len(shares[0]))
+        played = self._played[self.step]
+        if self.active and played and len(self.probe.passes) * self.part >= played and self._shares()[1]:
+            self._add_unreached(self._carries[self.step], self._scale / len(self._shares()[0]))
 
     def _add_unreached(self, carry: Carry, factor: float) -> None:
         """Tensors that only earlier parts used, as experts may be."""

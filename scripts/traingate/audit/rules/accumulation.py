@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator
 from statistics import mode
 
-from traingate.audit.gradients import Gradients
-from traingate.audit.findings import Finding, Ruling, Phase, listed, times
 from traingate.audit.context import Audit
+from traingate.audit.findings import Finding, Phase, Ruling, listed, times
+from traingate.audit.gradients import Gradients
 
 TITLE = "Every micro-batch counts once"
 _HOLDS = "each update uses all of its micro-batches, and no others"
@@ -40,7 +40,9 @@ def _findings(audit: Audit) -> Iterator[Finding]:
 def _micro_batches(gradients: Gradients) -> int:
     """Two losses on one batch, as a GAN has them, are one micro-batch."""
     own = gradients.step.ranks[0]
-    if len({tuple(row for call in one.calls for row in call.rows) for one in own.micro_batches}) < len(own.micro_batches):
+    if len({tuple(row for call in one.calls for row in call.rows) for one in own.micro_batches}) < len(
+        own.micro_batches
+    ):
         return 1
     fetched = Counter(batch["loader"] for batch in own.batches)
     same_line = len({one.site for one in own.micro_batches}) == 1

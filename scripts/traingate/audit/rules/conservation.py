@@ -1,22 +1,18 @@
 """The gradient that the optimizer gets is the mean over the ranks of what their backward calls made."""
 
 import math
-from collections.abc import Iterator
 from statistics import median
 
-from traingate.audit.gradients import Gradients, gradients_of, mean_gradient
+from traingate.audit.context import Audit
 from traingate.audit.findings import Finding, Ruling, gradient_of, percent, the_others, times, worst_first
 from traingate.audit.fingerprints import ZERO, Table, added, best_weights, ratio, scaled
+from traingate.audit.gradients import Gradients, gradients_of, mean_gradient
 from traingate.audit.noise import FLOOR
 from traingate.audit.rules.replicas import shards_finding
-from traingate.audit.context import Audit
 
 TITLE = "No gradient is lost on the way"
 _HOLDS = "on average over the ranks, the optimizers get the gradients that backward made"
 _MADE = "the mean of what the ranks computed"
-
-
-
 
 
 def judge(audit: Audit) -> Ruling:
@@ -43,7 +39,9 @@ def judge(audit: Audit) -> Ruling:
 
 
 def _tolerance(audit: Audit, gradients: Gradients) -> float:
-    return audit.floor * math.sqrt(max(1, len(gradients.micro_batches[0]) / 2, len(gradients.micro_batches) / 4))
+    return audit.floor * math.sqrt(
+        max(1, len(gradients.micro_batches[0]) / 2, len(gradients.micro_batches) / 4)
+    )
 
 
 def _fits(gradients: Gradients, parts: list[Table], tolerance: float) -> list[float] | None:
@@ -76,7 +74,9 @@ def _explained(
         shards = [audit.only_judged(rank.tables["reduced"].table) for rank in step.ranks]
         weights = best_weights(gradients.made, shards)
         undone = added(scaled(shard, w * gradients.factor) for shard, w in zip(shards, weights, strict=True))
-        rest = Gradients(step, undone, gradients.made, gradients.micro_batches, gradients.factor, gradients.scale).errors()
+        rest = Gradients(
+            step, undone, gradients.made, gradients.micro_batches, gradients.factor, gradients.scale
+        ).errors()
         if all(weights) and max(rest.values()) <= tolerance:
             return shards_finding(update, [1 / weight for weight in weights])
     if weights := of_ranks:

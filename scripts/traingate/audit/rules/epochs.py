@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
+from traingate.audit.context import Audit
 from traingate.audit.findings import Finding, Ruling
 from traingate.audit.run import Run
-from traingate.audit.context import Audit
 
 TITLE = "Each epoch is shuffled anew"
 _HOLDS = "no epoch repeats an order that should be shuffled"

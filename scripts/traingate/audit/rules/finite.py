@@ -3,10 +3,10 @@
 import math
 from collections.abc import Iterator
 
-from traingate.audit.findings import Finding, Ruling, Phase, listed
+from traingate.audit.context import Audit
+from traingate.audit.findings import Finding, Phase, Ruling, listed
 from traingate.audit.fingerprints import Table, is_finite
 from traingate.audit.run import MicroBatch, Quantity, Step
-from traingate.audit.context import Audit
 
 TITLE = "Every number is finite"
 _HOLDS = "every loss, gradient and weight is finite"
@@ -69,7 +69,7 @@ def _in_forward(update: int, rank: int, one: MicroBatch, harmless: set[tuple[str
 
 
 def _after_forward(step: Step, micro_batches: list[tuple[int, MicroBatch]]) -> Finding | None:
-    for rank, one in passes if not is_finite(step.whole("applied")) else ():
+    for rank, one in micro_batches if not is_finite(step.whole("applied")) else ():
         if keys := _not_finite(one.own.table):  # in the order in which backward reached them
             message = (
                 f"the loss is finite, but on rank {rank} backward makes NaN or infinity in {listed(keys)}"

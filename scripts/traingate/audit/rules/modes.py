@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from traingate.audit.findings import Finding, Ruling
 from traingate.audit.context import Audit
+from traingate.audit.findings import Finding, Ruling
 
 TITLE = "Models train in training mode"
 _HOLDS = "no model is left in evaluation mode"

@@ -31,18 +31,19 @@ def judge(audit: Audit, replay: Replay) -> Ruling:
     if any(_wrong(own) and not pair.theirs.whole("given") for pair, own in steps) and not replay.findings:
         add_twin(audit, replay, 1)
         steps = list(_steps(audit, replay))
-    ruling = Ruling([*_schedule(audit, replay), *(f for pair, own in steps for f in _finding(audit, pair, own))])
+    ruling = Ruling(
+        [*_schedule(audit, replay), *(f for pair, own in steps for f in _finding(audit, pair, own))]
+    )
     compared = {
         key
         for pair, own in steps
         for key in own
         if pair.ours.rates.get(key, 1) and any(move.length for move in own.values())
     }
-    if lacking := [key for key in audit.main.trainable if key not in compared]:
-        if not audit.allows("frozen") and (lacking := [k for k in lacking if not audit.allows("frozen", k)]):
-            why = "its rate was 0, or nothing moved" if steps else "the two optimizers got other gradients"
-            reason = f"the step of {listed(lacking)} is not compared: {why}"
-            ruling.unjudged = NotJudged(reason, "Ask for more --steps, or shorten the warm-up.", lacking)
+    if lacking := [k for k in audit.main.trainable if k not in compared and not audit.allows("frozen", k)]:
+        why = "its rate was 0, or nothing moved" if steps else "the two optimizers got other gradients"
+        reason = f"the step of {listed(lacking)} is not compared: {why}"
+        ruling.unjudged = NotJudged(reason, "Ask for more --steps, or shorten the warm-up.", lacking)
     if shares := [move.tolerance / move.length for _, own in steps for move in own.values() if move.length]:
         updates = spans("update", {pair.update for pair, _ in steps})
         ruling.compared = (
@@ -131,6 +132,8 @@ def _other_settings(audit: Audit, replay: Replay) -> Iterator[str]:
     if len(factors) == 1 and factors != {1} and not audit.allows("schedule"):
         yield f"the learning rate is {times(factors.pop())} that of one process"
     ours, theirs = (step.ranks[0].settings for step in (replay.pairs[0].ours, replay.pairs[0].theirs))
-    for name in sorted({n for key, own in ours.items() for n in own if theirs.get(key, own).get(n) != own[n]}):
+    for name in sorted(
+        {n for key, own in ours.items() for n in own if theirs.get(key, own).get(n) != own[n]}
+    ):
         if name not in ("lr", "initial_lr", "max_lr", "min_lr"):
             yield f"the optimizer's {name} is not that of one process"

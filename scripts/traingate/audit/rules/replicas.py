@@ -2,11 +2,20 @@
 
 from collections.abc import Iterator
 
-from traingate.audit.findings import Finding, Ruling, gradient_of, listed, percent, the_others, times, worst_first
-from traingate.audit.fingerprints import ZERO, common_ratio, distance, errors, scaled, size, sizes
-from traingate.audit.noise import EQUAL
-from traingate.audit.run import RankTable, Quantity, Step, differences
 from traingate.audit.context import Audit
+from traingate.audit.findings import (
+    Finding,
+    Ruling,
+    gradient_of,
+    listed,
+    percent,
+    the_others,
+    times,
+    worst_first,
+)
+from traingate.audit.fingerprints import ZERO, common_ratio, errors, scaled, size
+from traingate.audit.noise import EQUAL
+from traingate.audit.run import Quantity, RankTable, Step, differences
 
 TITLE = "The ranks' copies stay equal"
 _HOLDS = "the ranks' copies of weights, gradients and optimizer state stay equal"
@@ -92,10 +101,7 @@ def _gradients(audit: Audit, step: Step) -> Iterator[Finding]:
     tables = [own.tables["reduced" if reduced else "applied"].table for own in step.ranks]
     for rank, table in enumerate(tables):
         factor = common_ratio(table, tables[0])
-        if (
-            abs(factor - 1) > EQUAL
-            and max(errors(table, scaled(tables[0], factor)).values()) < audit.floor
-        ):
+        if abs(factor - 1) > EQUAL and max(errors(table, scaled(tables[0], factor)).values()) < audit.floor:
             message = f"rank {rank} applies {times(factor)} the gradient that rank 0 applies"
             advice = "Every rank must clip and scale alike, by the same norm."
             yield Finding(step.update, "clipping", message, advice, list(applied), "local_steps")

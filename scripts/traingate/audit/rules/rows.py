@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from traingate.audit.context import Audit
 from traingate.audit.findings import Finding, Ruling
 from traingate.audit.run import RankStep, Step
-from traingate.audit.context import Audit
 
 TITLE = "The replicas read different rows"
 _HOLDS = "the replicas read different rows"

@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterator
 from itertools import pairwise
 
+from traingate.audit.context import Audit
 from traingate.audit.findings import Finding, Ruling, listed, percent
 from traingate.audit.fingerprints import distance, size
 from traingate.audit.run import Rank, RankStep
-from traingate.audit.context import Audit
 
 TITLE = "Every tensor with a gradient learns"
 _HOLDS = "the optimizers move every tensor that gets a gradient"
@@ -49,12 +49,16 @@ def _changed_after_the_step(audit: Audit) -> Iterator[Finding]:
     """Clamping or normalising a few tensors is usual. The second layout would share this fault."""
     for step in audit.steps:
         left, used = audit.only_judged(step.whole("left")), step.whole("weights")
-        changes = {k: distance(used[k], one) / size(one) for k, one in left.items() if k in used and size(one)}
+        changes = {
+            k: distance(used[k], one) / size(one) for k, one in left.items() if k in used and size(one)
+        }
         keys = [key for key, change in changes.items() if change > _NO_DECAY]
         if len(keys) > len(changes) / 2:
             message = f"between the optimizer's step and the next forward pass, {listed(keys)} change by "
             advice = "Look for code that scales, clamps or loads weights after the step."
-            yield Finding(step.update, "update", message + percent(changes[keys[0]]), advice, keys, "edited_weights")
+            yield Finding(
+                step.update, "update", message + percent(changes[keys[0]]), advice, keys, "edited_weights"
+            )
 
 
 def _last_move(rank: Rank, steps: list[RankStep], key: str) -> int:

@@ -65,7 +65,9 @@ class AuditRules(OnStage):
         outcomes.sort(key=lambda outcome: ("fail", "error", "pass", "skip").index(outcome.verdict))
         scope, errors = scope_of(audit, results), errors_of(audit, results)
         outcomes[0].not_covered = scope["left_out"]
-        outcomes[0].details |= {"scope": scope} | ({"errors": errors, "grid": grid_of(errors)} if errors else {})
+        outcomes[0].details |= {"scope": scope} | (
+            {"errors": errors, "grid": grid_of(errors)} if errors else {}
+        )
         return outcomes
 
     def _outcome(self, result: Result, failed: bool) -> Outcome | None:
@@ -89,7 +91,9 @@ class AuditRules(OnStage):
         if not ruling.compared or (gap and failed):
             return None
         declared = f", apart from what is declared: {', '.join(result.declared)}" * bool(result.declared)
-        return Outcome("pass", ruling.compared + declared, warnings=ruling.warnings, name=name, details=details)
+        return Outcome(
+            "pass", ruling.compared + declared, warnings=ruling.warnings, name=name, details=details
+        )
 
 
 def _advice(found: Finding) -> str:

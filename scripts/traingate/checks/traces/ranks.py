@@ -16,7 +16,9 @@ def compare_ranks(case: Evidence, stage: str | None, rel_tol: float) -> Outcome:
     shared = differences([rank.initial for rank in run.ranks])
     if not shared:
         raise CannotJudge("no two ranks hold a copy of the same tensor: nothing to compare")
-    phases: list[tuple[int, str, str, list[RankTable]]] = [(1, "init", "start", [r.initial for r in run.ranks])]
+    phases: list[tuple[int, str, str, list[RankTable]]] = [
+        (1, "init", "start", [r.initial for r in run.ranks])
+    ]
     for step in (step for step in run.steps if not step.skipped):
         phases += [
             (step.update, "reduction", "gradient", [rank.tables["reduced"] for rank in step.ranks]),
