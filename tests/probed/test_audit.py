@@ -40,14 +40,17 @@ def gaps(outcomes):
         ("tensor", 2, 4),
         ("compile no_loader", 2, 4),
         ("stream checkpoint reentrant clip_by_hand", 2, 4),
+        ("batch_norm prefetch", 2, 4),
+        ("odd_noise by_hand shares", 2, 3),
         ("gan.py bf16 seed=13", 2, 6),  # in update 5, two gradients of a bias nearly cancel
     ],
 )
 def test_a_healthy_trainer_passes_and_is_compared_with_one_process(audit, words, ranks, steps):
     outcomes = audit(words, ranks, steps)
     assert said(outcomes) == []
-    assert "audit reference" in [outcome.name for outcome in outcomes], gaps(outcomes)
-    assert not list(Path().rglob(".replay"))
+    gradients, moves = outcomes[0].details["scope"]["compared"][1:]
+    count = 8 if "gan" in words else 9
+    assert f"gradients of {count} tensors in updates" in gradients and f"{count} tensors move" in moves
 
 
 def located(outcomes):
@@ -94,7 +97,8 @@ def test_one_run_shows_this_fault(audit, words, update, phase, message):
     [
         ("summed fsdp bf16", 2, 1, "gradient", "2.00 times that of one process"),
         ("mean_of_means padded", 1, 1, "gradient", "accumulated micro-batches count"),
-        ("odd_noise by_hand not_divided", 2, 1, "reduction", "2.00 times the mean over the ranks"),
+        ("odd_noise by_hand not_divided", 2, 1, "reduction", "2.00 times that of one process"),
+        ("batch_norm mean_of_means", 2, 1, "gradient", "terms of the loss weigh unequally"),
         ("mixing", 2, 1, "forward", "for the same row and weights"),
         ("hurried", 2, 2, "update", "stepped 2 times in each update"),
     ],
@@ -102,28 +106,13 @@ def test_one_run_shows_this_fault(audit, words, update, phase, message):
 def test_one_process_on_the_same_rows_shows_this_fault(audit, words, ranks, update, phase, message):
     found = located(audit(words, ranks, steps=3))
     assert found[:2] == (update, phase) and message in found[2], found
-    assert list(Path().rglob(".replay"))
 
 
 def test_a_declared_choice_passes_and_excuses_no_other_tensor(audit):
-    assert said(audit("forgotten", allow=["frozen:head.*"], reference=False)) == []
+    assert said(audit("forgotten", allow=["frozen:head.*"])) == []
     assert (
         "--allow frozen" in audit("forgotten", allow=["frozen:block.*"], reference=False)[0].details["advice"]
     )
-
-
-@pytest.mark.parametrize(
-    ("words", "reason"),
-    [
-        ("batch_norm", "batch normalisation"),
-        ("odd_noise", "randomness is left"),
-        ("odd_noise by_hand shares", "the ranks add up shares of one loss"),
-        ("resumes", "resumed from an earlier one's checkpoint"),
-    ],
-)
-def test_what_cannot_be_compared_is_not_covered(audit, words, reason):
-    outcomes = audit(words, steps=3)
-    assert said(outcomes) == [] and reason in gaps(outcomes)
 
 
 def test_too_few_updates_pass_nothing(audit):

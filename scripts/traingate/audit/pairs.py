@@ -71,7 +71,12 @@ class Pair:
 
     @property
     def is_blind(self) -> bool:
-        return median([self.tolerance(key) for key in self.tables()[1]] or [0.0]) > BLIND
+        found = errors(*self.tables())
+        return sum(not self.sees(key, error) for key, error in found.items()) > len(found) / 2
+
+    def sees(self, key: str, error: float) -> bool:
+        """Whether agreeing means anything. A small error does, however large it might have been."""
+        return self.tolerance(key) <= BLIND or error <= BLIND / 2 or error > self.tolerance(key)
 
     def used(self, ours: Table, theirs: Table) -> dict[str, float]:
         """Each tensor's error as a share of its tolerance."""

@@ -35,13 +35,14 @@ def judge(audit: Audit, replay: Replay) -> Ruling:
     pairs = replay.compared
     findings = [*_untied(audit, replay), *(found for pair in pairs for found in _clipping(pair))]
     ruling = Ruling(findings + [replace(found, indirect=True) for found in replay.findings])
+    compared: set[str] = set()
     for pair in pairs:
         found = errors(*pair.tables())
+        compared |= {key for key, error in found.items() if pair.sees(key, error)}
         ruling.errors |= {(key, pair.update): (error, pair.tolerance(key)) for key, error in found.items()}
     finest: dict[str, float] = {}
     for (key, _), (_, tolerance) in ruling.errors.items():
-        finest[key] = min(tolerance, finest.get(key, tolerance))
-    compared = {key for key, tolerance in finest.items() if tolerance <= BLIND}
+        finest[key] = min(tolerance, finest.get(key, BLIND))
     without, lacking = _not_compared(audit, compared)
     if lacking:
         why = "rounding alone changes it too much" if lacking[0] in finest else "no compared update had it"
