@@ -38,7 +38,7 @@ class ModuleWatch:
                 return original(module, *arguments, **keywords)
             # Between compiled graphs the probe's own functions would be compiled too.
             before, after = self._uncompiled if private.is_compiled_region() else (self.before, self.after)
-            inputs = [arguments, keywords]
+            inputs: list[Any] = [arguments, keywords]
             outermost = before(module, inputs)
             if outermost is None:
                 return original(module, *arguments, **keywords)

@@ -130,7 +130,7 @@ class StepWatch:
         def step(optimizer: Any, *arguments: Any, **keywords: Any) -> Any:
             if self._depth:
                 return original(optimizer, *arguments, **keywords)
-            closure = keywords.get("closure", arguments[0] if arguments else None)
+            closure: Any = keywords.get("closure", arguments[0] if arguments else None)
 
             def watched() -> Any:
                 loss = closure()

@@ -104,7 +104,11 @@ class Audit:
             if recording is self.recording
             else f"{recording.name}-{dealing}"
         )
-        probe = {"source": recording.name, "dealing": dealing, "teams": Layout(recorded).teams}
+        probe: dict[str, Any] = {
+            "source": recording.name,
+            "dealing": dealing,
+            "teams": Layout(recorded).teams,
+        }
         probe |= {"steps": None, "own_gradient": recorded.exchanges_in_step}
         what = "the run in the second layout" if self.options.get("versus") else "the one-process run"
         start = Start(name, what if is_first else f"{what} {_DEALT[dealing]}", REFERENCE, probe)

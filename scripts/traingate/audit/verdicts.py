@@ -101,7 +101,7 @@ def _result(rule: ModuleType, audit: Audit, ruling: Ruling) -> Result:
                 errors.pop((key, found.update), None)
         elif all(found.phase != earlier.phase for earlier in kept):
             kept.append(replace(found, tensors=left))
-    if (gap := ruling.unjudged) and all(audit.allows("partial", key) for key in gap.tensors or [None]):
+    if (gap := ruling.unjudged) and all(audit.allows("partial", key) for key in gap.tensors or [""]):
         declared.append("partial")
     name = rule.__name__.rpartition(".")[2]
     return Result(

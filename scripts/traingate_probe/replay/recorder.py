@@ -59,7 +59,8 @@ class Recorder(Streams):
         self._operands: deque[tuple[tuple[str, int], Any]] = deque(maxlen=_MOST_OPERANDS)
         self._copies: dict[tuple[int, int], tuple[Any, Any]] = {}  # by an operand's id and version
         self._rows: bytes | None = None
-        self._copied, self._large, self._made = 0, False, set()
+        self._copied, self._large = 0, False
+        self._made: set[int] = set()  # updates that were not skipped
         self.watch_operands(True)
 
     def collate_with(self, collate: Any) -> Any:

@@ -37,7 +37,8 @@ class Replayer(Streams):
         self._played: Counter[int] = Counter()  # micro-batches of a step's earlier parts
         self._carries: dict[int, Carry] = defaultdict(Carry)
         self._own_settings: list[tuple[dict[str, Any], dict[str, Any]]] = []
-        self._copied, self._shaken, self._scale = False, set(), 1.0
+        self._copied, self._scale = False, 1.0
+        self._shaken: set[str] = set()
         self._free: set[int] = set()  # updates that ran on weights of their own
         self.watch_operands(by_operands)
         replace(torch, "compile", _compile_nothing)

@@ -22,7 +22,8 @@ def judge(audit: Audit) -> Ruling:
     whole = [one for one in alone.values() if not one.step.ranks[0].record.get("part")]
     # What one process does to its gradients too, such as clipping each by hand, is no fault of the exchange.
     edited = {key for one in whole for key in worst_first(one.errors(), _tolerance(audit, one))}
-    ruling, previous = Ruling(compared=_HOLDS), {}
+    ruling = Ruling(compared=_HOLDS)
+    previous: dict[int, Table] = {}
     for gradients in audit.gradients.values():
         step, tolerance, errors = gradients.step, _tolerance(audit, gradients), gradients.errors()
         if keys := worst_first(errors, tolerance):
