@@ -26,36 +26,57 @@ if (location.hash.startsWith("#after-")) {
   if (next) location.replace(next.href);
 }
 
-const STATE_WORDS = ["passed", "crashed", "lost", "skipped", "known"];
+// The words of the filter that ask for a state or for news, and what each finds.
+const TROUBLE = ["fail", "crashed", "timeout", "error", "blocked", "lost", "known"];
+const KEYWORDS = new Map(Object.entries({
+  failed: TROUBLE, passed: ["pass"], crashed: ["crashed"], "timed out": ["timeout"], lost: ["lost"],
+  "not judged": ["error", "blocked"], skipped: ["skip", "skipped"], known: ["known"],
+  new: ["new"], "still failing": ["still"], fixed: ["fixed"], flaky: ["flaky"],
+}));
+const GRAVITY = { crashed: 4, timeout: 4, fail: 3, error: 2, blocked: 2, lost: 2, known: 1 };
+const marksOf = (one) => one.dataset.is.split(" ");
+const nameOf = (check) => (check.dataset.check ?? check.textContent).toLowerCase();
 
-function matches(row, word) {
-  const [state, title] = row.firstElementChild.children;
-  if (word === "failed") return "bad" in row.dataset;
-  if (STATE_WORDS.includes(word)) return state.textContent.includes(word);
-  const own = title.textContent.toLowerCase();
+function hasText(row, word) {
+  const own = row.querySelector("b").textContent.toLowerCase();
   if (word.includes("=") && own.includes(word.split("=")[0] + "=")) {
     return word.endsWith("=") || own.split(/,? /).includes(word.replace(/,$/, ""));
   }
-  return `${row.dataset.words} ${row.textContent}`.toLowerCase().includes(word);
+  return `${row.dataset.id} ${row.textContent} ${all("[data-is]", row).map(nameOf)}`.toLowerCase().includes(word);
+}
+
+// Beside the name of a check, a keyword speaks of that check. Else it speaks of the case.
+function matcher(query, list) {
+  const words = query.toLowerCase().match(/(?:timed out|not judged|still failing)(?!\S)|\S+/g) ?? [];
+  const [asked, texts] = [true, false].map((is) => words.filter((word) => KEYWORDS.has(word) === is));
+  const known = asked.length ? [...new Set(all("div [data-is]:not(details)", list).map(nameOf))] : [];
+  const names = texts.filter((word) => known.some((name) => name.includes(word)));
+  const isIn = (word, name) => (known.includes(word) ? name === word : name.includes(word));
+  const isAsked = (one) => asked.every((word) => marksOf(one).some((mark) => KEYWORDS.get(word).includes(mark)));
+  const isNamed = (check) => names.every((word) => isIn(word, nameOf(check)));
+  return (row) =>
+    texts.every((word) => hasText(row, word)) &&
+    (names.length ? all("[data-is]", row).filter(isNamed).some(isAsked) : isAsked(row));
 }
 
 for (const filter of all(".filter")) {
   const list = filter.nextElementSibling;
   const rows = [...list.children];
   const [search, order, count] = filter.children;
-  const keys = {
+  const gravity = (row) => GRAVITY[marksOf(row)[0]] ?? 0;
+  const used = (row) => Number(row.dataset.used ?? (gravity(row) ? 1e300 : 0));
+  const orders = {
     none: () => 0,
-    seconds: (row) => Number(row.dataset.seconds ?? 0),
-    used: (row) => ("bad" in row.dataset ? 1 + Number(row.dataset.used ?? 1e300) : Math.min(row.dataset.used ?? 0, 1)),
+    seconds: (a, b) => (b.dataset.seconds ?? 0) - (a.dataset.seconds ?? 0),
+    used: (a, b) => gravity(b) - gravity(a) || used(b) - used(a),
   };
   function narrow() {
-    const words = search.value.toLowerCase().split(/\s+/);
-    for (const row of rows) row.hidden = !words.every((word) => matches(row, word));
+    const matches = matcher(search.value, list);
+    for (const row of rows) row.hidden = !matches(row);
     count.textContent = search.value ? `${rows.filter((row) => !row.hidden).length} of ${rows.length}` : "";
   }
   function sort() {
-    const key = keys[order.value];
-    for (const row of rows.toSorted((a, b) => key(b) - key(a))) list.append(row);
+    for (const row of rows.toSorted(orders[order.value])) list.append(row);
   }
   filter.hidden = false;
   search.addEventListener("input", narrow);

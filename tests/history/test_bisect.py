@@ -1,4 +1,6 @@
+import html
 import re
+import shlex
 import subprocess
 
 import pytest
@@ -49,6 +51,34 @@ class Project:
         archived = sorted((self.folder / "archive").rglob("*"))
         asked = (["status", "--porcelain"], ["worktree", "list"], ["for-each-ref"], ["rev-parse", "HEAD"])
         return [self.git(*words) for words in asked], archived, (self.folder / "results/latest").resolve()
+
+
+def test_each_command_on_the_page_works_as_it_stands(traingate):
+    """With unusual folders, an override and a trainer's flag, each of which the fault needs."""
+    project = Project(traingate)
+    suite = """
+        matrix: {mode: [a, b]}
+        run: {pack: 2, command: [sh, "{{ suite_dir }}/train.sh", "{{ mode }}"]}
+        checks: [{kind: bounds, metric: loss, below: 5}]
+        """
+    flags = ["--results", "my results", "--archive-dir", "my archive", "--set", "run.env.X=1 2", "--", "it's"]
+    project.commit({"s.yaml": suite, "train.sh": "echo step=1 loss=1"})
+    assert traingate("run", "s.yaml", *flags).returncode == 0
+    fault = """[ "$1 $2 $X" = "b it's 1 2" ] && echo step=1 loss=9 || echo step=1 loss=1"""
+    culprit = project.commit({"train.sh": fault})
+    project.commit({"notes": ""})
+    assert traingate("run", "s.yaml", *flags).returncode == 1
+    page = (project.folder / "my results/latest/report.html").read_text()
+    offered = {
+        purpose: shlex.split(html.unescape(re.sub("<[^>]*>", "", command)))[1:]
+        for purpose, command in re.findall(r'<dt>([^<]*)<dd><div class="command">(.*?)</div>', page)
+    }
+    assert traingate(*offered["Find the commit"]).stdout.startswith(f"The first bad commit is {culprit}")
+    for purpose in ("Reproduce it", "Train again only what did not pass"):
+        done = traingate(*offered[purpose])
+        assert done.returncode == 1 and ": 1 to train" in done.stdout and "mode=b: loss" in done.stdout, (
+            purpose
+        )
 
 
 def test_the_command_that_the_report_offers_finds_the_bad_commit(traingate):

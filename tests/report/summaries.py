@@ -145,6 +145,62 @@ def trend(changed=True, **fields):
     } | fields
 
 
+SCOPE = {
+    "compared": [
+        "updates 1 to 20 of 19 tensors on 4 ranks, with one process",
+        "an error of 0.01% would have shown",
+    ],
+    "left_out": ["no evaluation was reached"],
+}
+
+
+def audited(verdict="fail"):
+    """On two stages of two shards. `verdict` is that of the gradients."""
+    only = case(
+        {"ranks": 4}, commands=[["python", "a.py"], ["python", "b.py"]], command_names=["main", "one"]
+    )
+    seats = [
+        {"rank": n, "row": n // 2, "column": n % 2, "host": "node7", "device": f"cuda:{n}"} for n in range(4)
+    ]
+    is_wrong = verdict == "fail"
+    tensors = [f"model.decoder.layers.{n}.self_attention.query_key_value.weight" for n in range(19)]
+    errors = [[0.2 if is_wrong and step > 16 and n % 3 else 1e-6 for step in range(20)] for n in range(19)]
+    first = {
+        "scope": SCOPE,
+        "layout": {
+            "rows": ["stage 0", "stage 1"],
+            "columns": ["shard 0", "shard 1"],
+            "cells": [seat | {"wrong": is_wrong and seat["rank"] == 3} for seat in seats],
+        },
+        "errors": {
+            "tensors": tensors,
+            "steps": [*range(1, 21)],
+            "error": errors,
+            "tolerance": [[1e-4] * 20] * 19,
+        },
+    }
+    second = {"message": "every step agrees"}
+    if is_wrong:
+        place = {"module": "decoder.layers.1", "file": "model.py", "line": 88}
+        first |= {"message": "the gradient of 19 tensors is half that of one process", "tensors": tensors}
+        first |= {"phase": "reduction", "first_step": 18, "place": place, "advice": "Look at the exchange."}
+        second = {"message": "the step differs", "effect_of": "audit gradients", "advice": "Look at Adam."}
+        second |= {"phase": "update", "first_step": 18}
+        first["news"] = second["news"] = "new"
+    elif verdict == "error":
+        first["message"] = second["message"] = "the run as one process was out of memory"
+        first["advice"] = "Give it a smaller batch."
+    titles = {
+        "gradients": "The gradients are those of one process",
+        "steps": "The weights take the right step",
+    }
+    checks = [
+        check(only, verdict, name=f"audit {name}", title=title, kind="audit", **fields)
+        for (name, title), fields in zip(titles.items(), (first, second), strict=True)
+    ]
+    return summary(suite([only], checks, name="audit"))
+
+
 def hostile():
     """Users' text in every place that can hold it."""
     text = HOSTILE
@@ -156,7 +212,11 @@ def hostile():
         ("name", "metric", "message", "hint", "rerun", "since", "last_good", "advice"), text
     )
     grid = {"rows": [text], "steps": [1], "used": [[2.0]]}
-    located = {"phase": text, "tensors": [text + "."], "effects": [text], "grid": grid}
+    located = {"phase": text, "effects": [text], "grid": grid}
+    seats = [{"rank": n, "row": n, "column": n, "host": text, "device": text, "wrong": not n} for n in (0, 1)]
+    located |= {"title": text, "scope": {"compared": [text], "left_out": [text]}, "tensors": [text + "."] * 4}
+    located |= {"layout": {"rows": [text] * 2, "columns": [text] * 2, "cells": seats}}
+    located |= {"place": {"module": text, "file": text, "line": 1}}
     checks = [
         check(good, "fail", **words, warnings=[text], news="still failing", curve=curve(), first_step=25),
         check(good, "fail", **words, **located, trend=trend(builds=[text] * 20)),

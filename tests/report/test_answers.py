@@ -5,11 +5,25 @@ import importlib
 import re
 import shlex
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 from markdown_it import MarkdownIt
 
-from report.summaries import OLD, case, check, history, hostile, one_check, suite, summary, trend
+from report.summaries import (
+    OLD,
+    SCOPE,
+    audited,
+    case,
+    check,
+    history,
+    hostile,
+    one_check,
+    suite,
+    summary,
+    trend,
+)
+from traingate.records.files import read_json
 from traingate.report.accounts import account_of
 from traingate.report.advice import last_step, likely_cause
 from traingate.report.incidents import find_incidents
@@ -18,6 +32,7 @@ from traingate.report.notes import notes_of
 from traingate.report.page import render_report
 from traingate.report.terminal import print_verdict
 from traingate.report.text import markdown_summary, short_summary
+from traingate.workflow.publish import publish
 
 
 @pytest.fixture
@@ -114,6 +129,42 @@ def test_a_located_fault_gives_its_update_phase_tensors_effects_and_advice(outpu
     text = output(one_check("fail", **LOCATED))
     for words in (f"update 1, reduction: {LOCATED['message']}", "head.bias", "drift apart", "the exchange?"):
         assert words in text
+
+
+@pytest.mark.parametrize("output", ["page", "terminal", "markdown", "short", "junit"], indirect=True)
+@pytest.mark.parametrize("verdict", ["pass", "fail", "error"])
+def test_every_verdict_states_its_scope(output, verdict):
+    text = output(audited(verdict))
+    assert all(line in text for line in (*SCOPE["compared"], *SCOPE["left_out"]))
+    assert ("not judged" in text) == (verdict == "error")
+
+
+@pytest.mark.parametrize("output", ["page", "terminal", "markdown", "junit"], indirect=True)
+def test_a_fault_gives_its_module_and_ranks_and_an_effect_gives_no_advice(output):
+    text = output(audited())
+    for words in (
+        "decoder.layers.1 (model.py:88)",
+        "3 (stage 1, shard 1, node7 cuda:3)",
+        "those of one process",
+    ):
+        assert words in text
+    assert "look at adam" not in text
+
+
+def test_checks_with_one_obstacle_are_one_incident_and_each_an_error_in_junit():
+    assert len(find_incidents(audited("error"))) == 1
+    errors = ElementTree.fromstring(junit_xml(audited("error"))).findall(".//error")
+    assert [SCOPE["left_out"][0] in error.text for error in errors] == [True, True]
+
+
+def test_the_errors_are_a_table_beside_the_summary_which_keeps_the_scope(tmp_path):
+    publish(audited(), tmp_path / "b")
+    rows = (tmp_path / "b/errors.csv").read_text().splitlines()
+    assert len(rows) == 1 + 19 * 20 and rows[40].endswith(
+        "1.self_attention.query_key_value.weight,20,0.2,0.0001"
+    )
+    first = read_json(tmp_path / "b/summary.json")["suites"][0]["checks"][0]
+    assert first["scope"] == SCOPE and "errors" not in first
 
 
 def test_a_located_fault_is_the_terminals_first_line(terminal):

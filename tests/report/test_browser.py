@@ -8,6 +8,7 @@ import pytest
 
 from report.summaries import (
     OLD,
+    audited,
     case,
     check,
     curve,
@@ -21,6 +22,7 @@ from report.summaries import (
 )
 from report.twelve_builds import make
 from traingate.records.files import write_json, write_text
+from traingate.records.results_folder import open_build
 from traingate.report.index import write_index
 from traingate.report.page import render_report
 
@@ -42,6 +44,32 @@ def tabs():
         yield {scripts: browser.new_page(java_script_enabled=scripts) for scripts in (True, False)}
 
 
+def long_names():
+    long = "a_name_without_a_break_" * 3
+    cases = [case({long: f"{long}{n}", "procs": n % 2}, nodes=[long], values={long: 1.0}) for n in range(6)]
+    checks = [check(one, "fail", name=long, metric=long, used=2.0, curve=curve(), **OLD) for one in cases[1:]]
+    checks += [check(one, "error", name="history_step_seconds", used=0.5) for one in cases]
+    past = history("code", trends=[trend(suite=long, metric=long, builds=[long] * 20)])
+    return summary(suite(cases, checks, name=long), suite([case()]), history=past, build=long, site=long)
+
+
+def mixed():
+    old, new, slow, unjudged, crashed = cases = [
+        case({"n": n}, "crashed" if n == 4 else "ok") for n in range(5)
+    ]
+    checks = [
+        check(old, "fail", name="parity_loss", hint="a new seed?", used=2.0, **OLD),
+        check(new, "fail", name="parity_loss", used=9.0, news="new"),
+        check(slow, name="parity_loss"),
+        check(slow, "fail", name="history_time", trend=trend(metric="step_time"), **OLD),
+        check(unjudged, "error", name="parity_loss"),
+        check(crashed, "error", name="parity_loss"),
+    ]
+    lines = [{"case": one["id"], "steps": [1, 2], "values": [2.0, 1.0]} for one in (case({"n": 5}), old)]
+    cases.append(case({"n": 5}))
+    return summary(suite(cases, checks, lines={"loss": lines}), history=history(trends=[trend(False)]))
+
+
 def examples():
     cases = [case(params) for params in matrix(batch=[32, 64], procs=[1, 2, 3], model=["a", "b"])]
     cases[0] = case(cases[0]["params"], "crashed", reason="the disk `scratch` is gone", **OLD)
@@ -59,6 +87,11 @@ def examples():
     return {
         "failing": summary(suite(cases, checks), suite([case()], name="smoke"), history=past),
         "hostile": hostile(),
+        "audited": audited(),
+        "passed": audited("pass"),
+        "unjudged": audited("error"),
+        "long": long_names(),
+        "mixed": mixed(),
         "incomplete": summary(complete=False, reason="it was stopped"),
         "lost": one_check("error", "lost"),
         "flaky": one_check("fail", news="flaky"),
@@ -78,6 +111,7 @@ def results(tmp_path_factory):
     folder /= "results"
     builds = examples()
     for name, build in builds.items():
+        open_build(folder / name)
         write_json(folder / name / "summary.json", build)
         write_text(folder / name / "report.html", render_report(build))
     write_text(folder / "failing" / builds["failing"]["suites"][0]["cases"][-1]["logs"][0], "the whole log")
@@ -167,6 +201,9 @@ def first_screen(page):
         ("fixed", ["Passed", "fixed io/bounds_loss"]),
         ("known", ["Passed, with 1 known failure", "bad driver"]),
         ("located", ["update 1, reduction: ", "Error over tolerance"]),
+        ("audited", ["update 18, reduction: ", "decoder.layers.1 (model.py:88)", "3 (stage 1, shard 1"]),
+        ("passed", ["Passed", "an error of 0.01% would have shown", "no evaluation was reached"]),
+        ("unjudged", ["Not judged", "out of memory", "smaller batch"]),
         ("uncovered", ["Passed", "not covered the reference: batch normalisation"]),
         ("many", ["30 of 30 cases crashed: ModuleNotFoundError", "traingate run io.yaml"]),
         ("large", ["1,800 of 1,800 checks failed", "traingate run io.yaml"]),
@@ -194,9 +231,10 @@ def test_the_new_crash_comes_first_with_a_link_to_its_log(visit):
 
 def test_builds_lead_to_each_other(visit):
     page = visit("b12/report.html")
+    assert not page.locator("[rel=next]").is_visible()
     for name, build in (("b9: failed", "b9"), ("previous", "b8"), ("next", "b9"), ("b8", "b8")):
         page.get_by_role("link", name=name, exact=True).first.click()
-        page.wait_for_url(f"**/{build}/report.html")
+        page.wait_for_url(f"**/{build}/report.html#earlier")
     page.get_by_role("link", name="all builds").click()
     page.wait_for_url("**/index.html")
     assert "The last good build of local, weekly: b8" in page.inner_text("header")
@@ -242,6 +280,42 @@ def test_the_filter_finds_names_ids_news_and_reasons_and_survives_back(visit):
     assert (page.input_value("input"), page.input_value("select"), rows.count()) == ("failed", "used", 3)
 
 
+def test_the_filter_takes_states_and_news_for_what_they_are_and_a_crash_is_worst(visit):
+    page = visit("mixed/report.html")
+    page.get_by_text("6 cases, with commands").click()
+    page.select_option("select", "used")
+    wanted = {"": "421035", "new": "1", "seed": "0", "parity_loss failed": "4103", "parity passed": "2"}
+    wanted |= {"history still failing": "2", "parity_loss still failing": "0", "not judged": "3"}
+    for words, cases in wanted.items():
+        page.fill("input", words)
+        assert (
+            "".join(page.locator("#s0cases summary b:visible").all_inner_texts()).replace("n=", "") == cases
+        )
+
+
+def test_totals_trends_and_colours_show_what_went_wrong(visit):
+    page = visit("mixed/report.html")
+    assert re.search(r"2 of 5 failed\W+2 of 5 not judged", page.inner_text(".totals"))
+    assert "shifted from 10 to 12" in page.locator(".trends tr", has_text="step_time").text_content()
+    failed, healthy = page.locator(".figures .legend path").evaluate_all(
+        "paths => paths.map(path => getComputedStyle(path).stroke)"
+    )
+    assert failed == page.locator("h1 i").evaluate("one => getComputedStyle(one).backgroundColor") != healthy
+
+
+def test_an_audit_shows_its_ranks_tensors_stages_and_every_update_on_a_phone(visit):
+    page = visit("audited/report.html", scripts=False, viewport=PHONE)
+    assert page.inner_text(".ranks .wrong").split() == ["✕", "rank", "3", "node7", "cuda:3"]
+    cell = page.locator(".layers td.fail").last.bounding_box()
+    assert cell["x"] + cell["width"] < PHONE["width"]
+    page.get_by_text("All 19 tensors").first.click()
+    assert "layers.18." in page.inner_text(".card .tensors")
+    page.click(".heat a")
+    entry = page.inner_text(".cases")
+    assert "An effect: update 18" in entry and "Stage one" in entry
+    assert "Adam" not in entry and page.locator(":target .tag.new").count() == 1
+
+
 def test_links_and_buttons_have_names_of_their_own_and_no_backtick_shows(visit):
     page = visit("failing/report.html", viewport=PHONE)
     assert page.get_by_role("link", name="batch=64, procs=3, model=b: failed").count() == 1
@@ -250,7 +324,7 @@ def test_links_and_buttons_have_names_of_their_own_and_no_backtick_shows(visit):
     assert "`" not in page.text_content("main")
 
 
-@pytest.mark.parametrize("path", ["b12/report.html", "hostile/report.html", "index.html"])
+@pytest.mark.parametrize("path", ["b12/report.html", "hostile/report.html", "long/report.html", "index.html"])
 def test_on_a_phone_nothing_spills_over_the_edge_and_no_name_breaks(visit, path):
     page = visit(path, viewport=PHONE)
     page.evaluate("() => document.querySelectorAll('details').forEach(one => one.open = true)")

@@ -22,7 +22,7 @@ def save(folder, build, day=1):
 def rows(results):
     index.write_index(results)
     return re.findall(
-        r'</i>([^<]*)</span>\s*<td><a [^>]*href="([^"]*)"', (results / "index.html").read_text()
+        r'</i>([^<]*)</span>\s*<td><a [^>]*href="([^"#]*)', (results / "index.html").read_text()
     )
 
 

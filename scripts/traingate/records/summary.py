@@ -166,6 +166,7 @@ class CaseResult(TypedDict):
     reason: str
     ranks: int
     commands: list[list[str]]  # one for each stage or role
+    command_names: NotRequired[list[str]]  # their stages and roles, where there are several
     folder: str  # relative to the build
     logs: list[str]  # relative to the build
     failed_log: NotRequired[str]  # the one of them that explains a status other than ok

@@ -9,6 +9,7 @@ from traingate.records.summary import CheckResult, Onset, Summary
 from traingate.report.advice import NextStep, investigations, likely_cause, onset_of
 from traingate.report.findings import STATES, Problem
 from traingate.report.incidents import Incident
+from traingate.report.scopes import whereabouts
 from traingate.report.words import BuildName, Phrase, clip, counted, some
 
 _MOST_EFFECTS = 8
@@ -32,7 +33,7 @@ class Account:
     def log(self) -> str:
         """Its end, unless a check has said more than a log can."""
         first = self.incident.first
-        is_useful = not first.details and "phase" not in first.result and "trend" not in first.result
+        is_useful = not first.details and not {"phase", "title", "trend"} & first.result.keys()
         return (
             first.case["log_tail"].strip("\n") if first.case and is_useful and self.state != "known" else ""
         )
@@ -93,8 +94,8 @@ def place_of(finding: Problem, incident: Incident) -> str:
 
 
 def _speaks_for_itself(finding: Problem) -> bool:
-    """A located fault, or the account of a hang."""
-    return finding.check is not None and ("phase" in finding.check or bool(finding.details))
+    """A located fault, a result of the probe's rules, or the account of a hang."""
+    return finding.check is not None and bool({"phase", "title"} & finding.check.keys() or finding.details)
 
 
 def _left_to_say(finding: Problem, title: str, incident: Incident) -> str:
@@ -107,6 +108,8 @@ def _facts(summary: Summary, incident: Incident) -> Iterator[tuple[str, str]]:
     first = incident.first
     if check := first.check:
         yield "Known failure", "" if check.get("known", "") in check["message"] else check["known"]
+        yield "Failed check" if first.state == "fail" else "Check", check.get("title", "")
+        yield from whereabouts(check)
         tensors = check.get("tensors", [])
         yield "Tensors", "" if all(name in first.message for name in tensors) else some(tensors, 6)
     effects = [
@@ -132,12 +135,13 @@ def _effects(incident: Incident) -> Iterator[tuple[str, str]]:
     for finding in incident.effects:
         if count := counts.pop(finding.name, 0):
             subject = (
-                f"{finding.name} ({counted(count, 'check')})" if finding.check else counted(count, "case")
+                f"{finding.title} ({counted(count, 'check')})" if finding.check else counted(count, "case")
             )
+            state = f"not judged ({finding.title}): " if finding.state == "error" else ""
             is_sure = not finding.check or "effect_of" in finding.check
-            what = "" if _speaks_for_itself(finding) else f"{subject} {STATES[finding.state]}: "
+            what = state if _speaks_for_itself(finding) else f"{subject} {STATES[finding.state]}: "
             yield "Effect" if is_sure else "In the same cases", what + finding.message
-    if names := list(dict.fromkeys(finding.name for finding in incident.unjudged)):
+    if names := list(dict.fromkeys(finding.title for finding in incident.unjudged)):
         yield "Effect", f"{counted(len(incident.unjudged), 'check')} not judged: {some(names)}"
 
 

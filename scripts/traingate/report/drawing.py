@@ -32,15 +32,15 @@ def _own_style() -> Iterator[None]:
 
 
 @_own_style()
-def comparison(curve: Curve, first_bad: int | None) -> Markup:
+def comparison(curve: Curve, first_bad: int | None, style: str) -> Markup:
     figure = _figure(270)
     above, below = _panel(figure, 124, 136), _panel(figure, _BOTTOM, 80)
     steps, values, reference = curve["steps"], _numbers(curve["values"]), _numbers(curve["reference"])
     allowed, difference = _numbers(curve["allowed"]), values - reference
     _plot(above, steps, reference, "reference")
-    _plot(above, steps, values, "k0")
+    _plot(above, steps, values, style)
     _band(below, steps, -allowed, allowed)
-    _plot(below, steps, difference, "k0")
+    _plot(below, steps, difference, style)
     band, largest = (float(np.nanmax(np.abs(part), initial=0)) for part in (allowed, difference))
     too_thin = 0 < 20 * band < largest < 1e12 * band
     if too_thin:
@@ -59,11 +59,11 @@ def comparison(curve: Curve, first_bad: int | None) -> Markup:
 
 
 @_own_style()
-def overlay(lines: Sequence[Line]) -> Markup:
+def overlay(lines: Sequence[Line], styles: Sequence[str]) -> Markup:
     figure = _figure(200)
     panel = _panel(figure, _BOTTOM, 168)
-    for place, line in reversed(list(enumerate(lines))):
-        _plot(panel, line["steps"], _numbers(line["values"]), f"k{place}")
+    for line, style in reversed(list(zip(lines, styles, strict=True))):
+        _plot(panel, line["steps"], _numbers(line["values"]), style)
     return _svg(figure)
 
 

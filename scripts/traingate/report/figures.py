@@ -113,14 +113,17 @@ def _comparison(check: CheckResult) -> Chart:
     from traingate.report import drawing
 
     curve, step = check["curve"], check["first_step"]
-    legend = [("k0", "this case"), ("reference", "reference"), ("band", "tolerance")]
+    style = _line_style(0, check["verdict"] == "fail")
+    legend = [(style, "this case"), ("reference", "reference"), ("band", "tolerance")]
     if step is not None:
         legend.append(("mark", f"first bad step, {step}"))
     remarks = [describe(check["params"]), _gaps([*curve["values"], *curve["reference"]])]
     if check["verdict"] == "pass":
         remarks.append(f"the closest pass of {check['name']}")
     title = f"{check['metric'] or check['name']} by step"
-    return Chart(title, "; ".join(filter(None, remarks)), drawing.comparison(curve, step), legend, check)
+    return Chart(
+        title, "; ".join(filter(None, remarks)), drawing.comparison(curve, step, style), legend, check
+    )
 
 
 def _overlay(metric: str, lines: list[Line], outcomes: dict[str, CaseView]) -> Chart:
@@ -141,15 +144,20 @@ def _overlay(metric: str, lines: list[Line], outcomes: dict[str, CaseView]) -> C
         label = describe(
             {axis: value for axis, value in outcome.case["params"].items() if axis not in shared}
         )
-        legend.append(
-            (f"k{place}", (label or metric) + (f" ({outcome.words})" if outcome.needs_attention else ""))
-        )
+        state = f" ({outcome.words})" if outcome.needs_attention else ""
+        legend.append((_line_style(place, outcome.needs_attention), (label or metric) + state))
     remarks = [
         f"{len(shown)} of {counted(len(outcomes), 'case')}" if len(shown) < len(outcomes) else "",
         describe(shared),
         _gaps([value for line in lines for value in line["values"]]),
     ]
-    return Chart(f"{metric} by step", "; ".join(filter(None, remarks)), drawing.overlay(lines), legend)
+    svg = drawing.overlay(lines, [style for style, _ in legend])
+    return Chart(f"{metric} by step", "; ".join(filter(None, remarks)), svg, legend)
+
+
+def _line_style(place: int, is_wrong: bool) -> str:
+    """Red is for what went wrong, and for nothing else."""
+    return f"k{place} wrong" if is_wrong else f"k{place}"
 
 
 def _trend(trend: Trend, check: CheckResult | None = None) -> Chart:

@@ -12,7 +12,7 @@ STATES = {
     "fail": "failed",
     "crashed": "crashed",
     "timeout": "timed out",
-    "error": "could not be judged",
+    "error": "not judged",
     "lost": "lost",
     "blocked": "not judged",
     "known": "known failure",
@@ -42,6 +42,10 @@ class Problem:
     @property
     def name(self) -> str:
         return self.check["name"] if self.check else ""
+
+    @property
+    def title(self) -> str:
+        return self.check.get("title") or self.name if self.check else ""
 
     @property
     def where(self) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from traingate.records.summary import Grid, Scalar, SuiteResult, as_text
+from traingate.records.summary import CheckResult, Grid, Scalar, SuiteResult, as_text
 from traingate.report.outcomes import CaseView
 from traingate.report.words import share
 
@@ -123,6 +123,26 @@ def cell_class(outcome: CaseView) -> str:
 class LayerMap(NamedTuple):
     steps: list[int]  # the first of each column
     rows: list[tuple[str, list[tuple[str, str]]]]  # a layer, and each cell's CSS classes and words
+
+    @property
+    def first_bad(self) -> int | None:
+        """Its column."""
+        bad = (n for _, cells in self.rows for n, (style, _) in enumerate(cells) if "fail" in style)
+        return min(bad, default=None)
+
+
+def grid_of(check: CheckResult) -> Grid | None:
+    if "grid" in check or "errors" not in check:
+        return check.get("grid")
+    found = check["errors"]
+    rows = zip(found["error"], found["tolerance"], strict=True)
+    return Grid(rows=found["tensors"], steps=found["steps"], used=[list(map(_used, *row)) for row in rows])
+
+
+def _used(error: float | None, tolerance: float | None) -> float | None:
+    if error is None or tolerance is None:
+        return None
+    return error / tolerance if tolerance else math.inf if error else 0
 
 
 def layer_map(grid: Grid) -> LayerMap:

@@ -39,7 +39,7 @@ def find_incidents(summary: Summary) -> list[Incident]:
     unfinished = [finding for finding in unfinished if id(finding.case) not in given_up]
     incidents = [*_of_cases(unfinished), *_of_checks(measured)]
 
-    homes = {finding: one for one in incidents for finding in (*one.findings, *one.effects)}
+    homes = {finding: one for one in incidents for finding in (*one.findings, *one.effects, *one.unjudged)}
     causes = {id(finding.case): finding for finding in unfinished} | explaining | given_up
     by_case = {case: homes[finding] for case, finding in causes.items()}
     for finding in findings:
@@ -79,7 +79,9 @@ def _of_checks(findings: list[Problem]) -> Iterator[Incident]:
             cases = {case for finding in incident.findings for case in finding.cases}
             earlier = causes[id(incident.first.suite)]
             cause = next((one for one, own in earlier if cases <= own and _is_effect(incident, one)), None)
-            if cause and cases:
+            if cause and cases and _has_same_obstacle(incident, cause):
+                cause.unjudged += incident.findings
+            elif cause and cases:
                 cause.effects += incident.findings
             else:
                 earlier.append((incident, cases))
@@ -89,11 +91,20 @@ def _of_checks(findings: list[Problem]) -> Iterator[Incident]:
 def _is_effect(incident: Incident, cause: Incident) -> bool:
     """Of two incidents in the same cases. Unless a check says so itself, they must have begun together."""
     one, other = incident.first, cause.first
+    if _has_same_obstacle(incident, cause):
+        return True
     if "effect_of" in one.result or "phase" in one.result:
-        return one.result.get("effect_of") == other.name
+        return one.result.get("effect_of") in {finding.name for finding in (other, *cause.effects)}
     if "against" in one.result or "against" in other.result:  # Each needs its own plot, or its own `accept`.
         return False
     return one.state == other.state == "fail" and _date(one) == _date(other)
+
+
+def _has_same_obstacle(incident: Incident, cause: Incident) -> bool:
+    told = {(finding.state, finding.message) for finding in cause.findings}
+    return all(
+        finding.state == "error" and ("error", finding.message) in told for finding in incident.findings
+    )
 
 
 def _by_node_or_date(findings: list[Problem]) -> list[Incident]:

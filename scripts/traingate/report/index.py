@@ -54,7 +54,8 @@ def write_index(results: Path) -> None:
         later[line] = build.name
         if build.tally and not build.is_partial and not good.get(line):
             good[line] = build if build.state in ("pass", "known") else None
-    write_text(page, render("index.html", builds=builds, good=good, following=following))
+    earlier = {name for names in following.values() for name in names}
+    write_text(page, render("index.html", builds=builds, good=good, following=following, earlier=earlier))
 
 
 def _read_build(folder: Path) -> _Build | None:

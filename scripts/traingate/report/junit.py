@@ -5,10 +5,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from traingate.records.summary import CaseResult, CheckResult, Params, SuiteResult, Summary, describe
+from traingate.records.summary import CaseResult, CheckResult, Params, Scope, SuiteResult, Summary, describe
 from traingate.report.crashes import last_error
 from traingate.report.findings import STATES, UNFINISHED, cases_by_id, located, warnings_of
 from traingate.report.overview import build_state, explanation
+from traingate.report.scopes import own_scopes, scope_lines, whereabouts
 from traingate.report.words import last_lines, one_line, printable
 
 _TAGS = {"fail": "failure", "error": "error", "skip": "skipped", "pass": ""}
@@ -43,7 +44,8 @@ def startup_failure_xml(message: str) -> str:
 
 def _tests(suite: SuiteResult) -> Iterator[_Test]:
     cases = cases_by_id(suite)
-    tests = [*map(_case_test, suite["cases"]), *(_check_test(check, cases) for check in suite["checks"])]
+    checks = zip(suite["checks"], own_scopes(suite), strict=True)
+    tests = [*map(_case_test, suite["cases"]), *(_check_test(check, scope, cases) for check, scope in checks)]
     if tests and suite["not_covered"]:
         tests[0].details += "".join(f"\nNot covered: {gap}" for gap in suite["not_covered"])
     yield from tests
@@ -70,11 +72,14 @@ def _case_test(case: CaseResult) -> _Test:
     return test
 
 
-def _check_test(check: CheckResult, cases: Mapping[str, CaseResult]) -> _Test:
+def _check_test(check: CheckResult, scope: Scope | None, cases: Mapping[str, CaseResult]) -> _Test:
     test = _Test(
         _name(check["name"], check["params"]), _TAGS[check["verdict"]], check["kind"], located(check)
     )
-    lines = [test.message, *(f"Effect: {effect}" for effect in check.get("effects", ()))]
+    if check["verdict"] == "error":
+        test.message = f"{STATES['error']}: {test.message}"
+    lines = [test.message, *(f"{label}: {text}" for label, text in whereabouts(check))]
+    lines += [f"Effect: {effect}" for effect in check.get("effects", ())]
     lines += [f"Tensors: {', '.join(check['tensors'])}"] if check.get("tensors") else []
     lines += [f"Warning: {warning}" for warning in warnings_of(check)]
     if known := check.get("known"):
@@ -85,13 +90,23 @@ def _check_test(check: CheckResult, cases: Mapping[str, CaseResult]) -> _Test:
         )
     if check["verdict"] == "fail" and check["cases"] and check["cases"][0] in cases:
         test.log = cases[check["cases"][0]]["log_tail"]
-    test.details = "\n".join([*lines, *_labelled(check)])
+    lines += _labelled(check)
+    lines += [f"{label}: {text}" for label, text in (scope_lines(scope) if scope else ())]
+    test.details = "\n".join(lines)
     return test
 
 
 def _labelled(result: Mapping[str, object]) -> list[str]:
-    labels = {"news": "History", "since": "Since", "last_good": "Last good build"}
-    labels |= {"advice": "What to look at", "hint": "Hint (a guess)", "rerun": "Rerun"}
+    labels = {
+        "title": "Check",
+        "effect_of": "An effect of",
+        "news": "History",
+        "since": "Since",
+        "last_good": "Last good build",
+    }
+    if "effect_of" not in result:  # An effect's own advice would point away from the cause.
+        labels |= {"advice": "What to look at", "hint": "Hint (a guess)"}
+    labels["rerun"] = "Rerun"
     return [f"{label}: {result[key]}" for key, label in labels.items() if result.get(key)]
 
 

@@ -25,7 +25,7 @@ def notes_of(summary: Summary) -> list[Note]:
     unarchived = [summary["not_archived"]] if summary["not_archived"] and summary["complete"] else []
     return [
         *_some("earlier attempt failed", failed_attempts(summary)),
-        *_some("not covered", _by_text(suites, [s["not_covered"] for s in suites]), _MOST_GAPS),
+        *_some("not covered", _by_text(suites, list(map(gaps_of, suites))), _MOST_GAPS),
         *_some("waiting", _waiting(suites), _MOST_GAPS),
         *_some("warning", [warning for suite in suites for warning in _warnings(suite)]),
         *_some("history unread", summary["history"]["problems"] if "history" in summary else []),
@@ -47,6 +47,12 @@ def failed_attempts(summary: Summary) -> list[str]:
         for end in retries(case)
         if not end.startswith("lost")
     ]
+
+
+def gaps_of(suite: SuiteResult) -> list[str]:
+    """Less those that a scope states."""
+    told = {text for check in suite["checks"] if "scope" in check for text in check["scope"]["left_out"]}
+    return [gap for gap in suite["not_covered"] if gap not in told]
 
 
 def _some(kind: str, texts: list[str], limit: int = _MOST_OF_A_KIND) -> list[Note]:

@@ -36,9 +36,8 @@ class CaseView:
 class CheckTotal:
     """All of a suite's checks of one name."""
 
-    name: str
-    state: str  # the gravest
-    count: int  # in that state
+    name: str  # its title, if it has one
+    counts: list[tuple[str, int]]  # of the gravest state, and of each other that is no pass
     planned: int
     used: float | None
     message: str  # of the one that used most
@@ -48,16 +47,19 @@ def total_checks(suite: SuiteResult) -> list[CheckTotal]:
     cases = cases_by_id(suite)
     named: dict[str, dict[str, list[CheckResult]]] = defaultdict(lambda: defaultdict(list))
     for check in suite["checks"]:
-        named[check["name"]][check_state(check, cases)].append(check)
+        state = check_state(check, cases)
+        named[check["name"]]["error" if state == "blocked" else state].append(check)
     totals = []
     for name, by_state in named.items():
         state = min(by_state, key=GRAVITY.__getitem__)
         worst = max(by_state[state], key=lambda check: check.get("used") or 0)
         planned = sum(map(len, by_state.values()))
+        shown = sorted({state, *by_state.keys() - {"pass"}}, key=GRAVITY.__getitem__)
+        counts = [(one, len(by_state[one])) for one in shown]
         totals.append(
-            CheckTotal(name, state, len(by_state[state]), planned, worst.get("used"), worst["message"])
+            CheckTotal(worst.get("title") or name, counts, planned, worst.get("used"), worst["message"])
         )
-    return sorted(totals, key=lambda total: GRAVITY[total.state])
+    return sorted(totals, key=lambda total: GRAVITY[total.counts[0][0]])
 
 
 def judge_cases(suite: SuiteResult, prefix: str) -> dict[str, CaseView]:
@@ -80,7 +82,7 @@ def judge_cases(suite: SuiteResult, prefix: str) -> dict[str, CaseView]:
 
 
 def _settle(outcome: CaseView) -> None:
-    outcome.checks.sort(key=lambda pair: GRAVITY[pair[0]])
+    outcome.checks.sort(key=lambda pair: (GRAVITY[pair[0]], "effect_of" in pair[1]))
     if outcome.state == "ok" and outcome.checks and outcome.checks[0][0] != "skip":
         outcome.state = outcome.checks[0][0]
     deciding = [check for state, check in outcome.checks if state == outcome.state]

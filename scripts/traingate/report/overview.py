@@ -23,7 +23,9 @@ def headline(summary: Summary, counts: Counter[str]) -> str:
         remarks = [f"with {counted(counts['known'], 'known failure')}"] if counts["known"] else []
         remarks += ["after an earlier attempt failed"] if failed_attempts(summary) else []
         return ", ".join(["Passed", *remarks])
-    return "Failed" if state == "fail" else "Did not pass"
+    if state == "fail":
+        return "Failed"
+    return "Not judged" if counts["error"] and not any(counts[end] for end in UNFINISHED) else "Did not pass"
 
 
 def explanation(summary: Summary) -> str:

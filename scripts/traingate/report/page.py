@@ -14,6 +14,7 @@ from traingate.report.findings import Problem, count_states
 from traingate.report.incidents import Incident, find_incidents
 from traingate.report.listing import case_entries
 from traingate.report.notes import notes_of
+from traingate.report.scopes import MOST_SCOPES, scopes_of
 from traingate.report.sections import plan_sections
 from traingate.report.templates import macro, render
 from traingate.report.words import printable
@@ -53,6 +54,7 @@ def render_report(summary: Summary) -> str:
         len(printable(part).encode()) + _FRAME_BYTES for part in (told, *bodies.values())
     )
     entries, shortened = case_entries([list(section.outcomes.values()) for section in shown], room)
+    scopes = scopes_of(summary)
     return render(
         "report.html",
         summary=summary,
@@ -66,6 +68,10 @@ def render_report(summary: Summary) -> str:
         notes=notes_of(summary),
         cards=cards,
         incidents=told,
+        scopes=scopes[:MOST_SCOPES],
+        other_scopes=len(scopes[MOST_SCOPES:]),
+        in_cards=[card.account.incident.first.check for card in cards if card.is_detailed],
+        has_errors=any("errors" in check for suite in summary["suites"] for check in suite["checks"]),
         last_step=last_step(summary, incidents),
         sections=sections,
         bodies=bodies,

@@ -2,12 +2,14 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from itertools import islice
 
 from traingate.records.summary import CheckResult, SuiteResult, Summary, Trend
 from traingate.report import figures
 from traingate.report.findings import GRAVITY, count_states, retries, suite_state, warnings_of
 from traingate.report.heatmap import HeatMap, heat_map
 from traingate.report.incidents import Incident
+from traingate.report.notes import gaps_of
 from traingate.report.outcomes import CaseView, CheckTotal, judge_cases, total_checks
 from traingate.report.overview import tally
 
@@ -52,7 +54,7 @@ class SuiteSection:
             "Warning": [f"{check['name']}: {text}" for check in checks for text in warnings_of(check)]
             + [text for case in cases for text in case.get("warnings", ())],
             "Earlier attempt": [end for case in cases for end in retries(case)],
-            "Not covered": self.suite["not_covered"],
+            "Not covered": gaps_of(self.suite),
             "Case skipped": [
                 c["reason"] for c in cases if c["id"] in skipped and c["reason"] != self.suite["reason"]
             ],
@@ -82,12 +84,12 @@ def plan_sections(
     wanted = []
     for section in sections:
         checks = section.suite["checks"]
-        section.trends = trends[section.suite["name"]]
-        section.grids = [check for check in checks if "grid" in check and id(check) not in heads][
-            :_MOST_GRIDS
-        ]
+        watched = trends[section.suite["name"]]
+        section.trends = [check["trend"] for check in checks if "trend" in check][:_MOST_TRENDS] + watched
+        drawn = (check for check in checks if {"grid", "errors"} & check.keys() and id(check) not in heads)
+        section.grids = list(islice(drawn, _MOST_GRIDS))
         own = [check for check in checks if id(check) in heads]
-        wanted.append(figures.candidates(section.suite, section.outcomes, section.trends, own))
+        wanted.append(figures.candidates(section.suite, section.outcomes, watched, own))
     in_cards: dict[int, figures.Chart] = {}
     for section, charts in zip(sections, figures.draw_most_telling(wanted), strict=True):
         in_cards |= {id(chart.check): chart for chart in charts if id(chart.check) in heads}

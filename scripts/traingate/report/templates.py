@@ -17,7 +17,8 @@ from traingate.report import words
 from traingate.report.accounts import place_of
 from traingate.report.figures import sparkline
 from traingate.report.findings import STATES, located, log_of, warnings_of
-from traingate.report.heatmap import cell_class, cell_text, layer_map
+from traingate.report.heatmap import cell_class, cell_text, grid_of, layer_map
+from traingate.report.scopes import rank_table, scope_lines, whereabouts
 
 # Every state has a shape of its own, so that colour is never the only signal.
 SYMBOLS = {
@@ -65,7 +66,11 @@ def environment() -> Environment:
         describe=describe,
         duration=words.duration,
         first_lines=words.first_lines,
+        grid_of=grid_of,
         layer_map=layer_map,
+        rank_table=rank_table,
+        scope_lines=scope_lines,
+        whereabouts=whereabouts,
         located=located,
         log_of=log_of,
         place_of=place_of,

@@ -1,6 +1,7 @@
 """The end of a run in a terminal or a CI log: the incidents first, the verdict last."""
 
 from pathlib import Path
+from typing import IO
 
 from rich.console import Console
 from rich.text import Text
@@ -8,10 +9,11 @@ from rich.text import Text
 from traingate.records.summary import Summary
 from traingate.report.accounts import Account, account_of, date_of, place_of, title_of
 from traingate.report.advice import NextStep, last_step
-from traingate.report.findings import count_states, log_of, suite_state
+from traingate.report.findings import STATES, count_states, log_of, suite_state
 from traingate.report.incidents import Incident, find_incidents
 from traingate.report.notes import notes_of
 from traingate.report.overview import build_state, explanation, headline, identity, tally
+from traingate.report.scopes import MOST_SCOPES, scopes_of
 from traingate.report.words import counted, first_lines, last_lines, one_line, printable
 
 _DETAILED, _LISTED, _EXAMPLES, _LOG_LINES, _DETAIL_LINES, _SUITES = 5, 20, 3, 10, 60, 30
@@ -20,9 +22,9 @@ _STYLES |= dict.fromkeys(("fail", "crashed", "timeout"), "bold red")
 
 
 class _Printer:
-    def __init__(self) -> None:
+    def __init__(self, file: IO[str] | None) -> None:
         # Soft wrapping leaves long commands and paths whole, so that they can be copied.
-        self.console = Console(soft_wrap=True, highlight=False)
+        self.console = Console(file=file, soft_wrap=True, highlight=False)
 
     def line(self, *parts: str | tuple[str, str]) -> None:
         text = Text()
@@ -37,8 +39,8 @@ class _Printer:
         self.line(f"{indent}  ", step.command)
 
 
-def print_verdict(summary: Summary, report_path: Path) -> None:
-    incidents, out = find_incidents(summary), _Printer()
+def print_verdict(summary: Summary, report_path: Path, file: IO[str] | None = None) -> None:
+    incidents, out = find_incidents(summary), _Printer(file)
     for place, incident in enumerate(incidents[:_LISTED]):
         if place <= _DETAILED:
             out.line()
@@ -48,6 +50,7 @@ def print_verdict(summary: Summary, report_path: Path) -> None:
     if rest := len(incidents[_LISTED:]):
         out.line(f"and {counted(rest, 'more incident')} in the report")
 
+    _print_scopes(out, summary)
     _print_suites(out, summary)
     if notes := notes_of(summary):
         out.line()
@@ -92,6 +95,17 @@ def _print_account(out: _Printer, account: Account, folder: Path) -> None:
         out.step(step, "  ")
 
 
+def _print_scopes(out: _Printer, summary: Summary) -> None:
+    scopes = scopes_of(summary)
+    for scope in scopes[:MOST_SCOPES]:
+        out.line()
+        out.line((f"Scope of {one_line(scope.where)}", "bold"))
+        for label, text in scope.lines:
+            out.line((f"  {label}: ", "dim"), one_line(text, 1000))
+    if rest := len(scopes[MOST_SCOPES:]):
+        out.line(f"and {counted(rest, 'other scope')} in the report")
+
+
 def _print_suites(out: _Printer, summary: Summary) -> None:
     suites = sorted(summary["suites"], key=lambda s: ("fail", "error", "pass", "skip").index(s["verdict"]))
     width = max((len(one_line(suite["name"], 40)) for suite in suites[:_SUITES]), default=0)
@@ -104,10 +118,10 @@ def _print_suites(out: _Printer, summary: Summary) -> None:
         if state == "pass" and len(suites) == len(suite["checks"]) == 1:  # as when two versions are compared
             text += f" {suite['checks'][0]['name']}: {suite['checks'][0]['message']}"
         tag, style = _tag(state)
-        out.line((f"{tag:<8}", style), f"{one_line(suite['name'], 40):<{width}}  ", (one_line(text), "dim"))
+        out.line((f"{tag:<7} ", style), f"{one_line(suite['name'], 40):<{width}}  ", (one_line(text), "dim"))
     if rest := len(suites[_SUITES:]):
         out.line(f"and {counted(rest, 'more suite')}")
 
 
 def _tag(state: str) -> tuple[str, str]:
-    return state.upper(), _STYLES.get(state, "bold yellow")
+    return (STATES[state] if state == "error" else state).upper(), _STYLES.get(state, "bold yellow")

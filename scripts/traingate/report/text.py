@@ -9,6 +9,7 @@ from traingate.report.findings import count_states
 from traingate.report.incidents import find_incidents
 from traingate.report.notes import notes_of
 from traingate.report.overview import explanation, headline, identity, tally
+from traingate.report.scopes import MOST_SCOPES, scopes_of
 from traingate.report.words import CODE, counted, first_lines, moment, one_line, printable
 
 _MARKDOWN_CHARACTERS = 20_000  # for the incidents; a GitHub comment holds 65,536
@@ -27,6 +28,7 @@ def short_summary(summary: Summary) -> str:
         lines.append(f"- and {counted(rest, 'more incident')} in the report")
     notes = {note.kind: note for note in reversed(notes_of(summary))}
     lines += [f"{kind.capitalize()}: {''.join(note.text)}" for kind, note in reversed(notes.items())]
+    lines += [f"{label}: {text}" for scope in scopes_of(summary)[:1] for label, text in scope.lines]
     lines = [one_line(line, 400) for line in lines if line]
     steps = [*(step for account in accounts for step in account.steps), last_step(summary, incidents)]
     lines += [f"Next: {printable(step.command)}" for step in steps[:1] if step]
@@ -52,6 +54,12 @@ def markdown_summary(summary: Summary) -> str:
             )
             break
         blocks.append(block)
+    scopes = scopes_of(summary)
+    for scope in scopes[:MOST_SCOPES]:
+        blocks.append(f"**Scope of {_escaped(scope.where)}**")
+        blocks.append("\n".join(f"- {label}: {_escaped(text)}" for label, text in scope.lines))
+    if rest := len(scopes[MOST_SCOPES:]):
+        blocks.append(f"And {counted(rest, 'other scope')}: report.html has them all.")
     if step := last_step(summary, incidents):
         blocks.append(_script([step]))
     return "\n\n".join(filter(None, blocks)) + "\n"

@@ -10,6 +10,7 @@ from traingate.records.arrays import running_steps
 from traingate.records.job import Record, Status
 from traingate.records.plan import Plan, PlannedCase
 from traingate.records.series import NO_STEP, CaseMetrics, Series
+from traingate.records.starts import as_started
 from traingate.records.summary import CaseResult, Line
 from traingate.records.text import without_codes
 
@@ -24,11 +25,14 @@ def case_result(
     folder = job["folder"].removeprefix(plan["folder"] + os.sep) if job else ""
     stages = record["stages"] if record else []
     memory = [stage["peak_memory_mb"] for stage in stages if stage["peak_memory_mb"] is not None]
-    commands = [
-        command
-        for stage in (job["stages"] if job else [])
-        for command in [role["command"] for role in stage["roles"].values()] or [stage["command"]]
-    ]
+    started = as_started(job, record)["stages"] if job else []
+    commands = {
+        f"{stage['name']} {role}".strip(): command
+        for stage in (reversed(started) if job and "conductor" in job and stages else started)
+        for role, command in (
+            {name: role["command"] for name, role in stage["roles"].items()} or {"": stage["command"]}
+        ).items()
+    }
     result = CaseResult(
         id=case["id"],
         params=case["params"],
@@ -36,7 +40,7 @@ def case_result(
         status=status,
         reason=reason,
         ranks=job["ranks"] if job else 0,
-        commands=commands,
+        commands=list(commands.values()),
         folder=folder,
         logs=[f"{folder}/{log['path']}" for stage in stages for log in stage["logs"]],
         log_tail="",
@@ -48,6 +52,8 @@ def case_result(
         programs=record["programs"] if record else {},
         values={},
     )
+    if len(commands) > 1:
+        result["command_names"] = list(commands)
     if record and record["failed_log"]:
         result["failed_log"] = f"{folder}/{record['failed_log']}"
     return result

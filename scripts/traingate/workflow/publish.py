@@ -1,5 +1,6 @@
 """The report step: the files that people and CI read, and room for the next build's."""
 
+import csv
 import shutil
 import sys
 from pathlib import Path
@@ -10,6 +11,7 @@ from traingate.records.redaction import Redactor
 from traingate.records.results_folder import built_as, remove_build
 from traingate.records.series import Series
 from traingate.records.summary import Summary, as_text, without_drawings
+from traingate.records.table import safe_cell
 from traingate.report.index import write_index
 from traingate.report.junit import junit_xml
 from traingate.report.page import render_report
@@ -24,7 +26,27 @@ def publish(summary: Summary, folder: Path) -> None:
     write_text(folder / "summary.md", markdown_summary(summary))
     write_text(folder / "report.html", render_report(summary))
     write_text(folder / "junit.xml", junit_xml(summary))
+    _write_errors(summary, folder / "errors.csv")
     write_index(folder.parent)
+
+
+def _write_errors(summary: Summary, path: Path) -> None:
+    """The probe's errors by tensor and update, which are too many for the summary."""
+    checks = [(s["name"], check) for s in summary["suites"] for check in s["checks"] if "errors" in check]
+    if not checks:
+        path.unlink(missing_ok=True)
+        return
+    with replacing(path) as file:
+        table = csv.writer(file, lineterminator="\n")
+        table.writerow(["suite", "case", "check", "tensor", "update", "error", "tolerance"])
+        for suite, check in checks:
+            found = check["errors"]
+            for tensor, errors, tolerances in zip(
+                found["tensors"], found["error"], found["tolerance"], strict=True
+            ):
+                names = list(map(safe_cell, (suite, check["cases"][0], check["name"], tensor)))
+                rows = zip(found["steps"], errors, tolerances, strict=True)
+                table.writerows([*names, *row] for row in rows if row[1] is not None)
 
 
 def write_metrics(plan: Plan) -> None:
