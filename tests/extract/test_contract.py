@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from traingate.extract import formats
 from traingate.extract.file import read_parts
-from traingate.extract.files import Part
 from traingate.extract.format import find_format
+from traingate.extract.part import Part
 
 DOCS = (Path(__file__).parents[2] / "docs/formats.md").read_text()
 SECTIONS = {section.split()[0]: section for section in DOCS.split("\n### ")[1:]}

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from traingate.extract import pattern
-from traingate.extract.files import BLOCK_BYTES
+from traingate.extract.part import BLOCK_BYTES
 from traingate.extract.scan import candidate_text
 
 LOSS = {"name": "loss", "pattern": r"loss (?P<value>\S+)"}

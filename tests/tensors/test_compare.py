@@ -12,7 +12,7 @@ from safetensors.numpy import save_file
 
 from traingate.errors import UserError
 from traingate.weights import compare_files
-from traingate.weights.difference import Difference
+from traingate.weights.compare import _Distance
 from traingate.weights.tensor import CHUNK
 
 WRITERS = {
@@ -228,6 +228,6 @@ def test_an_environment_that_cannot_read_a_checkpoint(tmp_path, python, words):
 
 @pytest.mark.parametrize(("actual", "faults"), [(np.inf, 0), (-np.inf, 1), (np.nan, 1), (1.0, 1)])
 def test_a_plain_number_may_be_infinite_on_both_sides(actual, faults):
-    difference = Difference(0, 0, may_be_infinite=True)
+    difference = _Distance(0, 0, may_be_infinite=True)
     difference.add(np.array([actual]), np.array([np.inf]))
     assert (difference.not_finite, difference.beyond) == (faults, 0)

@@ -12,7 +12,7 @@ from traingate.records.series import MEASURED_BY_RUNNER
 from traingate.records.summary import Change, CheckResult, Params, SuiteResult, Trend
 
 if TYPE_CHECKING:
-    from traingate.stats.changes import Shift
+    from traingate.stats.changes import ChangePoint
 
 # The chance that noise gives such a shift anywhere in the suite's series.
 SURE, POSSIBLE = 0.001, 0.05
@@ -132,7 +132,7 @@ class SuiteTrends:
         )
 
 
-def _beyond_chance(shifts: list["Shift"], length: int, series: int) -> list["Shift"]:
+def _beyond_chance(shifts: list["ChangePoint"], length: int, series: int) -> list["ChangePoint"]:
     """Among many series some always seem to change, and a few builds say little about the noise."""
     kept = []
     for shift in shifts:
@@ -144,7 +144,7 @@ def _beyond_chance(shifts: list["Shift"], length: int, series: int) -> list["Shi
     return kept
 
 
-def _is_plain(shift: "Shift", builds: int) -> bool:
+def _is_plain(shift: "ChangePoint", builds: int) -> bool:
     """A case's own time and memory follow the machine's load. Unless checked, only a plain change is news."""
     large = abs(shift.after - shift.before) > INCIDENTAL_CHANGE * abs(shift.before)
     return large and not shift.suspect and builds >= INCIDENTAL_BUILDS

@@ -16,9 +16,9 @@ from traingate.checks.track import track_of
 from traingate.errors import UserError
 from traingate.extract.case import extract_case
 from traingate.extract.file import Reading, read_parts, read_text
-from traingate.extract.files import Part
 from traingate.extract.format import Format, find_format
 from traingate.extract.inputs import Input, output_of
+from traingate.extract.part import Part
 from traingate.extract.scan import Unread, candidate_text
 from traingate.extract.tracks import Found
 from traingate.extract.words import COUNTERS, is_loss, is_result, is_training_loss

@@ -27,6 +27,7 @@ _ERROR = re.compile(
     r"^(?:[\w.]*[a-z]Error|Exception): |\b(?:FATAL|CRITICAL)\b|CUDA (?:error|out of memory)"
     r"|^\S+: (?:error: |can't open file|No module named|(?:line )?\d+: .*not found)"
 )
+_ONE_DIGIT = str.maketrans("023456789", "1" * 9)
 
 # Of some of a log's lines: how far training has come, and how many other results there are.
 Progress = Callable[[list[str]], tuple[int, int]]
@@ -34,6 +35,10 @@ Progress = Callable[[list[str]], tuple[int, int]]
 
 def final_crash(lines: list[str], progress: Progress, reached_total: Callable[[], bool]) -> str:
     """The line that tells of it, or nothing. An error after which training went on is no crash."""
+    kinds = set("\n".join(lines).translate(_ONE_DIGIT).split("\n"))  # A long log has few.
+    signs = _TRACEBACK, _DEATH, _ERROR
+    if not any(sign.search(split_prefix(kind, None)[0]) for kind in kinds for sign in signs):
+        return ""
     texts = [split_prefix(line, None)[0] for line in lines]
     latest: dict[bool, tuple[int, int, str]] = {}  # by whether it is fatal; where it starts and ends
     at = 0

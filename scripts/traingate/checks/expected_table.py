@@ -12,7 +12,7 @@ from traingate.errors import UserError, did_you_mean
 from traingate.extract.words import COUNTERS
 from traingate.records.cells import is_number
 from traingate.records.summary import Params, Scalar, as_text, describe
-from traingate.records.table import Row, Table, read_table
+from traingate.records.table import Table, TableRow, read_table
 
 STEP_COLUMNS = ("step", "epoch", "epoch_number")
 ALIASES = {"compiler": "variant", "cluster": "site"}
@@ -50,7 +50,7 @@ def lookup(
     taken = (step, column, 0 if "row" in where and names[0] not in known else None)
     _refuse_misspelt_keys(table, {i: name for i, name in enumerate(names) if i not in taken}, known)
 
-    fitting: dict[int, list[Row]] = {}
+    fitting: dict[int, list[TableRow]] = {}
     mistyped: dict[int, str] = {}
     for row in table.rows:
         given = {i: cell for i in by_index if (cell := row.cells[i].strip())}
@@ -103,7 +103,9 @@ def _refuse_misspelt_keys(table: Table, columns: dict[int, str], known: Params) 
                 )
 
 
-def _refuse_strays(table: Table, columns: list[int], own: int, rows: list[Row], unused: list[str]) -> None:
+def _refuse_strays(
+    table: Table, columns: list[int], own: int, rows: list[TableRow], unused: list[str]
+) -> None:
     """Rows that fit only because such a column is ignored. Fractions beside the value are other values."""
     for index in columns:
         name = table.header[index].strip()
@@ -137,14 +139,14 @@ def _table(path: Path) -> Table:
     return read_table(path)
 
 
-def _finite(table: Table, row: Row, column: int) -> float:
+def _finite(table: Table, row: TableRow, column: int) -> float:
     value = table.number(row, column)
     if value is None or not math.isfinite(value):
         raise UserError(f"{table.path}:{row.line}: {row.cells[column]!r} is not a finite number")
     return value
 
 
-def _fits(table: Table, row: Row, column: int, value: Scalar) -> bool:
+def _fits(table: Table, row: TableRow, column: int, value: Scalar) -> bool:
     if row.cells[column].strip().lower() == as_text(value).lower():
         return True
     try:

@@ -1,7 +1,6 @@
 """The `traingate` command. A subcommand's module is imported only when it is called."""
 
 import argparse
-import gc
 import importlib
 import os
 import re
@@ -67,7 +66,6 @@ def _dispatch(argv: list[str]) -> int:
         _overview().parse_args(argv)
         return 2
     name = argv[0]
-    gc.set_threshold(200_000)  # Else collecting takes a quarter of the time to load or to read.
     _load_numpy()
     module = importlib.import_module(f"traingate.commands.{name}_command")
     parser = _Parser(

@@ -22,9 +22,9 @@ from traingate import plugins
 from traingate.errors import UserError, did_you_mean
 from traingate.extract.detect import samples
 from traingate.extract.file import no_metrics, read_parts
-from traingate.extract.files import Part
 from traingate.extract.inputs import event_files
 from traingate.extract.listing import in_file_order
+from traingate.extract.part import Part
 from traingate.extract.suggest import suggestion
 from traingate.extract.tracks import Found
 from traingate.records.series import NO_STEP

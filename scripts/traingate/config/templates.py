@@ -126,7 +126,7 @@ def _evaluator(text: str, tree: nodes.Template) -> Callable[[dict[str, Any]], An
     return _JINJA.from_string(tree).render
 
 
-class Section(Template):
+class TemplatedSection(Template):
     """A part of a document that a model describes."""
 
     def __init__(self, model: type[BaseModel], document: Document, path: KeyPath, data: Any) -> None:

@@ -10,8 +10,8 @@ import numpy as np
 from traingate.errors import UserError
 from traingate.extract.detect import samples
 from traingate.extract.file import Reading, no_metrics, read_parts
-from traingate.extract.files import Part
 from traingate.extract.inputs import Input, inputs_of
+from traingate.extract.part import Part
 from traingate.extract.sources import as_series, without_rivals
 from traingate.extract.suggest import suggestion
 from traingate.extract.tracks import Found

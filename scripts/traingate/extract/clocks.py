@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from traingate.extract.collect import Column, Ints, Table
+from traingate.extract.collect import Column, Ints, RowGroup
 from traingate.extract.rows import PER_EPOCH, UNNAMED
 from traingate.extract.words import EPOCHS, MAYBE_STEPS, STEPS
 from traingate.records.series import NO_STEP
 
 
-def choose_steps(tables: list[Table]) -> None:
+def choose_steps(tables: list[RowGroup]) -> None:
     present = {name for table in tables if table.wording for name in table.columns}
     rising = {name for name in MAYBE_STEPS if name in present and _rises(tables, name)}
     for table in tables:
@@ -35,7 +35,7 @@ def choose_steps(tables: list[Table]) -> None:
         table.epochs = epochs if table.has_steps else None
 
 
-def _rises(tables: list[Table], name: str) -> bool:
+def _rises(tables: list[RowGroup], name: str) -> bool:
     """A count falls only when it starts anew. A size stays, and an episode's length goes up and down."""
     own = [table.columns[name].values for table in tables if table.wording and name in table.columns]
     rises = sum((values[1:] > values[:-1]).sum() for values in own)
@@ -52,16 +52,16 @@ def whole_numbers(column: Column) -> Ints | None:
     return np.where(whole, values, NO_STEP).astype(np.int64)
 
 
-def _first_count(table: Table, names: tuple[str, ...]) -> tuple[str, Ints | None]:
+def _first_count(table: RowGroup, names: tuple[str, ...]) -> tuple[str, Ints | None]:
     for name in names:
         if name in table.columns and (counts := whole_numbers(table.columns[name])) is not None:
             return name, counts
     return "", None
 
 
-def follow_headings(tables: list[Table]) -> None:
+def follow_headings(tables: list[RowGroup]) -> None:
     """Lines below `Epoch 3/10` belong to that epoch, unless they say otherwise."""
-    headings: dict[int | None, Table] = {}
+    headings: dict[int | None, RowGroup] = {}
     for table in sorted(
         tables, key=lambda table: (len(table.order), bool(table.wording and table.wording.heading))
     ):

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from traingate.extract.rows import Doubt, Row, Run, Units, Value, Wording, metric_names
+from traingate.extract.rows import Doubt, LikeRows, Row, Units, Value, Wording, metric_names
 from traingate.extract.words import COUNTERS
 from traingate.records.cells import MISSING
-from traingate.records.numbers import plain, precision, unit_of, whole
+from traingate.records.numbers import number_in, precision, unit_of, whole
 from traingate.records.series import NO_STEP
 
 Ints = NDArray[np.int64]
@@ -74,7 +74,7 @@ class Column:
         elif not isinstance(cell, str):
             self.odd.append(0)
             return cell
-        elif (number := plain(cell) or (whole(cell) if counts else None)) is not None:
+        elif (number := number_in(cell) or (whole(cell) if counts else None)) is not None:
             self.odd.append(0)
             self.units.add(unit_of(cell))
             return float(number)
@@ -86,7 +86,7 @@ class Column:
 
 
 @dataclass(eq=False)
-class Table:
+class RowGroup:
     """The rows of one rank and instance that have the same names and wording."""
 
     stream: Stream
@@ -125,7 +125,7 @@ class _Growing:
         self.batch = []
 
 
-def collect(rows: Iterable[Row | Run], own_names: bool) -> list[Table]:
+def collect(rows: Iterable[Row | LikeRows], own_names: bool) -> list[RowGroup]:
     """In the order of their first rows. With `own_names`, the rows' names are used as they are."""
     tables: dict[tuple[Stream, Wording | None, tuple[str, ...]], _Growing] = {}
     labels: set[str] = set()
@@ -158,6 +158,6 @@ def collect(rows: Iterable[Row | Run], own_names: bool) -> list[Table]:
     for table in tables.values():
         table.flush()
     return [
-        Table(stream, wording, t.columns, np.asarray(t.order), np.asarray(t.steps), np.asarray(t.drafts))
+        RowGroup(stream, wording, t.columns, np.asarray(t.order), np.asarray(t.steps), np.asarray(t.drafts))
         for (stream, wording, _), t in tables.items()
     ]

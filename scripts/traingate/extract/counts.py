@@ -2,8 +2,8 @@
 
 import re
 
+from traingate.extract.masking import FIRST_SLOT, Composed, N, Place
 from traingate.extract.rows import PER_EPOCH, UNNAMED, metric_names
-from traingate.extract.slots import FIRST_SLOT, N, Place, Spelled
 from traingate.extract.words import EPOCHS, STEPS
 
 BAR = re.compile(
@@ -53,7 +53,7 @@ def named_counts(line: str) -> tuple[str, dict[str, Place], bool | None]:
             return add("epoch", match["count"]) + add("step", match["within"])
         rest = f" | {match['phase'] or ''}" + add(match["name"], match["count"], match["total"])
         if match["times"]:  # step 12K
-            counts[match["name"]] = Spelled(
+            counts[match["name"]] = Composed(
                 f"{{{counts[match['name']]}}}e{6 if match['times'] == 'M' else 3}"
             )
         return rest

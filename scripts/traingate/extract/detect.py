@@ -9,11 +9,11 @@ from itertools import chain, islice
 from pathlib import Path
 
 from traingate.errors import UserError
-from traingate.extract.collect import Table
+from traingate.extract.collect import RowGroup
 from traingate.extract.documents import read_document
-from traingate.extract.files import BLOCK_BYTES, Part
 from traingate.extract.format import GENERIC, Format, all_formats, find_format
 from traingate.extract.lines import LogReader
+from traingate.extract.part import BLOCK_BYTES, Part
 from traingate.extract.prefixes import split_prefix
 from traingate.extract.reader import first_block, is_document
 from traingate.extract.review import reviewed
@@ -111,11 +111,11 @@ def _log_format(part: Part, formats: list[type[Format]]) -> type[Format] | None:
     return generic
 
 
-def _rows(tables: list[Table]) -> int:
+def _rows(tables: list[RowGroup]) -> int:
     return sum(len(table.order) for table in tables)
 
 
-def tables_in(sample: bytes, format: type[Format]) -> list[Table]:
+def tables_in(sample: bytes, format: type[Format]) -> list[RowGroup]:
     """Those that hold metrics."""
     with suppress(Unread):
         signature = re.compile(format.signature or "", re.MULTILINE)

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from traingate.errors import UserError
-from traingate.extract.collect import Stream, Table
+from traingate.extract.collect import RowGroup, Stream
 from traingate.extract.detect import SAMPLE_BLOCKS, detect, samples, tables_in
-from traingate.extract.files import BLOCK_BYTES, Part
 from traingate.extract.format import GENERIC, Format, find_format
 from traingate.extract.inputs import event_files
 from traingate.extract.lines import LogReader
+from traingate.extract.part import BLOCK_BYTES, Part
 from traingate.extract.reader import explained, read_rows
 from traingate.extract.review import reviewed
 from traingate.extract.scan import candidate_text
@@ -76,7 +76,7 @@ def read_parts(
             return Reading(None, [], None, detected)
         rows = (read_rows(part, new_format, rank, ended_well, keywords) for part in parts)
         tables = reviewed(chain.from_iterable(rows), own_names=pattern is not None)
-    streams: dict[Stream, list[Table]] = defaultdict(list)
+    streams: dict[Stream, list[RowGroup]] = defaultdict(list)
     for table in tables:
         table.stream = (rank if table.stream[0] is None else table.stream[0], *table.stream[1:])
         if 0 < new_format()._precedence < GENERIC:  # a framework may mean something else by it
@@ -95,13 +95,13 @@ def read_text(text: str, new_format: Callable[[], Format]) -> Iterator[Found]:
     return found_in(reviewed(rows, own_names=isinstance(new_format, partial)))
 
 
-def _is_loose(table: Table) -> bool:
+def _is_loose(table: RowGroup) -> bool:
     return bool(
         table.wording and table.wording.loose & {column.own_name for column in table.columns.values()}
     )
 
 
-def _keywords(tables: list[Table]) -> tuple[str, ...]:
+def _keywords(tables: list[RowGroup]) -> tuple[str, ...]:
     """Parsing every line of a large log would take minutes. These find each kind of line in the sample."""
     keywords: list[str] = []
     for table in sorted(tables, key=lambda table: not table.has_steps):

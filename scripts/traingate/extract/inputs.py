@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from traingate.errors import UserError
-from traingate.extract.files import Part
+from traingate.extract.part import Part
 from traingate.records.case_files import inherited_bytes, matching_files, refuse_unless_own
 from traingate.records.job import Job, Record, StageRecord
 from traingate.records.series import Source

@@ -7,9 +7,9 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from traingate.extract.counts import BAR, named_counts
+from traingate.extract.masking import FIRST_SLOT, N, Place, masked
 from traingate.extract.rows import Units, Wording, metric_names
-from traingate.extract.slots import FIRST_SLOT, N, Place, masked
-from traingate.extract.spellings import Pair, pairs_in, tidied
+from traingate.extract.spellings import NamedValue, pairs_in, tidied
 from traingate.extract.words import COUNTERS, SETTINGS_TITLE, is_result, phase_of
 from traingate.records.numbers import unit_at
 
@@ -26,7 +26,7 @@ _WORDS = re.compile(r"(?<![\w/.@-])[^\W\d_](?:[^\W_]*(?![\w/.@-])|\w*(?=[\[({]))
 
 
 @dataclass
-class Record:
+class _RowDraft:
     """The pairs of a line that make one row."""
 
     phase: str
@@ -66,7 +66,7 @@ def layout(texts: tuple[str, ...], only_equals: bool) -> Layout:
         heading=bool(heading),
         in_log=True,
     )
-    records = _records(pairs, counts) or [Record(*_described(text))] * bool(counts)
+    records = _records(pairs, counts) or [_RowDraft(*_described(text))] * bool(counts)
     rows = []
     earlier: dict[str, Place] = {}
     for record in records:
@@ -85,10 +85,10 @@ def layout(texts: tuple[str, ...], only_equals: bool) -> Layout:
     return Layout(rows, is_bar)
 
 
-def _records(pairs: list[Pair], counts: dict[str, Place]) -> list[Record]:
+def _records(pairs: list[NamedValue], counts: dict[str, Place]) -> list[_RowDraft]:
     """A new one starts where a name comes again, or the phase changes."""
-    records: list[Record] = []
-    last = Record("", "")
+    records: list[_RowDraft] = []
+    last = _RowDraft("", "")
     for before, name, sign, value in pairs:
         phase, label = _described(before)
         phase = phase or (phase_of(name.partition(" ")[0]) if " " in name else "")
@@ -99,7 +99,7 @@ def _records(pairs: list[Pair], counts: dict[str, Place]) -> list[Record]:
             speaker = {
                 key: place for key, place in last.places.items() if key.lower() in ("rank", "instance")
             }
-            records.append(last := Record(phase or last.phase, label, speaker))
+            records.append(last := _RowDraft(phase or last.phase, label, speaker))
         elif label and not any(isinstance(place, int) for place in last.places.values()):
             last.label = label
         last.places[name] = value

@@ -7,8 +7,8 @@ from dataclasses import replace
 from itertools import groupby
 from operator import itemgetter
 
-from traingate.extract.cuts import doubt_if_cut
 from traingate.extract.format import GENERIC, Format
+from traingate.extract.masking import skeleton
 from traingate.extract.prefixes import (
     MAY_HAVE_PREFIX,
     has_bare_prefix,
@@ -16,11 +16,13 @@ from traingate.extract.prefixes import (
     split_interrupted,
     split_prefix,
 )
-from traingate.extract.rows import Row, Run, Shape, as_row
+from traingate.extract.rows import Doubt, LikeRows, Row, Shape, Value, as_row
 from traingate.extract.scan import HOLE, Unread, candidate_text
+from traingate.extract.words import COUNTERS
 
 _REDRAW = re.compile(r"[\r\x08]+")
 _LINE = re.compile(r".*\n|.+")
+_FRACTION = re.compile(r"\s*[-+]?\d+(\.\d*(?:[eE][-+]?\d*)?)?\s*")
 _WORTH_A_SHAPE = 400  # characters
 
 
@@ -31,11 +33,11 @@ class LogReader:
         self._formats: dict[tuple[int | None, int | None], Format] = defaultdict(new_format)
         self._rank, self._ended_well = rank, ended_well
         self._unprefixed = self._formats[rank, None]
-        self._recent: deque[tuple[str, Row | Run]] = deque(maxlen=16)
+        self._recent: deque[tuple[str, Row | LikeRows]] = deque(maxlen=16)
         self._numbered: bool | None = None  # whether the trainer starts its lines as srun would
         self._shape: tuple[str, Shape] | None = None
 
-    def rows(self, blocks: Iterable[bytes], keywords: tuple[str, ...] = ()) -> Iterator[Row | Run]:
+    def rows(self, blocks: Iterable[bytes], keywords: tuple[str, ...] = ()) -> Iterator[Row | LikeRows]:
         for text in candidate_text(blocks, keywords or self._unprefixed.keywords):
             text = text.replace("\r\n", "\n") if "\r" in text else text
             if self._numbered is None:
@@ -48,7 +50,7 @@ class LogReader:
                 if other:
                     yield from self._one_by_one(other for _ in group)
                 else:
-                    self._recent.append((line, run := Run(shape.row, list(group))))
+                    self._recent.append((line, run := LikeRows(shape.row, list(group))))
                     yield run
 
     def _split(self, line: str) -> tuple[str, int | None, int | None]:
@@ -105,7 +107,7 @@ class LogReader:
                     earlier = [
                         (t, r) for t, r in self._recent if (r if isinstance(r, Row) else r.row).rank == rank
                     ]
-                    rows = doubt_if_cut(state, rows, earlier or self._recent, self._ended_well)
+                    rows = _doubt_if_cut(state, rows, earlier or self._recent, self._ended_well)
                 if has_hole and any(row.values for row in rows):
                     raise Unread(HOLE)
                 self._recent.extend((state, row) for row in rows)
@@ -123,3 +125,55 @@ class LogReader:
             if row.rank is None:
                 row.rank, row.task = rank, task
         return rows
+
+
+def _doubt_if_cut(
+    text: str, rows: list[Row], recent: Iterable[tuple[str, Row | LikeRows]], ended_well: bool
+) -> list[Row]:
+    """Tells a line that was cut short from one that only lacks its ending.
+
+    `recent` are the lines before, each with what it gave.
+    """
+    earlier: list[tuple[str, Row]] = []
+    for line, item in recent:
+        if isinstance(item, Row):
+            earlier.append((line, item))
+        else:
+            for found in item.found[-16:]:
+                earlier.append(
+                    (line, replace(item.row, values=dict(zip(item.row.values, found, strict=False))))
+                )
+    doubt = Doubt(f"its line is half-written and ends in {text.strip()[-40:]!r}", lost=True)
+    given = {name for row in rows for name in row.values}
+    start = skeleton(text.rstrip("."))
+    shapes = {skeleton(line): row for line, row in earlier if row.values}
+    if start and start not in shapes:
+        # The beginning of a line that came before, which lacks some of its values.
+        for shape, model in shapes.items():
+            if shape.startswith(start) and (
+                missing := [n for n in model.values if n not in given | COUNTERS]
+            ):
+                rows = [*rows, replace(model, step=None, values=dict.fromkeys(missing, doubt), draft=False)]
+                ended_well = False
+                break
+    for row in rows:
+        name, value = next(reversed(row.values.items()), ("", None))
+        if isinstance(value, str) and text.endswith((value, f"{value}.")):
+            before = [other.values[name] for _, other in earlier if name in other.values]
+            if not ended_well or _lost_digits(text[text.rindex(value) :], before):
+                row.values[name] = doubt
+    return rows
+
+
+def _lost_digits(value: str, before: list[Value]) -> bool:
+    forms = list(map(_form, before))
+    usual, form = (forms or [None])[-1], _form(value)
+    fixed = usual is not None and len(set(forms)) == 1 and (len(forms) > 1 or "e" in usual)
+    shorter = fixed and usual is not None and form is not None and len(usual) > max(3, len(form))
+    return shorter or (form == "." and len(usual or "") > 1)
+
+
+def _form(value: Value) -> str | None:
+    """What follows the whole part, with every digit as 0."""
+    match = _FRACTION.fullmatch(value) if isinstance(value, str) else None
+    return re.sub(r"\d", "0", match[1] or "").lower().replace("-", "+") if match else None

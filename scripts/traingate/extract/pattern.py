@@ -11,9 +11,9 @@ import regex
 
 from traingate.errors import UserError
 from traingate.extract.format import Format
+from traingate.extract.masking import regex_like, skeleton, split
 from traingate.extract.rows import UNNAMED, Doubt, Row, Shape, Value, not_a_number
-from traingate.extract.slots import regex_like, skeleton, split
-from traingate.records.numbers import plain, whole
+from traingate.records.numbers import number_in, whole
 
 GROUPS = ("value", "step", "instance", "rank")
 ALLOWED_SECONDS = 2.0  # for one line
@@ -83,7 +83,7 @@ class Pattern(Format):
         if exponent := _EXPONENT.match(line, match.end("value")):
             text += exponent[0]  # [\d.]+ would read 9.5e-05 as 9.5
         value: Value = text
-        if text.replace(".", "", 1).isdecimal() or plain(text) is not None:
+        if text.replace(".", "", 1).isdecimal() or number_in(text) is not None:
             self._last = match
         else:  # before the first number it is likely prose, such as "loss function: ..."
             value = Doubt(not_a_number(text).reason, is_nan=self._last is not None or row.step is not None)

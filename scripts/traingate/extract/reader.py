@@ -9,10 +9,10 @@ from pathlib import Path
 from traingate import plugins
 from traingate.errors import UserError
 from traingate.extract.documents import object_at, read_document
-from traingate.extract.files import Part
 from traingate.extract.format import Format
 from traingate.extract.lines import LogReader
-from traingate.extract.rows import Row, Run, as_row
+from traingate.extract.part import Part
+from traingate.extract.rows import LikeRows, Row, as_row
 from traingate.extract.scan import Unread
 from traingate.extract.tables import MetricTable, columns_of
 from traingate.records.text import decode
@@ -26,7 +26,7 @@ def read_rows(
     rank: int | None,
     ended_well: bool,
     keywords: tuple[str, ...] = (),
-) -> Iterator[Row | Run]:
+) -> Iterator[Row | LikeRows]:
     """A format may read several kinds of file. The file's start shows which this is."""
     format, path = new_format(), part.path
     reads_lines = format._has("read_line")

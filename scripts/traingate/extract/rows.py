@@ -63,7 +63,7 @@ class Shape(NamedTuple):
     row: Row
 
 
-class Run(NamedTuple):
+class LikeRows(NamedTuple):
     """Consecutive rows like `row`, as the groups that a shape found."""
 
     row: Row

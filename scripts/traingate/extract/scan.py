@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from traingate.extract.search import lines_holding
 from traingate.records.text import without_codes
 
 MAX_LINE_BYTES = 2**20
 _STRETCH_BYTES = 2**15
+_SAMPLE_BYTES = 2**12
 # A program may pad a name with NUL bytes. Lost writes leave them at a line's start, or a page of them.
 _HOLE = re.compile(rb"^\0{4}|\0{300}", re.MULTILINE)
 
@@ -34,13 +34,31 @@ def candidate_text(blocks: Iterable[bytes], keywords: tuple[str, ...]) -> Iterat
             found += block[start:end]
             continue
         if max(map(len, needles)) > 1 and block.find(b"\x1b", start, end) >= 0:  # a code may split a keyword
-            block = _text(lines_holding(block, start, end, (*needles, b"\x1b"), has_nul)).encode()
+            block = _text(_lines_holding(block, start, end, (*needles, b"\x1b"), has_nul)).encode()
             start, end = 0, len(block)
-        found += lines_holding(block, start, end, needles, has_nul)
+        found += _lines_holding(block, start, end, needles, has_nul)
     if found:
         yield _text(found)
     if has_hole:
         raise Unread(HOLE)
+
+
+def _lines_holding(block: bytes, start: int, end: int, needles: tuple[bytes, ...], has_nul: bool) -> bytes:
+    """Each line of block[start:end] that holds a needle, in order. Where nearly all do, also the rest."""
+    first = block[start : min(end, start + _SAMPLE_BYTES)]
+    if len(needles) == 1 and 4 * first.count(needle := needles[0]) > first.count(b"\n") > 20:
+        if first.count(needle) >= first.count(b"\n") and not has_nul:
+            return block[start:end]  # All may hold it, and a format passes over any that do not.
+        *ended, last = block[start:end].split(b"\n")  # where many lines hold it, searching saves nothing
+        return b"\n".join([*(line for line in ended if needle in line), last * (needle in last)])
+    lines = {}
+    forward, backward = block.find, block.rfind
+    for needle in needles:
+        line_end = start
+        while (at := forward(needle, line_end, end)) >= 0:
+            line_end = forward(b"\n", at, end) + 1 or end
+            lines[line_end] = block[backward(b"\n", start, at) + 1 or start : line_end]
+    return b"".join([lines[key] for key in sorted(lines)] if len(needles) > 1 else lines.values())
 
 
 def _text(content: bytes | bytearray) -> str:

@@ -7,7 +7,7 @@ from itertools import groupby
 
 import numpy as np
 
-from traingate.extract.collect import Table
+from traingate.extract.collect import RowGroup
 from traingate.extract.rows import Wording
 from traingate.extract.words import COUNTERS, is_result, is_setting
 
@@ -17,7 +17,7 @@ _A_DUMP = 2  # so many settings together make their neighbours settings too
 class _Lines:
     """What speaks for and against one kind of line."""
 
-    def __init__(self, table: Table, wording: Wording) -> None:
+    def __init__(self, table: RowGroup, wording: Wording) -> None:
         self.table, self.wording = table, wording
         self.names = [name for name in table.numeric() if name not in COUNTERS] or table.numeric()
         self.results = sum(map(is_result, self.names))
@@ -69,7 +69,7 @@ class _Lines:
         return not closing or self.in_dump or settings > 0
 
 
-def without_settings(tables: list[Table]) -> list[Table]:
+def without_settings(tables: list[RowGroup]) -> list[RowGroup]:
     """Only rows of a log with the trainer's own names are in question."""
     kinds = [_Lines(table, table.wording) for table in tables if table.wording and table.wording.in_log]
     progress = [kind for kind in kinds if kind.is_progress()]
@@ -87,7 +87,7 @@ def without_settings(tables: list[Table]) -> list[Table]:
     start = min((kind.table.order[0] for kind in progress or results), default=math.inf)
     end = max((kind.table.order[-1] for kind in progress), default=math.inf)
     logged = {name for kind in progress for name in kind.names}
-    dropped: set[Table] = set()
+    dropped: set[RowGroup] = set()
     for kind in others:
         table = kind.table
         is_familiar = 2 * len(logged.intersection(kind.names)) >= len(kind.names) > 0

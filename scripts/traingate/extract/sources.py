@@ -66,13 +66,13 @@ def without_rivals(found: list[Series], sources: list[Source]) -> list[Series]:
     """Where two sources or a renaming give one name to different values, neither is trusted."""
     # A pattern for a metric is the user's word on it, which a detected format does not contest.
     by_pattern = {series["metric"] for series in found if sources[series["source"]]["pattern"]}
-    plain = [
+    detected = [
         index
         for index, source in enumerate(sources)
         if not (source["pattern"] or source["format"] or source["file"] or source["expect"])
     ]
     found = [
-        series for series in found if series["source"] not in plain or series["metric"] not in by_pattern
+        series for series in found if series["source"] not in detected or series["metric"] not in by_pattern
     ]
     kept: dict[Place, Series] = {}
     givers: dict[tuple[str, str | None], Series] = {}

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from traingate.extract.masking import FIRST_SLOT, Composed, N, Place
 from traingate.extract.rows import A_LIST, metric_names
-from traingate.extract.slots import FIRST_SLOT, N, Place, Spelled
 from traingate.extract.words import FILLERS, UNIT, is_result, phase_of
 from traingate.records.cells import MISSING
-from traingate.records.numbers import plain
+from traingate.records.numbers import number_in
 
 # What loggers put around a message: levels, dates, places in the source, process numbers, addresses.
 _LOGGER = re.compile(
@@ -40,7 +40,7 @@ _SHARE = re.compile(rf"(?<=: ){N}/{N} \(({N}%)\)")  # 9900/10000 (99%)
 _TALLY = re.compile(rf"(?<=: ){N} (?:iterations|steps|updates|batches|epochs) in (?={N})")  # 50 steps in 3 s
 
 
-class Pair(NamedTuple):
+class NamedValue(NamedTuple):
     before: str  # the text since the last pair
     name: str
     sign: str  # "=", " = ", ":" or " "
@@ -54,7 +54,7 @@ def tidied(line: str) -> str:
     return _LOGGER.sub(" | ", line)
 
 
-def pairs_in(text: str) -> Iterator[Pair]:
+def pairs_in(text: str) -> Iterator[NamedValue]:
     end, after_number = 0, False
     for match in _PAIR.finditer(text):
         before, name = text[end : match.start()], match["name"] or match["per"]
@@ -75,7 +75,7 @@ def pairs_in(text: str) -> Iterator[Pair]:
             name += match["unit"] or ""
         is_title = match["text"] is not None and phase_of(name.partition(" ")[0])  # as in "Test set: ..."
         if not is_title or is_result(metric_names((name,))[0]):
-            yield Pair(before, name, sign, _place(value))
+            yield NamedValue(before, name, sign, _place(value))
             end, after_number = match.end(), match["text"] is None
 
 
@@ -92,7 +92,7 @@ def _more_of_name(before: str, after_number: bool) -> list[str]:
 
 def _place(value: str) -> Place:
     slots = re.findall(N, value)
-    if slots and plain(re.sub(N, "7", value)) == "7":
+    if slots and number_in(re.sub(N, "7", value)) == "7":
         return ord(slots[0]) - FIRST_SLOT
     template = value.replace("{", "{{").replace("}", "}}")
-    return Spelled(re.sub(N, lambda slot: f"{{{ord(slot[0]) - FIRST_SLOT}}}", template))
+    return Composed(re.sub(N, lambda slot: f"{{{ord(slot[0]) - FIRST_SLOT}}}", template))

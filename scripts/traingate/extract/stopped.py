@@ -9,7 +9,7 @@ from array import array
 import numpy as np
 from numpy.typing import NDArray
 
-from traingate.extract.collect import Column, Ints, Odd, Table
+from traingate.extract.collect import Column, Ints, Odd, RowGroup
 from traingate.extract.rows import Doubt
 from traingate.extract.tracks import Found
 from traingate.extract.words import COUNTERS, is_result, is_training_loss
@@ -19,7 +19,7 @@ Rows = NDArray[np.bool_]
 _NEVER_ONCE = ("loss", "train_loss")  # any other metric with one value may be a setting or a first evaluation
 
 
-def mark_empty(tables: list[Table]) -> None:
+def mark_empty(tables: list[RowGroup]) -> None:
     """Where a metric comes with every step, an empty value is NaN, as pandas and JSON writers spell that."""
     blanks = {id(table): _blank_names(table) for table in tables if table.has_steps}
     for name in set().union(*blanks.values()) - COUNTERS:
@@ -44,22 +44,22 @@ def mark_empty(tables: list[Table]) -> None:
                 column.last_odd[Odd.NAN] = Doubt("it is empty", is_nan=True)
 
 
-def _blank_names(table: Table) -> set[str]:
+def _blank_names(table: RowGroup) -> set[str]:
     absent = set(table.wording.header if table.wording else ()) - table.columns.keys()
     return absent | {name for name, column in table.columns.items() if Odd.BLANK in column.odd}
 
 
-def _blank_column(name: str, table: Table) -> Column:
+def _blank_column(name: str, table: RowGroup) -> Column:
     return Column(name, array("d", [np.nan]) * len(table.order), bytearray([Odd.BLANK]) * len(table.order))
 
 
-def _filled(table: Table, name: str) -> Rows:
+def _filled(table: RowGroup, name: str) -> Rows:
     if name not in table.columns:
         return np.zeros(len(table.order), bool)
     return np.asarray(np.frombuffer(table.columns[name].odd, np.uint8) != Odd.BLANK)
 
 
-def _due(held: list[tuple[Table, Rows]], empty: list[tuple[Table, Rows]], from_start: bool) -> Ints:
+def _due(held: list[tuple[RowGroup, Rows]], empty: list[tuple[RowGroup, Rows]], from_start: bool) -> Ints:
     """The places of those empty rows whose step has no value, unless the metric is sparse."""
     order = np.concatenate([table.order[rows] for table, rows in held + empty])
     sorting = order.argsort(kind="stable")
@@ -72,7 +72,7 @@ def _due(held: list[tuple[Table, Rows]], empty: list[tuple[Table, Rows]], from_s
     return np.asarray(order[sorting][is_due & is_dense])
 
 
-def mark_stopped(tables: list[Table], tracks: list[Found]) -> None:
+def mark_stopped(tables: list[RowGroup], tracks: list[Found]) -> None:
     """All are of one rank and instance."""
     end = max(table.order[-1] for table in tables)
     tracks = [track for track in tracks if len(track.order) and track.series["metric"] not in COUNTERS]
@@ -87,7 +87,7 @@ def _distinct(rising: Ints) -> Ints:
 
 
 class _Clock:
-    def __init__(self, tables: list[Table], tracks: list[Found]) -> None:
+    def __init__(self, tables: list[RowGroup], tracks: list[Found]) -> None:
         order = np.concatenate([table.order for table in tables])
         sorting = order.argsort(kind="stable")
         steps = np.concatenate([table.steps for table in tables])[sorting]

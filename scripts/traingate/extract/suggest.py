@@ -3,8 +3,8 @@
 import re
 from collections import defaultdict
 
+from traingate.extract.masking import skeleton, split
 from traingate.extract.prefixes import split_prefix
-from traingate.extract.slots import skeleton, split
 from traingate.records.text import without_codes
 
 

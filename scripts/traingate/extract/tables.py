@@ -49,7 +49,7 @@ class MetricTable:
                     values[name] = cell
                 elif cell.lower() in MISSING:
                     continue
-                elif (text := table.plain(row, at)) is not None:
+                elif (text := table.cell_number(row, at)) is not None:
                     values[name] = text
                     numeric.add(at)
                     units.append((name, unit_of(cell)))

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from traingate.extract.clocks import epoch_length
-from traingate.extract.collect import Column, Ints, Odd, Stream, Table
+from traingate.extract.collect import Column, Ints, Odd, RowGroup, Stream
 from traingate.extract.rows import Doubt, not_a_number
 from traingate.extract.words import EPOCHS, OVERALL_STEPS
 from traingate.records.series import NO_STEP, Series
@@ -27,12 +27,12 @@ class Found:
     first_blank: int | None = None  # the place of the first row that names it with no value
 
 
-def found_in(tables: list[Table]) -> Iterator[Found]:
-    parts: dict[tuple[Stream, str], list[Table]] = defaultdict(list)
+def found_in(tables: list[RowGroup]) -> Iterator[Found]:
+    parts: dict[tuple[Stream, str], list[RowGroup]] = defaultdict(list)
     for table in tables:
         for name in table.columns:
             parts[table.stream, name].append(table)
-    joined: dict[tuple[Table, ...], _Joined] = {}  # metrics of the same lines share their steps
+    joined: dict[tuple[RowGroup, ...], _Joined] = {}  # metrics of the same lines share their steps
     for (_, name), own in parts.items():
         if (key := tuple(own)) not in joined:
             joined[key] = _Joined(own)
@@ -40,7 +40,7 @@ def found_in(tables: list[Table]) -> Iterator[Found]:
 
 
 class _Joined:
-    def __init__(self, tables: list[Table]) -> None:
+    def __init__(self, tables: list[RowGroup]) -> None:
         self._tables = tables
         orders = [table.order for table in tables]
         self._sorting = np.concatenate(orders).argsort(kind="stable") if len(tables) > 1 else None

@@ -10,7 +10,7 @@ from traingate.config.load_site import LoadedSite
 from traingate.config.load_suite import LoadedSuite, merge_variables
 from traingate.config.settings import Settings
 from traingate.config.suite import Metric, Prepare
-from traingate.config.templates import Section, Template
+from traingate.config.templates import Template, TemplatedSection
 from traingate.errors import UserError
 from traingate.plan.executables import find_executable, is_optional, variant_of
 from traingate.plan.job import JobMaker
@@ -63,7 +63,7 @@ class Expansion:
         self._structured = structured_values(suite)
         self._derive = {k: Template(document, ("derive", k), v) for k, v in suite.model.derive.items()}
         self._metrics = [
-            Section(Metric, document, ("metrics", index), metric)
+            TemplatedSection(Metric, document, ("metrics", index), metric)
             for index, metric in enumerate(data.get("metrics") or [{}])
         ]
         self._exclude = [
@@ -189,7 +189,7 @@ class Expansion:
         shared = {name: value for name, value in context.items() if name not in {*self.axes, "case_dir"}}
         for name in self.suite.model.prepare:
             written = self.suite.document.data["prepare"][name]
-            step = Section(Prepare, self.suite.document, ("prepare", name), written).resolve(shared)
+            step = TemplatedSection(Prepare, self.suite.document, ("prepare", name), written).resolve(shared)
             if not step["command"]:
                 raise self.suite.document.error(("prepare", name), "the command is empty")
             context["prepared"][name] = self.around.preparations.data(name, step, self.suite)

@@ -14,7 +14,7 @@ from traingate.checks.check import Group
 from traingate.config.any_check import PLANNED_ONLY
 from traingate.config.load_site import NO_LIMIT, LoadedSite, known_sites
 from traingate.config.load_suite import LoadedSuite
-from traingate.config.templates import Section
+from traingate.config.templates import TemplatedSection
 from traingate.config.yaml_file import KeyPath
 from traingate.errors import UserError, did_you_mean
 from traingate.plan.cases import Case, Expansion
@@ -71,7 +71,7 @@ def _groups(pairing: Pairing, index: int) -> list[Group]:
 def _instances(pairing: Pairing, index: int, name: str) -> Iterator[PlannedCheck]:
     check, document = pairing.suite.model.checks[index], pairing.suite.document
     written = {key: value for key, value in document.data["checks"][index].items() if key != "where"}
-    section = Section(type(check), document, ("checks", index), written)
+    section = TemplatedSection(type(check), document, ("checks", index), written)
     by_id = {case.planned["id"]: case for case in pairing.cases}
     for group in _groups(pairing, index):
         cases = [by_id[case_id] for case_id in group.ids]

@@ -22,11 +22,11 @@ class Ambiguous(ValueError):
     """The one mark in a number could be decimal, or could separate thousands."""
 
 
-def plain(cell: str, mark: str | None) -> str | None:
+def cell_number(cell: str, mark: str | None) -> str | None:
     """The number as float() reads it, or None. `mark` is the table's decimal mark, where it is known.
 
-    >>> plain("1.234,5 s", None), plain("1,234", "."), plain("1,234", ","), plain("fast", ".")
-    ('1234.5', '1234', '1.234', None)
+    >>> cell_number("1.234,5 s", None), cell_number("1,234", "."), cell_number("1,234", ",")
+    ('1234.5', '1234', '1.234')
     """
     cell = _tidy(cell)
     if not (match := _CELL.fullmatch(cell)):
@@ -42,11 +42,11 @@ def plain(cell: str, mark: str | None) -> str | None:
             "write it with no separator of thousands, or with one more decimal"
         )
     digits = digits.replace("," if mark == "." else ".", "").replace(",", ".")
-    return numbers.plain(sign + digits + exponent + unit)
+    return numbers.number_in(sign + digits + exponent + unit)
 
 
 def is_number(cell: str) -> bool:
-    return plain(cell, ".") is not None
+    return cell_number(cell, ".") is not None
 
 
 def shown_marks(cells: Iterable[str]) -> set[str]:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-# For the formats' own patterns; `plain` reads whatever it matches.
+# For the formats' own patterns; `number_in` reads whatever it matches.
 NUMBER = (
     r"[-+−]?(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d*)?(?:[eE][-+]?\d*)?|\.\d+(?:[eE][-+]?\d+)?"
     r"|(?i:nan|inf(?:inity)?)(?![a-rt-z]))"
@@ -28,10 +28,10 @@ _UNIT = re.compile(
 _DIGITS = re.compile(r"[-+]?(\d*)(?:\.(\d*))?(?:[eE]([-+]?\d{1,3}))?")
 
 
-def plain(text: str) -> str | None:
+def number_in(text: str) -> str | None:
     """The number that `text` spells, as float() reads it, or None.
 
-    >>> [plain(text) for text in ("97%", "1,234.5", "-2e-3s,", "tensor(0.5,", "-nan(ind)", "1.2e-", "1.2k")]
+    >>> list(map(number_in, ("97%", "1,234.5", "-2e-3s,", "tensor(0.5,", "-nan(ind)", "1.2e-", "1.2k")))
     ['97', '1234.5', '-2e-3', '0.5', 'nan', None, None]
     """
     text = text.strip()
@@ -69,7 +69,7 @@ def whole(value: object) -> int | None:
     if isinstance(value, str):
         if value.isdecimal() and len(value) < 19:
             return int(value)
-        text = plain(value.partition("/")[0])
+        text = number_in(value.partition("/")[0])
         value = None if text is None else float(text)
     if isinstance(value, int | float) and abs(value) < 1e18 and value == int(value):
         return int(value)
@@ -82,7 +82,7 @@ def precision(text: str) -> tuple[float, int]:
     >>> precision("0.0250"), precision("1.25E+01"), precision("97"), precision("nan")
     ((0.0001, 3), (0.1, 3), (0.0, 0), (0.0, 0))
     """
-    match = _DIGITS.fullmatch(text) or _DIGITS.fullmatch(plain(text) or "")
+    match = _DIGITS.fullmatch(text) or _DIGITS.fullmatch(number_in(text) or "")
     if not match or not match[2]:
         return 0.0, 0
     unit = float(f"1e{min(int(match[3] or 0) - len(match[2]), 300)}")

@@ -9,7 +9,7 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from traingate.errors import UserError
-from traingate.records.cells import MISSING, Ambiguous, is_number, plain, shown_marks
+from traingate.records.cells import MISSING, Ambiguous, cell_number, is_number, shown_marks
 from traingate.records.text import decode_strictly
 
 MAX_BYTES = 64 * 2**20
@@ -18,7 +18,7 @@ _RULE = re.compile(r"[-=_*: ]*")
 _UNIT = re.compile(r"[(\[].*[)\]]|%|[mµun]?s|sec|seconds|min|h|[KMG]i?B|\S+/s|units?|-|")
 
 
-class Row(NamedTuple):
+class TableRow(NamedTuple):
     line: int
     cells: list[str]  # stripped, and one for each column
 
@@ -45,24 +45,24 @@ class TableStream:
         self._rest = self._data(rows)
         self._marks: dict[int, str | None] = {}
 
-    def __iter__(self) -> Iterator[Row]:
+    def __iter__(self) -> Iterator[TableRow]:
         return chain(self.sample, self._rest)
 
-    def plain(self, row: Row, column: int) -> str | None:
+    def cell_number(self, row: TableRow, column: int) -> str | None:
         """A cell as float() reads it, or None if it is no number. Raises UserError if it is ambiguous."""
         cell = row.cells[column]
         try:
             try:
-                return plain(cell, None)
+                return cell_number(cell, None)
             except Ambiguous:
                 if column not in self._marks:
                     self._marks[column] = self._mark(column)
                 mark = self._marks[column]
-                return plain(cell, mark or ("." if "." in cell and self.delimiter != ";" else None))
+                return cell_number(cell, mark or ("." if "." in cell and self.delimiter != ";" else None))
         except Ambiguous as error:
             raise UserError(f"{self.place(row, column)}: {error}") from None
 
-    def place(self, row: Row, column: int) -> str:
+    def place(self, row: TableRow, column: int) -> str:
         return f"{self.path}:{row.line}: column {self.header[column]!r}"
 
     def _mark(self, column: int) -> str | None:
@@ -70,19 +70,19 @@ class TableStream:
         marks = marks or shown_marks(cell for row in self.sample for cell in row.cells)
         return marks.pop() if len(marks) == 1 else None
 
-    def _split(self, lines: Iterable[str]) -> Iterator[Row]:
+    def _split(self, lines: Iterable[str]) -> Iterator[TableRow]:
         reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True)
         line = 1
         try:
             for cells in reader:
                 if reader.line_num - line > _HEAD_LINES or _swallowed_rows(cells, reader.line_num - line):
                     raise UserError(f"{self.path}:{line}: a quotation mark is never closed")
-                yield Row(line, [cell.strip() for cell in cells])
+                yield TableRow(line, [cell.strip() for cell in cells])
                 line = reader.line_num + 1
         except csv.Error as error:
             raise UserError(f"{self.path}:{line}: not CSV ({error})") from None
 
-    def _data(self, rows: Iterable[Row]) -> Iterator[Row]:
+    def _data(self, rows: Iterable[TableRow]) -> Iterator[TableRow]:
         width = len(self.header)
         names = [name.lower() for name in self.header]
         known = set(names) - {""}
@@ -102,7 +102,7 @@ class TableStream:
                     f"{self.path}:{line}: has {len(cells)} cells, but the header on line {self.header_line} "
                     f"has {width}; put quotation marks round a value that holds {self.delimiter!r}"
                 )
-            yield Row(line, cells[:width] + [""] * (width - len(cells)))
+            yield TableRow(line, cells[:width] + [""] * (width - len(cells)))
 
 
 class Table(TableStream):
@@ -112,11 +112,11 @@ class Table(TableStream):
         super().__init__(lines, path)
         self.rows = self.sample = list(self)
 
-    def number(self, row: Row, column: int) -> float | None:
+    def number(self, row: TableRow, column: int) -> float | None:
         """None for an empty cell or N/A. Raises UserError for other text and for an ambiguous number."""
         if row.cells[column].lower() in MISSING:
             return None
-        if (text := self.plain(row, column)) is None:
+        if (text := self.cell_number(row, column)) is None:
             raise UserError(f"{self.place(row, column)}: {row.cells[column][:60]!r} is not a number")
         return float(text)
 

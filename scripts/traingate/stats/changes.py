@@ -17,7 +17,7 @@ SUSPECT = 2.9
 RECENT = 10
 
 
-class Shift(NamedTuple):
+class ChangePoint(NamedTuple):
     index: int  # type: ignore[assignment]  # of the first value at the new level
     before: float
     after: float
@@ -26,14 +26,14 @@ class Shift(NamedTuple):
     cut: int  # as `index`, but leaving each level its shortest length
 
 
-def find_changes(table: Floats) -> list[list[Shift]]:
+def find_changes(table: Floats) -> list[list[ChangePoint]]:
     """The shifts in each row. Values that are not finite are gaps."""
     present = np.isfinite(table)
     by_length = defaultdict(list)
     for row, length in enumerate(present.sum(axis=1).tolist()):
         if length >= SHORTEST_SERIES:
             by_length[length].append(row)
-    found: list[list[Shift]] = [[] for _ in table]
+    found: list[list[ChangePoint]] = [[] for _ in table]
     for length, rows in by_length.items():
         values = table[rows][present[rows]].reshape(len(rows), length)
         scale = np.abs(values).max(axis=1, keepdims=True)
@@ -47,7 +47,7 @@ def find_changes(table: Floats) -> list[list[Shift]]:
             levels = [float(f"{median:.14g}") for median in medians]
             places = np.flatnonzero(present[rows[position]])
             found[rows[position]] = [
-                Shift(
+                ChangePoint(
                     int(places[cut + _too_early(values[position, cut:], before, after)]),
                     before,
                     after,

@@ -11,10 +11,10 @@ from zipfile import ZipFile
 import numpy as np
 from numpy.lib import format as npy
 
-from traingate.weights.tensor import CHUNK, Array, Tensor, chunks_at, read_chunks, without_repeats
+from traingate.weights.tensor import CHUNK, Array, StoredTensor, chunks_at, read_chunks, without_repeats
 
 
-def read_npz(archive: ZipFile) -> dict[str, Tensor]:
+def read_npz(archive: ZipFile) -> dict[str, StoredTensor]:
     members = [member for member in archive.namelist() if member.endswith(".npy")]
     return without_repeats([(member.removesuffix(".npy"), _tensor(archive, member)) for member in members])
 
@@ -24,7 +24,7 @@ def _header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     return (npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0)(stream)
 
 
-def _tensor(archive: ZipFile, member: str) -> Tensor:
+def _tensor(archive: ZipFile, member: str) -> StoredTensor:
     with archive.open(member) as stream:
         shape, _, dtype = _header(stream)
         stored = archive.getinfo(member).file_size - stream.tell()
@@ -35,7 +35,9 @@ def _tensor(archive: ZipFile, member: str) -> Tensor:
     if min(shape, default=0) < 0 or stored != math.prod(shape) * dtype.itemsize:
         raise ValueError(f"{member} has {stored} bytes, which does not fit its shape {shape}")
     is_text = dtype.kind in "SU"
-    return Tensor("text" if is_text else dtype.name, shape, partial(_chunks, archive, member), not is_text)
+    return StoredTensor(
+        "text" if is_text else dtype.name, shape, partial(_chunks, archive, member), not is_text
+    )
 
 
 def _chunks(archive: ZipFile, member: str) -> Iterator[Array]:

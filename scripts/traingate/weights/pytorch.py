@@ -11,7 +11,7 @@ import numpy as np
 
 from traingate.weights.arrays import Storage, array_of, last_name, storage_type
 from traingate.weights.pickles import Stub, read_pickle
-from traingate.weights.tensor import Array, Shard, Tensor, tensor_of
+from traingate.weights.tensor import Array, Shard, StoredTensor, tensor_of
 
 OLD_START = b"\x80\x02\x8a\x0a"  # how the files began before they were zip files
 MOST_ENTRIES = 5_000_000  # A few bytes of pickle can stand for any number.
@@ -68,7 +68,7 @@ class Walk:
         self.entries = 0
         self.inside: set[int] = set()
 
-    def __call__(self, name: str, value: Any, numbers: bool = True) -> Iterator[tuple[str, Tensor]]:
+    def __call__(self, name: str, value: Any, numbers: bool = True) -> Iterator[tuple[str, StoredTensor]]:
         self.entries += 1
         if self.entries > MOST_ENTRIES:
             raise ValueError(f"it holds more than {MOST_ENTRIES:,} entries")
@@ -88,7 +88,7 @@ class Walk:
                     yield from self(f"{name}/{label}" if name else str(label), inner, numbers)
             self.inside.remove(id(value))
 
-    def _object(self, name: str, stub: Stub, numbers: bool) -> Iterator[tuple[str, Tensor]]:
+    def _object(self, name: str, stub: Stub, numbers: bool) -> Iterator[tuple[str, StoredTensor]]:
         kind, arguments = last_name(stub), stub.arguments
         if any(why := _UNREADABLE.get(last_name(part)) for part in (stub, *arguments[1:2]) if _named(part)):
             raise ValueError(f"{name or 'it'} is {why}")
@@ -110,7 +110,7 @@ class Walk:
 
     def _subclass(
         self, name: str, rebuild: Any, _: Any, arguments: Any, state: Any
-    ) -> Iterator[tuple[str, Tensor]]:
+    ) -> Iterator[tuple[str, StoredTensor]]:
         tensor = rebuild(*arguments)
         tensor.state = state
         if "_local_tensor" in tensor.attributes:
@@ -127,7 +127,7 @@ def _named(value: Any) -> bool:
     return isinstance(value, Stub | type)
 
 
-def _number(value: float) -> Tensor:
+def _number(value: float) -> StoredTensor:
     if isinstance(value, int) and not -(2**63) <= value < 2**63:
         return replace(tensor_of(np.array(hex(value)), is_weight=False), dtype="large integer")
     return replace(tensor_of(np.array(value), is_weight=False), dtype=type(value).__name__)

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from typing import IO, Any
 
-from traingate.weights.tensor import Array, Tensor, chunks_at, number_type, widened, without_repeats
+from traingate.weights.tensor import Array, StoredTensor, chunks_at, number_type, widened, without_repeats
 
 LARGEST_HEADER = 100_000_000  # the format's own limit
 
@@ -21,7 +21,7 @@ _TYPES = {
 }
 
 
-def read_safetensors(stream: IO[bytes]) -> dict[str, Tensor]:
+def read_safetensors(stream: IO[bytes]) -> dict[str, StoredTensor]:
     size = os.fstat(stream.fileno()).st_size
     length = int.from_bytes(stream.read(8), "little")
     if length > min(LARGEST_HEADER, size - 8):
@@ -31,7 +31,7 @@ def read_safetensors(stream: IO[bytes]) -> dict[str, Tensor]:
     return {name: _tensor(stream, name, entry, 8 + length, size) for name, entry in header.items()}
 
 
-def _tensor(stream: IO[bytes], name: str, entry: Any, data_start: int, file_size: int) -> Tensor:
+def _tensor(stream: IO[bytes], name: str, entry: Any, data_start: int, file_size: int) -> StoredTensor:
     match entry:
         case {"dtype": str(kind), "shape": [*shape], "data_offsets": [begin, end]} if all(
             type(number) is int and number >= 0 for number in (*shape, begin, end)
@@ -51,4 +51,4 @@ def _tensor(stream: IO[bytes], name: str, entry: Any, data_start: int, file_size
     def chunks() -> Iterator[Array]:
         return map(widened, chunks_at(stream, data_start + begin, dtype, count))
 
-    return Tensor(dtype.name, tuple(shape), chunks)
+    return StoredTensor(dtype.name, tuple(shape), chunks)

@@ -11,19 +11,19 @@ import numpy as np
 from traingate.weights import pytorch
 from traingate.weights.arrays import array_of, last_name
 from traingate.weights.pickles import read_pickle
-from traingate.weights.tensor import Array, Tensor, number_type, tensor_of, without_repeats
+from traingate.weights.tensor import Array, StoredTensor, number_type, tensor_of, without_repeats
 
 INDEX = ".metadata"
 Piece = tuple[Any, dict[str, Any]]  # where it begins in its tensor, and where it lies on disk
 
 
-def read_sharded(folder: Path) -> dict[str, Tensor]:
+def read_sharded(folder: Path) -> dict[str, StoredTensor]:
     with (folder / INDEX).open("rb") as stream:
         index = read_pickle(stream).attributes
     pieces: dict[str, list[Piece]] = defaultdict(list)
     for key, place in index["storage_data"].items():
         pieces[key.attributes["fqn"]].append((key.attributes.get("offset"), place.attributes))
-    found: list[tuple[str, Tensor]] = []
+    found: list[tuple[str, StoredTensor]] = []
     walk = pytorch.Walk()
     for key, entry in index["state_dict_metadata"].items():
         name = "/".join(map(str, (index.get("planner_data") or {}).get(key, [key])))  # as in one file
@@ -34,7 +34,7 @@ def read_sharded(folder: Path) -> dict[str, Tensor]:
     return without_repeats(found)
 
 
-def _tensor(folder: Path, name: str, entry: dict[str, Any], pieces: list[Piece]) -> Tensor:
+def _tensor(folder: Path, name: str, entry: dict[str, Any], pieces: list[Piece]) -> StoredTensor:
     properties, shape = entry["properties"], tuple(entry["size"].arguments[0])
     dtype = number_type(last_name(properties.attributes.get("dtype") or properties.state[0]))
 
@@ -50,7 +50,7 @@ def _tensor(folder: Path, name: str, entry: dict[str, Any], pieces: list[Piece])
             raise ValueError(f"its parts do not cover all of {name}")
         yield from tensor_of(whole).chunks()
 
-    return Tensor(dtype.name, shape, chunks)
+    return StoredTensor(dtype.name, shape, chunks)
 
 
 def _load(folder: Path, place: dict[str, Any]) -> Any:

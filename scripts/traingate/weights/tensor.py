@@ -21,7 +21,7 @@ class Shard(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Tensor:
+class StoredTensor:
     dtype: str
     shape: tuple[int, ...]
     chunks: Callable[[], Iterator[Array]]
@@ -50,12 +50,14 @@ def widened(values: Array) -> Array:
     return values.astype(np.float32) if values.dtype.name.startswith(("bfloat16", "float8")) else values
 
 
-def tensor_of(values: Array, is_weight: bool = True) -> Tensor:
+def tensor_of(values: Array, is_weight: bool = True) -> StoredTensor:
     def chunks() -> Iterator[Array]:
         flat = values.reshape(-1) if values.flags.c_contiguous else values.flat
         return (widened(flat[start : start + CHUNK]) for start in range(0, values.size, CHUNK))
 
-    return Tensor("text" if values.dtype.kind in "SU" else values.dtype.name, values.shape, chunks, is_weight)
+    return StoredTensor(
+        "text" if values.dtype.kind in "SU" else values.dtype.name, values.shape, chunks, is_weight
+    )
 
 
 def read_chunks(stream: IO[bytes], dtype: np.dtype[Any], count: int) -> Iterator[Array]:

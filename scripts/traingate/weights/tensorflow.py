@@ -14,7 +14,7 @@ from typing import IO, Any
 import numpy as np
 
 from traingate.weights import exporter
-from traingate.weights.tensor import Tensor, chunks_at, read_chunks, without_repeats
+from traingate.weights.tensor import StoredTensor, chunks_at, read_chunks, without_repeats
 
 
 class _Exporter:
@@ -59,7 +59,7 @@ class _Exporter:
 _idle: dict[tuple[str, ...], _Exporter] = {}
 
 
-def read_tensorflow(path: Path, python: list[str], spool: IO[bytes]) -> dict[str, Tensor]:
+def read_tensorflow(path: Path, python: list[str], spool: IO[bytes]) -> dict[str, StoredTensor]:
     """The values are copied to `spool`, an empty file that stays open while they are used."""
     process = _idle.pop(tuple(python), None) or _Exporter(python)
     tensors = []
@@ -69,7 +69,7 @@ def read_tensorflow(path: Path, python: list[str], spool: IO[bytes]) -> dict[str
             stored, count = np.dtype(entry["stored"]), math.prod(entry["shape"])
             chunks = partial(chunks_at, spool, spool.tell(), stored, count)
             spool.writelines(chunk.tobytes() for chunk in read_chunks(process.answers, stored, count))
-            tensor = Tensor(entry["dtype"], tuple(entry["shape"]), chunks, entry["is_weight"])
+            tensor = StoredTensor(entry["dtype"], tuple(entry["shape"]), chunks, entry["is_weight"])
             tensors.append((entry["name"], tensor))
     except BaseException:
         process.close()  # the rest of this answer must not be read as the next file's

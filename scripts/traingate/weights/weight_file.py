@@ -16,7 +16,7 @@ from traingate.errors import UserError
 from traingate.weights import pytorch, sharded
 from traingate.weights.npz import read_npz
 from traingate.weights.safetensors import read_safetensors
-from traingate.weights.tensor import Array, Tensor, without_repeats
+from traingate.weights.tensor import Array, StoredTensor, without_repeats
 from traingate.weights.tensorflow import read_tensorflow
 
 # What zipfile, json and NumPy's header parser raise on damaged input.
@@ -61,7 +61,7 @@ class WeightFile:
             raise UserError(f"cannot read {self.path}: {cause}{error}") from None
 
 
-def _read(path: Path, python: list[str], stack: ExitStack) -> dict[str, Tensor]:
+def _read(path: Path, python: list[str], stack: ExitStack) -> dict[str, StoredTensor]:
     if path.name == sharded.INDEX or (path / sharded.INDEX).is_file():
         return sharded.read_sharded(path if path.is_dir() else path.parent)
     if path.exists() and not path.is_file():

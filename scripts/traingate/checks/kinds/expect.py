@@ -5,7 +5,7 @@ from traingate.checks.evidence import Evidence
 from traingate.checks.outcome import Outcome
 
 
-class Expect(Check):
+class ExpectationMet(Check):
     """Planned, never written. Like any check, it is judged only if every `expect` holds."""
 
     kind = "expect"

@@ -8,7 +8,7 @@ from traingate.records.numbers import NUMBER
 _POINT = rf"[ \t]*(\d+)(?:[ \t]+|,[ \t]*)({NUMBER})[ \t\r]*"
 
 
-class Curve(Format):
+class BareCurve(Format):
     name = "curve"
     signature = rf"\A(?![\s\S]*^(?!{_POINT}$|#|\s*$))"  # no other line is in the file
     _precedence = GENERIC + 3

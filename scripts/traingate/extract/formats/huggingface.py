@@ -5,7 +5,7 @@ from typing import Any
 
 from traingate.extract.format import Format, Rows
 from traingate.extract.rows import Doubt, Row, Value, flattened
-from traingate.records.numbers import plain, precision, whole
+from traingate.records.numbers import number_in, precision, whole
 
 _DICTIONARY = re.compile(r"\{('(?:[^{}]++|\{[^{}]*+\})*+)(\}?)")
 _NESTED = re.compile(r"\{[^{}]*\}|\[[^\[\]]*,[^\[\]]*\]")
@@ -57,14 +57,14 @@ class HuggingFace(Format):
 
 def _row(values: dict[str, Value]) -> Row:
     """The epoch is fractional, so it stays a metric."""
-    if [plain(str(values.get(name))) for name in ("loss", "grad_norm")] in (["0.0", "nan"], ["0", "nan"]):
+    if [number_in(str(values.get(name))) for name in ("loss", "grad_norm")] in (["0.0", "nan"], ["0", "nan"]):
         values["loss"] = "nan"  # the Trainer leaves NaN out of its average, which is then 0
     return Row(whole(values.pop("step", None) or values.pop("global_step", None)), values)
 
 
 def _differs(summary: Value, printed: Value) -> bool:
     """A summary may repeat a dictionary with fewer digits, or be all that a final evaluation prints."""
-    new, old = (float(plain(str(value)) or "nan") for value in (summary, printed))
+    new, old = (float(number_in(str(value)) or "nan") for value in (summary, printed))
     unit = max(precision(str(printed))[0], 1e-4 if isinstance(summary, str) else 1e-2)
     return repr(new) != repr(old) and not abs(new - old) <= unit
 

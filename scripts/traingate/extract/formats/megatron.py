@@ -6,7 +6,7 @@ from typing import Any
 
 from traingate.extract.format import Format, Rows
 from traingate.extract.rows import Doubt, Row, Value, flattened
-from traingate.records.numbers import plain, whole
+from traingate.records.numbers import number_in, whole
 
 _ITERATION = re.compile(r"iteration[ =] *(\d{1,18})/ *\d+ \|")
 _EVALUATION = re.compile(r"(?:valid(?:ation)?|test)(?:-(\w+))? (?:loss|results) at ([^|]{1,200})\|")
@@ -27,7 +27,7 @@ def _fields(text: str) -> dict[str, Value]:
     fields: dict[str, Value] = {}
     for field in text.split("|")[:-1]:
         name, _, value = field.rpartition(":") if ":" in field else field.rstrip().rpartition(" ")
-        if name.strip() and (":" in field or plain(value)):
+        if name.strip() and (":" in field or number_in(value)):
             fields[name] = value
     return fields
 

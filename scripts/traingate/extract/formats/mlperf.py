@@ -6,7 +6,7 @@ from typing import Any
 from traingate.extract.documents import object_at
 from traingate.extract.format import Format
 from traingate.extract.rows import Doubt, Row, flattened
-from traingate.records.numbers import plain, whole
+from traingate.records.numbers import number_in, whole
 
 _EVENT = re.compile(
     r"(?:LOG +(?=\{)|(?:L|Pv[\d.]+ \S+) +(?P<time>\d+\.?\d*) +(?:\([^()]*\) +)?(?P<key>[^\s:]+):? *)"
@@ -70,5 +70,5 @@ def _succeeded(metadata: dict[str, Any]) -> bool:
 def _seconds(match: re.Match[str], event: dict[str, Any]) -> float | None:
     if match["time"]:
         return float(match["time"])
-    milliseconds = plain(str(event.get("time_ms")))
+    milliseconds = number_in(str(event.get("time_ms")))
     return float(milliseconds) / 1000 if milliseconds else None

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from traingate.extract.format import GENERIC, Format
 from traingate.extract.layout import layout
+from traingate.extract.masking import regex_like, split
 from traingate.extract.rows import Row, Shape, Value, placed
-from traingate.extract.slots import regex_like, split
 from traingate.extract.words import SETTINGS_TITLE
 
 _NEXT_RECORD = re.compile(r"(?<=[\dnf])(?=step=)")  # two processes wrote on one line

@@ -19,13 +19,13 @@ N = r"[\ue000-\ue3ff]"
 split = _NUMBER.split  # gives text, number, text, ..., text
 
 
-class Spelled(NamedTuple):
+class Composed(NamedTuple):
     """A value that is not just one of the line's numbers."""
 
     template: str  # for str.format, given all of the line's numbers
 
 
-Place = int | Spelled  # of a value among the line's numbers
+Place = int | Composed  # of a value among the line's numbers
 
 
 def masked(texts: tuple[str, ...]) -> str:
