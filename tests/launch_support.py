@@ -68,6 +68,7 @@ def conducted(folder, command, script, ranks=2, probe=(), **keys):
     env = keys.pop("env", {})
     stages = [
         {"name": name, "ranks": count, "env": env | probe_variables(probe, str(folder), name, env)}
+        | {"private": not probe["in_place"]}
         for name, count in (("main", ranks), ("reference", 1))
     ]
     return make_job(folder, command, stages, conductor=python(CONDUCTING + textwrap.dedent(script)), **keys)
@@ -110,6 +111,16 @@ def explained(job):
     """For the message of a failed assertion."""
     logs = sorted(Path(job["folder"], "logs").iterdir())
     return "\n".join([record_of(job)["reason"], *(f"{log.name}: {log.read_text()[-2000:]}" for log in logs)])
+
+
+def snapshot(folder):
+    """All that a user could notice of its files."""
+    found = {}
+    for path in [folder, *folder.rglob("*")]:
+        facts = path.lstat()
+        content = path.read_bytes() if path.is_file() else None
+        found[path] = (facts.st_mode, facts.st_mtime_ns, facts.st_ctime_ns, facts.st_nlink, content)
+    return found
 
 
 def wait_for(condition, seconds=90):

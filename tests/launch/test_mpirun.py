@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from launch_support import alive, explained, hook, make_job, output_of, pids_in, run, sh
+from launch_support import alive, conducted, explained, hook, make_job, output_of, pids_in, run, sh
 
 pytestmark = pytest.mark.mpi
 ABORT = "from mpi4py.MPI import COMM_WORLD as world; world.Abort(5) if world.rank else world.Barrier()"
@@ -110,3 +110,10 @@ def test_a_ranks_last_words_outlive_its_shim(case, mpi):
     job = make_job(case, sh(f"{settled}; kill -STOP $PPID; echo last words; kill -KILL $PPID"), **mpi)
     assert run(job)["status"] == "crashed"
     assert (case / "logs/main.rank0.log").read_text() == "last words\n"
+
+
+def test_ranks_with_private_files_still_meet(case, mpi, tmp_path):
+    script = "from mpi4py.MPI import COMM_WORLD as world; open('made', 'w'); print(world.allreduce(1))"
+    job = conducted(case, [sys.executable, "-c", script], 'start("main")', cwd=str(tmp_path), **mpi)
+    assert run(job)["status"] == "ok", explained(job)
+    assert output_of(job) == ["2", "2"] and not (tmp_path / "made").exists()

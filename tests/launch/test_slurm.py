@@ -23,6 +23,7 @@ from launch_support import (
     role,
     run,
     sh,
+    snapshot,
     wait_for,
 )
 
@@ -250,3 +251,17 @@ def test_a_conductor_moves_ranks_to_other_nodes(case, allocation):
     assert record["status"] == "ok", explained(job)
     assert [stage["hosts"] for stage in record["stages"]] == [["n1", "n2"], ["n2", "n1"], ["n1"], ["n2"]]
     assert output_of(job, 1) == ["n2 0", "n1 1"]
+
+
+@pytest.mark.parametrize("launcher", ["local", "none"])
+def test_ranks_on_two_nodes_share_a_private_view(case, allocation, tmp_path, launcher):
+    """With `none`, the command calls srun itself."""
+    (home := tmp_path / "home").mkdir()
+    (home / "last.pt").write_text("old\n")
+    before = snapshot(home)
+    script = """echo new >> last.pt; touch $SLURMD_NODENAME
+        until [ -e n1 -a -e n2 ]; do sleep 0.01; done; echo $(cat last.pt)"""
+    srun = ["srun", "-N", "2", "--job-name", "test", "-n2"] if launcher == "none" else []
+    job = conducted(case, srun + sh(script), 'start("main")', nodes=2, cwd=str(home), launcher=launcher)
+    assert run(job, env=allocation)["status"] == "ok", explained(job)
+    assert "\n".join(output_of(job)).splitlines() == ["old new new"] * 2 and snapshot(home) == before

@@ -1,8 +1,10 @@
 """`traingate compare` on two versions, and the weekly check with `accept` and `bisect`."""
 
 import json
+import os
 import shutil
 import subprocess
+import sys
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -52,14 +54,43 @@ def test_a_commit_runs_in_its_own_tree_with_the_untracked_data(repository):
     with ExitStack() as stack:
         old, new = stages(*(version_named(name, words, Path("results"), stack) for name in ("HEAD", ".")))
         tree = Path(old["cwd"])
-        assert {path.name for path in tree.iterdir()} == {".git", "train.py", "rows.csv"}
-    assert (
-        old["command"] == ["python", f"{tree}/train.py", "--name={{ x }}"]
-        and str(tree) in old["env"]["PYTHONPATH"]
-    )
+        assert {path.name for path in tree.iterdir()} == {".git", ".traingate-commit.json", "train.py", "rows.csv"}
+    assert old["command"] == ["python", f"{tree}/train.py", "--name={{ x }}"]
     assert (new["command"], new["cwd"]) == (words, str(repository))
     assert not tree.exists() and Path("rows.csv").exists()
     assert len(git(repository, "worktree", "list").splitlines()) == 1
+
+
+FINDER = """import sys, importlib.util as u
+class Finder:
+    def find_spec(name, *_): return u.spec_from_file_location(name, "ROOT/lib/mine/__init__.py") if name == "mine" else None
+sys.meta_path.append(Finder)"""
+
+
+@pytest.mark.parametrize(
+    ("way_in", "said"),
+    [
+        ("import site; site.addsitedir('ROOT/lib')", "old"),
+        ("import sys; sys.path.insert(0, 'ROOT/link')", "old"),
+        (FINDER, "old"),
+        ("import sys; sys.path.append('ROOT/env/site-packages')", "is an installed copy of lib/mine/"),
+        ("import os, sys; os.execl(sys.executable, 'python', 'ROOT/train.py')", "is the working tree's"),
+    ],
+)
+def test_a_commit_never_imports_the_working_tree(repository, way_in, said):
+    Path("lib/mine").mkdir(parents=True)
+    Path("lib/mine/__init__.py").write_text("print('old')")
+    Path("train.py").write_text(way_in.replace("ROOT", str(repository)) + "\nimport mine")
+    git(repository, "add", ".")
+    commit(repository)
+    Path("lib/mine/__init__.py").write_text("print('new')")
+    Path("link").symlink_to("lib")
+    shutil.copytree("lib", "env/site-packages")
+    with ExitStack() as stack:
+        old, _ = stages(*(version_named(name, [sys.executable, "train.py"], Path("results"), stack) for name in ("HEAD", ".")))
+        env = os.environ | old["env"] | {"PYTHONPATH": old["env"]["PYTHONPATH"].partition(":")[0]}
+        done = subprocess.run(old["command"], cwd=old["cwd"], env=env, capture_output=True, text=True)
+    assert said in done.stdout + done.stderr and done.returncode == (said != "old")
 
 
 def test_an_environment_supplies_the_python_even_under_torchrun(repository):

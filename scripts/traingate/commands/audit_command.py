@@ -30,7 +30,7 @@ from traingate.records.results_folder import make_ignored_folder
 VERSUS = "--versus"
 _NOTICE = (
     "The trainer will run 4 times, for {steps} updates each: as it is, with dropout off, and twice as one "
-    "process.\nIt writes where it always does, so keep it away from checkpoints that you need."
+    "process."
 )
 
 

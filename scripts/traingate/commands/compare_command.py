@@ -26,10 +26,7 @@ from traingate.generate.stages import AUDIT_STEPS
 from traingate.generate.versions import version_named, versions_suite
 
 VERSUS = "--versus"
-_NOTICE = (
-    "Each version will run twice, for {steps} updates: as it is, and nudged by one unit of rounding.\n"
-    "It writes where it always does, so keep it away from checkpoints that you need."
-)
+_NOTICE = "Each version will run twice, for {steps} updates: as it is, and nudged by one unit of rounding."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,6 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="how many updates (default: %(default)s)",
     )
     parser.add_argument("--no-dropout", action="store_true", help="switch dropout off in both versions")
+    parser.add_argument("--in-place", action="store_true", help="let the trainer write to your real files")
     run_command.add_arguments(parser)
     names = next(action for action in parser._actions if action.dest == "suites")
     names.metavar, names.help = "A B", "the old and the new version, or two builds"
@@ -74,7 +72,7 @@ def main(arguments: argparse.Namespace) -> int:
     with ExitStack() as stack:
         results = Path(settings.results)
         old, new = (version_named(*side, results, stack) for side in zip(names, commands, strict=True))
-        probe = {"steps": arguments.steps, "dropout": not arguments.no_dropout}
+        probe = {"steps": arguments.steps, "dropout": not arguments.no_dropout, "in_place": arguments.in_place}
         arguments.suites = [
             str(write_suite("compare", versions_suite(old, new, arguments.ranks, probe), results))
         ]

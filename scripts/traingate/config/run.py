@@ -41,8 +41,8 @@ class Probe(Closed):
     resume_with: Templated[Words] | None = None
     """With `reference`: the words that make the trainer resume, where `{checkpoint}` is what it saved.
     An empty list is for a trainer that resumes by itself."""
-    in_place: Templated[bool] = False
-    """With `reference`: let the trainer write to your real files."""
+    in_place: Templated[bool] | None = None
+    """Whether the trainer writes to your real files. By default it does, except with `reference`."""
     keep_rows: Templated[bool] = False
     """Keep the recorded rows of your data, in the case's `work/.replay`. By default they are deleted."""
 

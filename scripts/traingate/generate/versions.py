@@ -1,5 +1,6 @@
 """The suite that compares two versions of a trainer: two commands, environments or commits."""
 
+import json
 import os
 import re
 import shutil
@@ -15,6 +16,7 @@ from traingate.records.git import commit_of, git, try_git, work_tree
 
 _PYTHON = re.compile(r"python[\d.]*")
 _BUILT = (".so", ".pyc", "__pycache__", ".egg-info")  # Another commit's must not stand in for this one's.
+_SUBMODULE = "160000"  # its mode in git
 Version = tuple[OneRank, Path]  # what to start, and in which folder
 
 
@@ -30,11 +32,12 @@ def version_named(name: str, words: list[str], results: Path, stack: ExitStack) 
         raise UserError(f"{name}: is no Python, no environment's folder, and no commit of a repository here")
     tree = results.absolute() / ".commits" / f"{commit[:12]}-{os.urandom(2).hex()}"
     stack.enter_context(work_tree(Path(root), tree, commit))
-    _link_untracked(Path(root), tree, results.resolve())
+    changed = git(Path(root), "diff", "--name-only", "--no-renames", "-z", commit, "--").split("\0")
+    linked = _link_untracked(Path(root), tree, results.resolve()) + _link_submodules(Path(root), tree, changed)
+    facts = {"root": root, "checkout": str(tree.resolve()), "changed": [p for p in changed if p.endswith(".py")]}
+    (description := tree / ".traingate-commit.json").write_text(json.dumps(facts | {"untracked": linked}))
     rank = one_rank([_moved(word, root, tree) for word in words])
-    # Before an editable install, which would bring in today's code.
-    inherited = rank.env.get("PYTHONPATH") or as_text(_moved(os.environ.get("PYTHONPATH", ""), root, tree))
-    rank.env["PYTHONPATH"] = ":".join(filter(None, [inherited, as_text(f"{tree}:{tree}/src")]))
+    rank.env["TRAINGATE_OTHER_COMMIT"] = as_text(str(description))
     folder = tree / here.resolve().relative_to(root)
     if not folder.is_dir():
         raise UserError(f"{name}: this commit has no folder {folder.relative_to(tree)}")
@@ -88,13 +91,26 @@ def _in_environment(rank: OneRank, python: Path) -> OneRank:
     )
 
 
-def _link_untracked(root: Path, tree: Path, results: Path) -> None:
+def _link_untracked(root: Path, tree: Path, results: Path) -> list[str]:
     """Data and environments are seldom committed, yet the trainer needs them."""
+    linked = []
     for name in filter(None, git(root, "ls-files", "--others", "--directory", "-z").split("\0")):
         source, link = root / name, tree / name
         if not (source.name.endswith(_BUILT) or results.is_relative_to(source) or os.path.lexists(link)):
             link.parent.mkdir(parents=True, exist_ok=True)
             link.symlink_to(source)
+            linked.append(name.rstrip("/"))
+    return linked
+
+
+def _link_submodules(root: Path, tree: Path, changed: list[str]) -> list[str]:
+    """Those that are the same in both versions. The others stay empty."""
+    entries = [entry.partition("\t") for entry in git(tree, "ls-files", "--stage", "-z").split("\0")]
+    same = [name for facts, _, name in entries if facts.startswith(_SUBMODULE) and name not in changed]
+    for name in same:
+        (tree / name).rmdir()
+        (tree / name).symlink_to(root / name)
+    return same
 
 
 def _moved(word: str, root: str, tree: Path) -> str:

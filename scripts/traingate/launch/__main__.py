@@ -1,12 +1,17 @@
-"""python -I -S __main__.py JOBFILE runs a job's cases; launchers call it with --shim FOLDER."""
+"""python -I -S __main__.py JOBFILE runs a job's cases.
 
-import gc
+Launchers call it with --shim FOLDER, and ranks with --private CASE_FOLDER START COMMAND...
+"""
+
 import os
 import sys
 
 if __name__ == "__main__":
-    gc.set_threshold(200_000)  # Collecting would slow the start of every job.
     sys.path.append(os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__)))))
+    if len(sys.argv) > 4 and sys.argv[1] == "--private":
+        from traingate.launch.private import start
+
+        os._exit(start.main(*sys.argv[2:]))
     if len(sys.argv) == 3 and sys.argv[1] == "--shim":
         from traingate.launch.shim import main
     elif len(sys.argv) == 2:

@@ -7,7 +7,7 @@ import time
 from contextlib import suppress
 
 from traingate.errors import UserError
-from traingate.launch import private_files
+from traingate.launch.private import case_files
 from traingate.records.files import read_json, write_json
 
 TYPE_CHECKING = False
@@ -74,7 +74,7 @@ def save(job: Job, record: Attempt) -> None:
 
 
 def end(job: Job, record: Attempt, failure: Failure | None) -> Attempt:
-    private_files.remove(job["folder"])
+    case_files.remove(job["folder"])
     record.update({"status": "ok", "ended": time.time()})
     if failure:
         record.update({"status": failure.status, "reason": failure.reason, "failed_log": failure.log})
@@ -116,7 +116,7 @@ def set_aside(folder: str | os.PathLike[str], failed: str = "") -> None:
     `failed` is what judging found wrong with it, which its record does not know.
     """
     folder = os.fspath(folder)
-    private_files.remove(folder)
+    case_files.remove(folder)
     # The record goes first: if this is cut short, no record vouches for logs that are gone.
     names = [name for name in ("record.json", "logs", "work") if os.path.lexists(os.path.join(folder, name))]
     if names:

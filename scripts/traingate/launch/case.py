@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import time
 
-from traingate.launch import endings, faults, private_files, software
+from traingate.launch import endings, faults, software
+from traingate.launch.private import case_files
 from traingate.launch.failure import Failure
 from traingate.launch.launch import Launch
 from traingate.launch.launcher import command_lines, layers_of
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from traingate.schedulers.allocation import Allocation
 
 _CLEAN_UP_SECONDS = 60.0  # for the conductor and after-hooks, when a case has used up its time
+_IN_PLACE = "With --in-place (`probe.in_place`) the trainer runs unhindered, and writes to your real files"
 _AS_ASKED = ("like", "after", "rotate", "may_fail")
 
 
@@ -59,7 +61,7 @@ class Case:
         try:
             self._hooks("before", job["before"], job["stages"][0])
             self.record["origin"] = survey(job)
-            private_files.create(job)
+            case_files.create(job)
             if "conductor" in job:
                 self._conduct()
             else:
@@ -69,6 +71,8 @@ class Case:
             failure = error
             self.seconds_left = max(self.seconds_left, _CLEAN_UP_SECONDS)
         if "origin" in self.record:
+            if job["stages"][0].get("private"):
+                case_files.keep_own_files(job, job["stages"][0])
             drop_outputs(self.record["origin"])
             note_touched(self.record["origin"])
         if not self.children.interrupted:
@@ -102,7 +106,9 @@ class Case:
                     failure = error
                 entry = self.record["stages"][-1]
                 log = (failure and failure.log) or next((log["path"] for log in entry["logs"]), None)
-                conductor.tell({**entry, "log": log and os.path.join(self.job["folder"], log)})
+                log = log and os.path.join(self.job["folder"], log)
+                written = case_files.written(self.job, stage) if stage.get("private") else None
+                conductor.tell({**entry, "log": log, "written": written})
                 if failure and failure.status == "lost":
                     raise failure
                 if failure and not stage.get("may_fail"):
@@ -167,13 +173,25 @@ class Case:
             if software.runtime(self.job) == "pyxis" and not layers[-1].get("contained"):
                 raise Failure("crashed", f"Pyxis needs srun, not the launcher {stage['launcher']['kind']}")
             entry.update({"commands": command_lines(layers), "logs": _logs(layers)})
-            self._watch(Launch(layers, self.job, stage, self.allocation), entry)
+            watch = self._watch_privately if stage.get("private") else self._watch
+            watch(Launch(layers, self.job, stage, self.allocation), entry)
             entry.update({"status": "ok", "reason": ""})
         except Failure as failure:
             entry.update({"status": failure.status, "reason": failure.reason})
             if len(self.job["stages"]) > 1:
                 failure.reason = f"stage {stage['name']}: {failure.reason}"
             raise
+
+    def _watch_privately(self, launch: Launch, entry: StageRecord) -> None:
+        case_files.begin(self.job, launch.stage)
+        try:
+            self._watch(launch, entry)
+        except Failure as failure:
+            if refused := case_files.refusals(self.job, launch.stage):
+                failure.reason += f", after it was stopped to keep your files safe: {refused[0]}. {_IN_PLACE}"
+            raise
+        case_files.refusals(self.job, launch.stage)
+        case_files.keep_caches(self.job, launch.stage)
 
     def _watch(self, launch: Launch, entry: StageRecord | None) -> None:
         """`entry` is None for a hook."""

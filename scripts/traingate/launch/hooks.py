@@ -19,6 +19,7 @@ def layers(hook: Hook, name: str, job: Job, stage: Stage, allocation: Allocation
     launcher = stage["launcher"]
     hosts = list(dict.fromkeys(host.partition(":")[0] for host in Placement(job, stage, None).hosts))
     stage = {**stage, "name": name, "command": hook["command"], "roles": {}, "ranks": 1, "launcher": {}}
+    stage["private"] = False
     if hook["per_node"] and hosts:
         kept = launcher if launcher["kind"] == "mpirun" else {}
         stage["launcher"] = {

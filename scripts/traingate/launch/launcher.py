@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from traingate import plugins
 from traingate.launch import layers as parts
-from traingate.launch import software
+from traingate.launch import RUNNER, software
 from traingate.launch.devices import rotated
 from traingate.launch.failure import Failure
 from traingate.schedulers.allocation import is_among
@@ -95,7 +95,12 @@ def layers_of(job: Job, stage: Stage, allocation: Allocation | None) -> list[Lay
 
 
 def command_lines(layers: list[Layer]) -> list[list[str]]:
-    """The launch as a user would type it, without the shim: a line for each different command."""
+    """The launch as a user would type it, without our own helpers: a line for each different command."""
     launchers = [word for layer in layers[:-1] for word in layer["processes"][0]["command"]]
     commands = dict.fromkeys(tuple(process["command"]) for process in layers[-1]["processes"])
-    return [[*launchers, *command] for command in commands]
+    lines = [[*launchers, *command] for command in commands]
+    for line in lines:
+        if RUNNER[-1] in line:
+            at = line.index(RUNNER[-1])
+            del line[at + 1 - len(RUNNER) : at + 4]
+    return lines

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from traingate.launch import software
+from traingate.launch import RUNNER, software
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,7 +16,8 @@ PLAIN_RANK = ("RANK", "LOCAL_RANK")
 
 def ranks(job: Job, stage: Stage, before: list[str] | None = None) -> Layer:
     """The user's processes. `before` replaces the words that set up the case's software."""
-    before = [*(software.for_ranks(job, stage) if before is None else before), *job["wrapper"]]
+    before = software.for_ranks(job, stage) if before is None else before
+    before = [*before, *privately(job, stage), *job["wrapper"]]
     if stage["roles"]:
         return _roles(stage, before)
     command = before + stage["command"]
@@ -36,6 +37,12 @@ def ranks(job: Job, stage: Stage, before: list[str] | None = None) -> Layer:
             for rank in range(stage["ranks"])
         ]
     }
+
+
+def privately(job: Job, stage: Stage) -> list[str]:
+    """The words that give a rank a private view of the files."""
+    python = "python3" if job["container"] else RUNNER[0]
+    return [python, *RUNNER[1:], "--private", job["folder"], stage["name"]] if stage.get("private") else []
 
 
 def _roles(stage: Stage, before: list[str]) -> Layer:

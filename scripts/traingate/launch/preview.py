@@ -26,6 +26,7 @@ def in_its_software(job: Job, folder: str) -> list[str]:
         "roles": {},
         "ranks": 1,
         "launcher": {},
+        "private": False,
     }
     job = {**job, "folder": folder, "wrapper": [], "nodes": 1, "gpus_per_node": 0, "exclusive": False}
     if software.runtime(job) == "pyxis":

@@ -8,7 +8,8 @@ from contextlib import suppress
 
 from traingate import plugins, schedulers
 from traingate.errors import UserError
-from traingate.launch import attempts, endings, faults, futility, private_files
+from traingate.launch import attempts, endings, faults, futility
+from traingate.launch.private import case_files
 from traingate.launch.case import Case
 from traingate.launch.failure import Failure
 from traingate.launch.guard import guarded
@@ -40,7 +41,7 @@ def main(path: str) -> int:
     status = guarded(lambda children: Runner(path, job_file, children, allocation).run())
     for job in job_file["cases"] if status else []:  # The worker may have been killed.
         if attempts.tries(attempts.own_attempt(job), path):
-            private_files.remove(job["folder"])
+            case_files.remove(job["folder"])
     return status
 
 

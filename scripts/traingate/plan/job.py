@@ -104,16 +104,20 @@ class JobMaker:
         elif launcher["kind"] == "roles":
             raise self.document.error((*path, "launcher"), "this launcher needs `roles`, not `command`")
         cwd, env = own["cwd"] or run["cwd"], run["env"] | own["env"]
-        return Stage(
+        probe = own["probe"] or run["probe"]
+        stage = Stage(
             name=name,
             command=own["command"] + self.trainer_args if own["command"] else [],
             roles=roles,
             ranks=sum(role["count"] for role in roles.values()) or own["ranks"] or ranks,
-            env=env | probe_variables(own["probe"] or run["probe"], folder, name, env),
+            env=env | probe_variables(probe, folder, name, env),
             cwd=os.path.normpath(os.path.join(self.suite_dir, cwd)) if cwd else f"{folder}/work",
             timeout=None if own is run else own["timeout"],
             launcher=launcher,
         )
+        if probe and probe["enabled"] and (probe["reference"] if probe["in_place"] is None else not probe["in_place"]):
+            stage["private"] = True
+        return stage
 
     def _hooks(self, run: dict[str, Any], key: str) -> list[Hook]:
         hooks = [Hook(command=h["command"], per_node=h["per_node"]) for h in run[key] if h["enabled"]]

@@ -22,6 +22,7 @@ class Stage(TypedDict):
     cwd: str  # absolute
     timeout: float | None  # within the case's own
     launcher: dict[str, Any]  # "kind", and those keys of config.launcher.Launcher that were given
+    private: NotRequired[bool]  # what it writes goes to a layer of its own, and not to the user's files
     # Only in a start that a conductor asked for:
     like: NotRequired[str]  # the planned stage that is its template
     after: NotRequired[str]  # it sees the files that this earlier start wrote

@@ -56,8 +56,3 @@ def planned_stages(job: Job) -> list[Stage]:
 def telling_stages(job: Job, record: Record) -> list[StageRecord]:
     """Those whose logs are evidence. The probe alters the later starts of a conducted case."""
     return record["stages"][:1] if "conductor" in job else record["stages"]
-
-
-def exists_after(case_folder: str | os.PathLike[str], start: str, path: str) -> bool:
-    """Whether a start that comes `after` this one finds the path, which is absolute."""
-    return os.path.exists(path)

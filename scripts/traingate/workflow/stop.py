@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 
 from traingate.errors import UserError
-from traingate.launch import private_files
+from traingate.launch.private import case_files
 from traingate.launch.runner import STOPPED
 from traingate.records.files import read_json
 from traingate.records.summary import Summary
@@ -45,7 +45,7 @@ def stop_work(call: Path) -> bool:
     for job_file in call.glob("jobs/*/*.json"):
         with contextlib.suppress(OSError, UserError):
             for case in read_json(job_file)["cases"]:
-                private_files.remove(case["folder"])
+                case_files.remove(case["folder"])
     return answered and cancel_all(call)  # A submit command may have been under way.
 
 
