@@ -1,7 +1,7 @@
 """Makes a trainer that runs from a checkout of another commit import that commit's code.
 
-An editable install, or a path written into the trainer, would lead it back to the working tree. Both sides of a
-comparison would then run the same code, and agree.
+An editable install, or a path written into the trainer, would lead it back to the working tree. Both
+sides of a comparison would then run the same code, and agree.
 """
 
 from __future__ import annotations
@@ -20,7 +20,9 @@ def enter(description: str) -> None:
         finder = OtherCommit(**json.load(file))
     sys.path[:] = [finder.moved(entry) or entry for entry in sys.path]
     if (script := getattr(sys, "argv", [""])[0]).endswith(".py") and finder.moved(script):
-        _stop(f"the command starts {os.path.abspath(script)}, which is the working tree's; use a relative path")
+        _stop(
+            f"the command starts {os.path.abspath(script)}, which is the working tree's; use a relative path"
+        )
     sys.meta_path.insert(0, finder)
 
 
@@ -37,7 +39,11 @@ class OtherCommit:
         return self._checkout + path[len(self._root) :] if is_ours else None
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        finders = (finder for finder in sys.meta_path[sys.meta_path.index(self) + 1 :] if hasattr(finder, "find_spec"))
+        finders = (
+            finder
+            for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]
+            if hasattr(finder, "find_spec")
+        )
         spec = next(filter(None, (finder.find_spec(name, path, target) for finder in finders)), None)
         if not (spec and spec.has_location and spec.origin):
             return spec
@@ -49,13 +55,17 @@ class OtherCommit:
                 return importlib.util.spec_from_file_location(name, origin)
             raise ModuleNotFoundError(f"No module named {name!r} in this commit", name=name)
         if name in self._changed and "-packages/" in spec.origin:
-            _stop(f"{spec.origin} is an installed copy of {self._changed[name]}; install it with pip install -e")
+            _stop(
+                f"{spec.origin} is an installed copy of {self._changed[name]}; install it with pip install -e"
+            )
         return spec
 
     def _module_name(self, path: str) -> str:
         folder, name = os.path.split(path[: -len(".py")])
         names = [] if name == "__init__" else [name]
-        while folder and any(os.path.exists(f"{top}/{folder}/__init__.py") for top in (self._root, self._checkout)):
+        while folder and any(
+            os.path.exists(f"{top}/{folder}/__init__.py") for top in (self._root, self._checkout)
+        ):
             folder, name = os.path.split(folder)
             names.insert(0, name)
         return ".".join(names)

@@ -26,7 +26,9 @@ _HUB_WRITES = ("create_commit", "upload_file", "upload_folder", "upload_large_fo
 _HUB_UPKEEP = ("create_branch", "create_tag", "delete_", "update_repo_", "move_repo", "super_squash_history")
 _HUB_NAMES = re.compile("|".join(_HUB_WRITES + _HUB_UPKEEP))
 # POST also serves to read and to log in. These are the addresses at which it stores.
-_STORING_POST = re.compile(r"[?&](uploads|delete)\b|/upload/|/commit/|/api/repos/|/mlflow/.*(create|log|delete)")
+_STORING_POST = re.compile(
+    r"[?&](uploads|delete)\b|/upload/|/commit/|/api/repos/|/mlflow/.*(create|log|delete)"
+)
 _CLOUD_LOGIN = "/latest/api/token"  # a PUT
 
 
@@ -140,7 +142,7 @@ def _hub(module: Any) -> None:
 
 
 def _remember_real_folders() -> None:
-    """PyTorch has `inspect` resolve the path of every module, and in a private view each step of that is slow."""
+    """PyTorch has `inspect` resolve the path of every module, which is slow in a private view."""
     original = os.path.realpath
     real_folder = functools.cache(original)
 

@@ -96,3 +96,24 @@ def real_logs():
     if not (folder := os.environ.get("TRAINGATE_REAL_LOGS")):
         pytest.skip("set TRAINGATE_REAL_LOGS to a folder with lbann/, lbann_expected/ and tf_cnn_benchmarks/")
     return Path(folder).absolute()
+
+
+@pytest.fixture(scope="session")
+def python_with(trainer_python, pytestconfig):
+    """Gives a Python that has these packages. It borrows PyTorch, so pip fetches no other build of it."""
+    if "frameworks" not in pytestconfig.option.markexpr:
+        pytest.skip("installs frameworks; run it with -m frameworks")
+
+    def python(packages):
+        home = pytestconfig.cache.mkdir(packages.replace(" ", "+").replace("=", "-"))
+        if not (home / "ready").exists():
+            subprocess.run([trainer_python, "-m", "venv", "--clear", home], check=True)
+            asked = [trainer_python, "-c", "import site; print(site.getsitepackages()[0])"]
+            (next(home.glob("lib/*/site-packages")) / "borrowed.pth").write_bytes(
+                subprocess.check_output(asked)
+            )
+            subprocess.run([home / "bin/pip", "install", "-q", *packages.split()], check=True)
+            (home / "ready").touch()
+        return str(home / "bin/python")
+
+    return python

@@ -21,7 +21,11 @@ def read(path):
 def tree(folder):
     entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
     return {
-        entry.name: os.readlink(entry) if entry.is_symlink() else tree(entry) if entry.is_dir() else read(entry)
+        entry.name: os.readlink(entry)
+        if entry.is_symlink()
+        else tree(entry)
+        if entry.is_dir()
+        else read(entry)
         for entry in entries
     }
 

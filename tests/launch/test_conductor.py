@@ -95,7 +95,9 @@ def test_how_a_case_ends(case, script, status, reason):
 @pytest.mark.parametrize("victim", ["runner", "worker", "conductor"])
 def test_words_are_recorded_during_a_start_and_rows_go_after_a_kill(case, victim):
     script = 'ask("main"); say(f"{os.getppid()} {os.getpid()}"); input()'
-    job = conducted(case, sh("touch .replay/rows; echo $$ >> pids; exec sleep 99"), script, 2, {"in_place": True})
+    job = conducted(
+        case, sh("touch .replay/rows; echo $$ >> pids; exec sleep 99"), script, 2, {"in_place": True}
+    )
     with subprocess.Popen(job_command(case.with_suffix(".json"), job)) as runner:
         ranks = pids_in(job, 2)
         worker, conductor = map(int, wait_for(lambda: record_of(job).get("said"))[0].split())

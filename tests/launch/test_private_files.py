@@ -64,8 +64,8 @@ def test_programs_write_and_read_back(case, home):
     script = f"""set -e
         echo more >> latest; sed -i s/out/in/ out/old/step9.pt; chmod 0 notes; touch -d 2001-01-01 notes out
         cp -a out copy; tar cf a.tar copy; rm -r out copy; tar xf a.tar; cat copy/last.pt {home}/copy/old/*
-        mkdir -p new/bin; cp /bin/sh new/bin/sh; printf '#!{home}/new/bin/sh\\necho $0' > new/go; chmod +x new/go
-        cd new; /bin/pwd; {home}/new/go; ls ..; echo log >> /dev/stdout"""
+        mkdir -p new/bin; cp /bin/sh new/bin/sh; printf '#!{home}/new/bin/sh\\necho $0' > new/go
+        chmod +x new/go; cd new; /bin/pwd; {home}/new/go; ls ..; echo log >> /dev/stdout"""
     listing = ["a.tar", "copy", "latest", "new", "notes"]
     files = ["out/last.pt", "more", "in/old/step9.pt"]
     assert once(case, home, sh(script)).split() == [*files, f"{home}/new", f"{home}/new/go", *listing, "log"]
@@ -99,7 +99,7 @@ def test_ranks_share_a_view_and_starts_do_not(case, home):
     conductor = f"""
         from traingate.launch.private.case_files import view_after
         for name, after in (("main", None), ("b", None), ("c", "main")):
-            say(" ".join(sorted(path.removeprefix("{home}/") for path in start(name, after=after)["written"])))
+            say(" ".join(sorted(p.removeprefix("{home}/") for p in start(name, after=after)["written"])))
         view = view_after(job["folder"], "b")
         say(open(view.place(view.find("{home}/notes"))).read())
     """
@@ -116,7 +116,9 @@ def test_ranks_share_a_view_and_starts_do_not(case, home):
 
 
 def test_a_trainer_may_empty_the_folder_that_holds_the_results(tmp_path):
-    job = conducted(tmp_path / "results/case", sh("cp -r results copy && rm -r results && ls"), 'start("main")', 1)
+    job = conducted(
+        tmp_path / "results/case", sh("cp -r results copy && rm -r results && ls"), 'start("main")', 1
+    )
     job["stages"][0]["cwd"] = str(tmp_path)
     (tmp_path / "results").mkdir()
     assert (run(job)["status"], output_of(job)) == ("ok", ["copy"]), explained(job)
@@ -152,7 +154,11 @@ def test_a_program_that_would_escape_is_stopped(case, home, tmp_path):
     (tmp_path / "docker").symlink_to("/bin/true")
     job = conducted(case, sh(f"{tmp_path}/docker run image"), 'start("main")', 1)
     record = run(job)
-    assert record["status"] == "crashed" and "calls docker" in record["reason"] and "--in-place" in record["reason"]
+    assert (
+        record["status"] == "crashed"
+        and "calls docker" in record["reason"]
+        and "--in-place" in record["reason"]
+    )
 
 
 def test_nothing_starts_where_it_cannot_be_watched(case, home):
@@ -160,7 +166,11 @@ def test_nothing_starts_where_it_cannot_be_watched(case, home):
     job = conducted(case, sh("echo started; rm notes"), 'start("main")', 1, cwd=str(home))
     outer = conducted(case.with_name("outer"), [], 'start("main")', 1)
     inner = job_command(case.with_suffix(".json"), job)
-    outer["stages"][0]["command"] = [*sh(f'"$@"; cat "{case}/record.json" "{case}"/logs/main.rank0.log'), "sh", *inner]
+    outer["stages"][0]["command"] = [
+        *sh(f'"$@"; cat "{case}/record.json" "{case}"/logs/main.rank0.log'),
+        "sh",
+        *inner,
+    ]
     run(outer)
     assert "ptrace" in output_of(outer)[0] and "--in-place" in output_of(outer)[0]
     assert "\nstarted" not in output_of(outer)[0]
@@ -180,7 +190,7 @@ def test_a_request_that_would_store_is_not_sent(case, home):
             self.send_response(200)
             self.end_headers()
 
-        do_PUT = do_GET  # noqa: N815
+        do_PUT = do_GET
 
     with HTTPServer(("127.0.0.1", 0), Server) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()

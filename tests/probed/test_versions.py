@@ -54,7 +54,12 @@ def test_a_commit_runs_in_its_own_tree_with_the_untracked_data(repository):
     with ExitStack() as stack:
         old, new = stages(*(version_named(name, words, Path("results"), stack) for name in ("HEAD", ".")))
         tree = Path(old["cwd"])
-        assert {path.name for path in tree.iterdir()} == {".git", ".traingate-commit.json", "train.py", "rows.csv"}
+        assert {path.name for path in tree.iterdir()} == {
+            ".git",
+            ".traingate-commit.json",
+            "train.py",
+            "rows.csv",
+        }
     assert old["command"] == ["python", f"{tree}/train.py", "--name={{ x }}"]
     assert (new["command"], new["cwd"]) == (words, str(repository))
     assert not tree.exists() and Path("rows.csv").exists()
@@ -63,7 +68,8 @@ def test_a_commit_runs_in_its_own_tree_with_the_untracked_data(repository):
 
 FINDER = """import sys, importlib.util as u
 class Finder:
-    def find_spec(name, *_): return u.spec_from_file_location(name, "ROOT/lib/mine/__init__.py") if name == "mine" else None
+    def find_spec(name, *_):
+        return u.spec_from_file_location(name, "ROOT/lib/mine/__init__.py") if name == "mine" else None
 sys.meta_path.append(Finder)"""
 
 
@@ -87,7 +93,12 @@ def test_a_commit_never_imports_the_working_tree(repository, way_in, said):
     Path("link").symlink_to("lib")
     shutil.copytree("lib", "env/site-packages")
     with ExitStack() as stack:
-        old, _ = stages(*(version_named(name, [sys.executable, "train.py"], Path("results"), stack) for name in ("HEAD", ".")))
+        old, _ = stages(
+            *(
+                version_named(name, [sys.executable, "train.py"], Path("results"), stack)
+                for name in ("HEAD", ".")
+            )
+        )
         env = os.environ | old["env"] | {"PYTHONPATH": old["env"]["PYTHONPATH"].partition(":")[0]}
         done = subprocess.run(old["command"], cwd=old["cwd"], env=env, capture_output=True, text=True)
     assert said in done.stdout + done.stderr and done.returncode == (said != "old")

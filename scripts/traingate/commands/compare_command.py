@@ -72,7 +72,11 @@ def main(arguments: argparse.Namespace) -> int:
     with ExitStack() as stack:
         results = Path(settings.results)
         old, new = (version_named(*side, results, stack) for side in zip(names, commands, strict=True))
-        probe = {"steps": arguments.steps, "dropout": not arguments.no_dropout, "in_place": arguments.in_place}
+        probe = {
+            "steps": arguments.steps,
+            "dropout": not arguments.no_dropout,
+            "in_place": arguments.in_place,
+        }
         arguments.suites = [
             str(write_suite("compare", versions_suite(old, new, arguments.ranks, probe), results))
         ]

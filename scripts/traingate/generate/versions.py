@@ -33,8 +33,14 @@ def version_named(name: str, words: list[str], results: Path, stack: ExitStack) 
     tree = results.absolute() / ".commits" / f"{commit[:12]}-{os.urandom(2).hex()}"
     stack.enter_context(work_tree(Path(root), tree, commit))
     changed = git(Path(root), "diff", "--name-only", "--no-renames", "-z", commit, "--").split("\0")
-    linked = _link_untracked(Path(root), tree, results.resolve()) + _link_submodules(Path(root), tree, changed)
-    facts = {"root": root, "checkout": str(tree.resolve()), "changed": [p for p in changed if p.endswith(".py")]}
+    linked = _link_untracked(Path(root), tree, results.resolve()) + _link_submodules(
+        Path(root), tree, changed
+    )
+    facts = {
+        "root": root,
+        "checkout": str(tree.resolve()),
+        "changed": [p for p in changed if p.endswith(".py")],
+    }
     (description := tree / ".traingate-commit.json").write_text(json.dumps(facts | {"untracked": linked}))
     rank = one_rank([_moved(word, root, tree) for word in words])
     rank.env["TRAINGATE_OTHER_COMMIT"] = as_text(str(description))

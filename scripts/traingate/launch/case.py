@@ -6,10 +6,10 @@ import os
 import time
 
 from traingate.launch import endings, faults, software
-from traingate.launch.private import case_files
 from traingate.launch.failure import Failure
 from traingate.launch.launch import Launch
 from traingate.launch.launcher import command_lines, layers_of
+from traingate.launch.private import case_files
 from traingate.launch.programs import check_needs, check_programs
 from traingate.launch.watch import Watch
 from traingate.records.origin import drop_outputs, note_touched, survey

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from traingate import plugins
-from traingate.launch import layers as parts
 from traingate.launch import RUNNER, software
+from traingate.launch import layers as parts
 from traingate.launch.devices import rotated
 from traingate.launch.failure import Failure
 from traingate.schedulers.allocation import is_among

@@ -9,10 +9,10 @@ from contextlib import suppress
 from traingate import plugins, schedulers
 from traingate.errors import UserError
 from traingate.launch import attempts, endings, faults, futility
-from traingate.launch.private import case_files
 from traingate.launch.case import Case
 from traingate.launch.failure import Failure
 from traingate.launch.guard import guarded
+from traingate.launch.private import case_files
 from traingate.records.files import read_json
 
 TYPE_CHECKING = False

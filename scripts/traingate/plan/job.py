@@ -115,7 +115,11 @@ class JobMaker:
             timeout=None if own is run else own["timeout"],
             launcher=launcher,
         )
-        if probe and probe["enabled"] and (probe["reference"] if probe["in_place"] is None else not probe["in_place"]):
+        if (
+            probe
+            and probe["enabled"]
+            and (probe["reference"] if probe["in_place"] is None else not probe["in_place"])
+        ):
             stage["private"] = True
         return stage
 

@@ -96,7 +96,9 @@ _CALLS: dict[str, tuple[Any, ...]] = {
     "setns": (308, 268, "mount"),
 }
 _BY_NUMBER = {row[IS_ARM]: row[2:] for row in _CALLS.values() if row[IS_ARM] is not None}
-PICKED = dict.fromkeys(_BY_NUMBER, 0) | {_CALLS[name][IS_ARM]: _CALLS[name][4] for name in ("newfstatat", "statx")}
+PICKED = dict.fromkeys(_BY_NUMBER, 0) | {
+    _CALLS[name][IS_ARM]: _CALLS[name][4] for name in ("newfstatat", "statx")
+}
 # Other ways to a file, which programs can do without: io_uring, openat2, file handles and the old getdents.
 ABSENT = (425, 437, 265) if IS_ARM else (425, 437, 304, 78)
 _SEEK = 62 if IS_ARM else 8
@@ -307,7 +309,9 @@ def _follows(call: Call, follow: bool | int) -> bool:
 
 def _open_path(call: Call, descriptor: int) -> str:
     try:
-        return os.readlink(f"/proc/{call.thread}/{'cwd' if descriptor == _CURRENT_FOLDER else f'fd/{descriptor}'}")
+        return os.readlink(
+            f"/proc/{call.thread}/{'cwd' if descriptor == _CURRENT_FOLDER else f'fd/{descriptor}'}"
+        )
     except FileNotFoundError:
         raise refusal(errno.EBADF) from None
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 _ROWS, _LAYERS = "work/.replay", "work/.files"
 _KEEP = "keep"  # a file among the rows, so that whoever tidies up after a killed runner knows
-# Each cache's variable, and where it is by default. Not all of ~/.cache: some trainers keep checkpoints there.
+# Each cache's variable, and where it is by default. Not all of ~/.cache, where some keep checkpoints.
 _CACHES = {
     "HF_HOME": "{cache}/huggingface",
     "HF_HUB_CACHE": "",

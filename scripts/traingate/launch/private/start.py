@@ -23,9 +23,10 @@ _BOOT = os.path.join(os.path.dirname(os.path.dirname(RUNNER[-1])) + "_probe", "b
 # What these start is no child of theirs, and so would write to the real files.
 _ELSEWHERE = ("ssh", "rsh", "pdsh", "sbatch", "bsub", "blaunch", "qsub", "qrsh", "docker", "kubectl")
 _SRUN_SWITCHES = (
-    "contiguous disable-status exact exclusive external-launcher get-user-env hold immediate kill-on-bad-exit "
-    "label multi-prog no-allocate no-kill overcommit overlap oversubscribe preserve-env propagate pty quiet "
-    "quit-on-interrupt reboot spread-job test-only unbuffered use-min-nodes verbose whole x11 nice"
+    "contiguous disable-status exact exclusive external-launcher get-user-env hold immediate "
+    "kill-on-bad-exit label multi-prog nice no-allocate no-kill overcommit overlap oversubscribe "
+    "preserve-env propagate pty quiet quit-on-interrupt reboot spread-job test-only unbuffered "
+    "use-min-nodes verbose whole x11 "
 )
 _SRUN_SHORT_SWITCHES = "EHIKOQXZklsuv"
 # The launcher around us keeps files there that its ranks must really share with it.
@@ -62,8 +63,12 @@ class Start:
         folder = self._case_folder
         memory = case_files.memory_layer(folder, self._name)
         real = case_files.real_folders(folder)
-        launchers = {os.path.realpath(os.environ[name]) for name in _LAUNCHERS_FOLDERS if os.environ.get(name)}
-        real += [path for path in launchers if os.path.basename(path).startswith(("pid.", "jf.", "pmix", "spmix"))]
+        launchers = {
+            os.path.realpath(os.environ[name]) for name in _LAUNCHERS_FOLDERS if os.environ.get(name)
+        }
+        real += [
+            path for path in launchers if os.path.basename(path).startswith(("pid.", "jf.", "pmix", "spmix"))
+        ]
         view = View(case_files.layer(folder, self._name), memory, real)
         in_use = _hold(memory) if os.path.isdir(SHARED_MEMORY) else None
         os.environ[VARIABLE] = self.refusals
@@ -93,7 +98,11 @@ class Start:
             raise self.refuse(f"the command calls {name}, which starts processes out of traingate's reach")
         if name == "srun" and any(word.startswith("--multi-prog") for word in words):
             raise self.refuse("srun --multi-prog starts processes out of traingate's reach")
-        if name == "srun" and (at := command_after_srun(words)) < len(words) and words[at : at + 5] != self._words[:5]:
+        if (
+            name == "srun"
+            and (at := command_after_srun(words)) < len(words)
+            and words[at : at + 5] != self._words[:5]
+        ):
             words[at:at] = self._words
         if any(variable.startswith("TRAINGATE_PROBE=") for variable in variables):
             _lead_to_the_probe(variables)
@@ -110,10 +119,14 @@ def command_after_srun(words: list[str]) -> int:
         if word == "--":
             return at + 1
         if word.startswith("--"):
-            has_value = "=" not in word and not any(name.startswith(word[2:]) for name in _SRUN_SWITCHES.split())
+            has_value = "=" not in word and not any(
+                name.startswith(word[2:]) for name in _SRUN_SWITCHES.split()
+            )
             has_value = has_value or word in ("--mem", "--nodes", "--time")
         else:
-            has_value = len(word[1:].lstrip(_SRUN_SHORT_SWITCHES)) == 1 and not word.startswith(("-K", "-k", "-I"))
+            has_value = len(word[1:].lstrip(_SRUN_SHORT_SWITCHES)) == 1 and not word.startswith(
+                ("-K", "-k", "-I")
+            )
         at += 1 + has_value
     return at
 

@@ -97,7 +97,7 @@ class Tracer:
         self._changed: dict[int, Call] = {}  # by thread: its registers must be put back when it returns
 
     def run(self, begin: Callable[[], NoReturn], picked: Mapping[int, int], absent: Iterable[int]) -> int:
-        """Calls `begin` in a traced child, and returns that child's wait status. See `_filter` for the rest."""
+        """Calls `begin` in a traced child, and returns its wait status. See `_filter` for the rest."""
         if os.uname().machine not in _ARCHITECTURES:
             raise OSError(errno.ENOSYS, f"the system calls of {os.uname().machine} are not known")
         program = _filter(picked, absent)
@@ -193,7 +193,11 @@ def _filter(picked: Mapping[int, int], absent: Iterable[int]) -> bytes:
     The calls `absent` fail as on an older kernel. So do newer ones than we know, and those of 32 bits.
     """
     load, equals, above, has_bits, give = 0x20, 0x15, 0x25, 0x45, 0x06
-    allow, trace, fail = (give, 0, 0, 0x7FFF0000), (give, 0, 0, 0x7FF00000), (give, 0, 0, 0x50000 | errno.ENOSYS)
+    allow, trace, fail = (
+        (give, 0, 0, 0x7FFF0000),
+        (give, 0, 0, 0x7FF00000),
+        (give, 0, 0, 0x50000 | errno.ENOSYS),
+    )
     lines = [(load, 0, 0, 4), (equals, 1, 0, _ARCHITECTURES[os.uname().machine]), fail]
     lines += [(load, 0, 0, 0), (above, 0, 1, _NEWEST_KNOWN_CALL), fail]
     for number in absent:

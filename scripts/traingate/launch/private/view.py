@@ -86,9 +86,9 @@ class View:
                 trail.append(entry)
                 continue
             target = os.readlink(self.place(entry))
-            if entry.path.startswith("/proc/") and (target.endswith(" (deleted)") or ":" in target[:12]):
-                if not pending:  # An open pipe, or a file with no name: only the kernel can follow it.
-                    return Entry(entry.path, 0, entry.mode, is_direct, True)
+            has_no_name = target.endswith(" (deleted)") or not target.startswith("/")
+            if entry.path.startswith("/proc/") and has_no_name and not pending:  # such as an open pipe
+                return Entry(entry.path, 0, entry.mode, is_direct, True)
             if (links := links + 1) > _MOST_LINKS:
                 raise refusal(errno.ELOOP)
             pending += _names(self.seen(target))
