@@ -9,7 +9,7 @@ import os
 import random
 import shutil
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +17,7 @@ import numpy as np
 
 from building import FALLS, judged, planned, trained
 from traingate.checks import expected_table
+from traingate.records.files import write_json
 from traingate.workflow.summarize import archive
 
 STEPS = {"straight": range(1, 13), "before": range(1, 9), "after": range(9, 13)}
@@ -57,13 +58,37 @@ CHECKS = {
     "plugin": "kind: falls, metric: loss",
     "output": "kind: output, stage: straight, contains: done, lacks: nan",
     "files": "kind: files, stage: straight, glob: 'straight.*.json', count: '{{ p }}', json: {steps: 12}",
+    "final values": f"kind: agree, {LOSS}, across: p, abs_tol: 9",
+    "speed": "kind: bounds, metric: wall_seconds, below: 1000",
+    "lacks": "kind: output, lacks: falling back",
+    "checkpoint": "kind: files, stage: straight, glob: 'straight.{rank}.npz'",
     "parity of weights": f"kind: parity, {WEIGHTS}, stage: straight, reference: {{p: 1}}",
     "identical weights": f"kind: identical, {WEIGHTS}, stage: straight",
     "resumed weights": f"kind: resume, {WEIGHTS}, straight: straight, after: after",
 }
-ON_METRIC = [name for name, check in CHECKS.items() if "metric:" in check]
 STEPWISE = ("agree", "parity", "identical", "resume", "expected")
 EXPECT = "expect: {steps: 12, ranks: '{{ p }}'}"
+
+# Endings that refute a run, whatever the suite reads of its log.
+REFUTING = [
+    'Traceback (most recent call last):\n  File "train.py", line 9, in <module>\nValueError: no rows\n',
+    "train.sh: line 3:  4711 Segmentation fault      (core dumped) python train.py\n",
+    "Killed\n",
+    "WARNING: NaN loss detected, skipping batch\n",
+    "step=13/100 loss=0.38 lr=0.1\nstep=14/100 loss=0.35 lr=0.1\n",
+    "step=13 loss=tensor(nan) lr=0.1\n",
+    "step=13 loss=nan lr=0.1\n",
+]
+# Edits of the suite, each with the checks that it applies to; None stands for all.
+MISTAKES = [
+    ("unjudged", "p: [1, 2]", "p: [1, 2, 100000]", None),
+    ("unjudged", "checks: [", "checks: [{kind: output, lacks: x, where: '{{ p > 2 }}'}, ", None),
+    ("tolerance", "checks: [{", "checks: [{rel_tol: 5, ", ("parity", "identical", "resume", "expected")),
+    ("tolerance", "checks: [{", "checks: [{better: higher, abs_tol: 5, ", ("parity", "expected")),
+    ("tolerance", "better: lower", "better: higher, rel_tol: 5", ("history",)),
+    ("lost history", "better: lower", "better: lower, reduce: median", ("history",)),
+    ("lost history", "min_builds: 3", "min_builds: 30", ("history",)),
+]
 
 
 def loss(step):
@@ -106,23 +131,23 @@ class Builds:
         self.folder, self.plans = folder, {}
         write_data(folder)
         earlier = RUN + f"checks: [{{{CHECKS['history']}}}]"
-        for build in ("a1", "a2", "a3"):
+        for build in ("a1", "a2", "a3", "a4"):
             plan = trained(planned(folder, earlier, build=build))
-            archive(plan, [judged(plan)])
+            write_json(Path(plan["folder"], "summary.json"), archive(plan, [judged(plan)]))
         # The run must record what lies in the outside files' place before it starts.
         sources = ", ".join(f"{{{source}}}" for source in SOURCES)
         shutil.rmtree(folder / "results/outside")
         (folder / "results/outside").mkdir()
         trained(planned(folder, RUN + f"metrics: [{sources}]", build="b"))
 
-    def plan(self, check, source, expect):
-        if (check, source, expect) not in self.plans:
+    def plan(self, check, source, expect, edit=("", "")):
+        if (key := (check, source, expect, edit)) not in self.plans:
             metrics = f"{source}, {EXPECT}" if expect else source
             text = RUN + f"metrics: [{{{metrics}}}]\nchecks: [{{{CHECKS[check]}}}]"
-            plan = self.plans[check, source, expect] = planned(self.folder, text, build="b", plugins=[FALLS])
+            plan = self.plans[key] = planned(self.folder, text.replace(*edit), build="b", plugins=[FALLS])
             suite = self.judge(plan)
-            assert suite["verdict"] == "pass", (check, source, expect, suite["cases"], suite["checks"])
-        return self.plans[check, source, expect]
+            assert any(edit) or suite["verdict"] == "pass", (key, suite["cases"], suite["checks"])
+        return self.plans[key]
 
     def judge(self, plan):
         shutil.rmtree(Path(plan["folder"], "suites"), ignore_errors=True)
@@ -139,10 +164,15 @@ class Builds:
             check, source, expect = dice.choice(suites)
             plan = self.plan(check, source, expect)
             trial = Target(dice, self.folder, plan, check, source, expect).trial()
+            if mistake := dice.random() < 0.08 and dice.choice(
+                [m for m in MISTAKES if check in (m[3] or CHECKS)]
+            ):
+                trial = Trial(mistake[0], mistake[2], None, None)
+                plan = self.plan(check, source, expect, mistake[1:3])
             if not trial.matters:
                 continue
             counts[trial.kind] += 1
-            with damaged(trial.path, trial.change):
+            with damaged(trial.path, trial.change) if trial.path else nullcontext():
                 if self.judge(plan)["verdict"] in ("pass", "skip"):
                     passed.append(
                         f"{check}; {source}; expect={expect}: {trial.kind}, {trial.words}, {trial.path}"
@@ -152,7 +182,12 @@ class Builds:
 
 @contextmanager
 def damaged(path, change):
-    """The file keeps its time, unless the damage is to that."""
+    """The file keeps its time, unless the damage is to that. A folder is moved away."""
+    if path.is_dir():
+        moved = path.rename(path.with_name("moved"))
+        yield
+        moved.rename(path)
+        return
     content, status = path.read_bytes(), path.stat()
     times = status.st_atime_ns, status.st_mtime_ns
     if isinstance(change, bytes):
@@ -183,7 +218,7 @@ class Target:
 
     def __init__(self, dice, folder, plan, check, source, expect):
         self.dice, self.folder, self.check, self.expect = dice, folder, check, expect
-        self.type, self.is_named = SOURCES[source], check in ON_METRIC or "name:" in source
+        self.type = SOURCES[source]
         self.p = dice.choice(list(RANKS))
         self.rank, self.stage = dice.choice(RANKS[self.p]), dice.choice(list(STEPS))
         self.case = Path(plan["suites"][0]["cases"][self.p - 1]["job"]["folder"])
@@ -193,8 +228,9 @@ class Target:
 
     def trial(self):
         own = {"expected": self.table, "history": self.archive, "output": self.output, "files": self.json}
+        own |= {"lacks": self.unwanted_line, "checkpoint": self.checkpoint}
         special = self.weights if "weights" in self.check else own.get(self.check, self.metrics)
-        return self.dice.choices([self.metrics, special, self.record], [6, 3, 1])[0]()
+        return self.dice.choices([self.metrics, special, self.record, self.refuted], [6, 3, 1, 1])[0]()
 
     def file(self, type):
         if type == "outside":
@@ -219,6 +255,21 @@ class Target:
             + [Trial("cut", "", path, text[: self.dice.randrange(len(text) - 2)]), self.unreadable(path)]
         )
 
+    def refuted(self):
+        path, ending = self.file("stdout"), self.dice.choice(REFUTING)
+        return Trial("refuted", repr(ending), path, path.read_bytes() + ending.encode())
+
+    def unwanted_line(self):
+        path, line = self.file("stdout"), self.dice.choice([b"falling back\n", b"falling back\r"])
+        return Trial("unwanted line", repr(line), path, line + path.read_bytes())
+
+    def checkpoint(self):
+        trial = self.dice.choice(
+            [Trial("empty", "", self.file("npz"), b""), self.unreadable(self.file("npz"))]
+        )
+        trial.matters &= self.is_judged
+        return trial
+
     def metrics(self):
         dice, path, steps = self.dice, self.file(self.type), list(STEPS[self.stage])
         lines = path.read_text().splitlines(keepends=True)
@@ -241,7 +292,8 @@ class Target:
 
         def is_counted(index):
             """Only `expect` can miss a step that nothing is compared with. Two ranks must give the same."""
-            stops = self.check == "resume" and self.stage == "before" and index == len(steps) - 1
+            ends = {"resume": "before", "final values": "straight"}
+            stops = ends.get(self.check) == self.stage and index == len(steps) - 1
             return self.expect or is_compared(index) or stops
 
         # A stage in which no rank prints a value looks like one that does not train.
@@ -271,14 +323,14 @@ class Target:
                 swapped = with_values({at: str(loss(steps[other])), other: str(loss(steps[at]))})
                 return trial("reorder", swapped, is_compared(at) or is_compared(other))
             case "nan":
-                return trial("nan", with_values({at: word}), self.is_named)
+                return trial("nan", with_values({at: word}), True)
             case "stale":
                 return self.stale(path, self.type != "stdout")
         return self.unreadable(path)
 
     def stale(self, path, matters):
-        """Left by an earlier run where that is possible, or else rewritten by a later stage."""
-        if self.type == "outside" and path.suffix == ".log":
+        """Left by an earlier run or copied from one, or else rewritten by a later stage."""
+        if (self.type == "outside" and path.suffix == ".log") or self.dice.random() < 0.5:
             return Trial("stale", "an hour old", path, shifted(-3600), matters)
         return Trial("stale", "written later", path, shifted(1), matters and self.stage != "after")
 
@@ -323,6 +375,7 @@ class Target:
             ("drop", [*lines[:at], f"{at},\n", *lines[at + 1 :]]),
             ("nan", [*lines[:at], f"{at},nan\n", *lines[at + 1 :]]),
             ("repeat", [*lines, f"{at},0.777\n"]),
+            ("stray column", [f"p,gpus,{lines[0]}", *(f",8,{line}" for line in lines[1:])]),
         ]
         trials = [Trial(kind, repr("".join(new)), path, "".join(new).encode()) for kind, new in changed]
         return self.dice.choice([*trials, self.unreadable(path)])
@@ -331,7 +384,8 @@ class Target:
         path = self.dice.choice(sorted(self.folder.glob("archive/builds/*/*/*.json")))
         content = path.read_bytes()
         cut = Trial("cut", "", path, content[: self.dice.randrange(len(content) - 2)])
-        return self.dice.choice([cut, Trial("unreadable", "a folder", path, as_folder)])
+        lost = Trial("lost history", "moved", self.dice.choice(path.parents[:4]), None)
+        return self.dice.choice([cut, lost, Trial("unreadable", "a folder", path, as_folder)])
 
 
 def shifted(seconds):
