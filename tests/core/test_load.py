@@ -1,5 +1,6 @@
 """`traingate.load`, on a real build and on the archive of the first release."""
 
+import os
 from pathlib import Path
 
 import pytest
@@ -54,3 +55,18 @@ def test_the_first_releases_archive_oldest_first():
 def test_another_folder_is_refused(tmp_path):
     with pytest.raises(UserError, match="neither a build"):
         load(tmp_path)
+
+
+def test_each_ranks_host_and_the_errors_by_tensor(folder):
+    latest = folder / "results/latest"
+    ranks = load(latest).ranks
+    assert ranks[["stage", "rank", "host", "model"]].values.tolist() == [
+        ["main", 0, os.uname().nodename, model] for model in ("NA", "=b")
+    ]
+    assert load(latest).errors.empty
+    (latest / "errors.csv").write_text(
+        f"suite,case,check,tensor,update,error,tolerance\ns,{ranks.case[1]},low,0,3,0.5,\n"
+    )
+    assert load(latest).errors[["tensor", "update", "error", "model"]].values.tolist() == [
+        ["0", 3, 0.5, "=b"]
+    ]

@@ -240,7 +240,7 @@ def test_a_history_checks_trend_is_its_own_series_and_dates_a_change_that_was_co
     assert last["history"]["trends"] == []
 
 
-def test_only_a_changed_verdict_of_the_same_suites_is_sent(tmp_path, monkeypatch):
+def test_only_a_changed_verdict_or_a_new_failure_is_sent(tmp_path, monkeypatch):
     sent = []
     monkeypatch.setattr("subprocess.run", lambda command, **more: sent.extend(command))
     calls = {
@@ -250,12 +250,14 @@ def test_only_a_changed_verdict_of_the_same_suites_is_sent(tmp_path, monkeypatch
         "rerun": build(2, rerun("pass")),
         "other suite": build(3, suite("other")),
         "still broken": build(4, wide("fail")),
+        "another breaks": build(4, wide("fail"), suite("other", verdict="fail"), judged=moment(4, 70)),
+        "both reported again": build(4, wide("fail"), suite("other", verdict="fail"), judged=moment(4, 80)),
         "mended by a resume": build(4, wide("pass"), judged=moment(4, 90)),
         "next week": build(5, wide("pass")),
     }
     for name, summary in calls.items():
         notify({"settings": {"notify": [name]}}, judged(tmp_path, summary))
-    assert sent == ["broken", "mended by a resume"]
+    assert sent == ["broken", "another breaks", "mended by a resume"]
 
 
 def test_reruns_of_one_case_do_not_push_out_anothers_values(tmp_path):
@@ -273,7 +275,7 @@ def test_what_changed_since_the_last_good_build(tmp_path):
     assert [tuple(difference.values()) for difference in last["history"]["onsets"][0]["differences"]] == [
         ("commit", "code", "c0", "c1"),
         ("executable train", "code", "a" * 12, "b" * 12),
-        ("package numpy", "cluster", "2.0", "2.1"),
+        ("package numpy", "software", "2.0", "2.1"),
         ("nodes", "cluster", "n1", "n2"),
         ("s: run.timeout", "suite", "1m", "2m"),
     ]

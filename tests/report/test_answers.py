@@ -25,7 +25,7 @@ from report.summaries import (
 )
 from traingate.records.files import read_json
 from traingate.report.accounts import account_of
-from traingate.report.advice import last_step, likely_cause
+from traingate.report.advice import last_step, likely_cause, what_changed
 from traingate.report.incidents import find_incidents
 from traingate.report.junit import junit_xml
 from traingate.report.notes import notes_of
@@ -206,15 +206,15 @@ def old(verdict, *sides, **fields):
         (one_check("error", "lost") | {"complete": False}, ""),
         (one_check("error", "lost") | {"history": history("code")}, "The cluster"),
         (one_check("fail"), ""),
-        (old("fail"), "Cannot tell"),
-        (old("fail", "code"), "Probably the code"),
-        (summary(suite([case(status="crashed", **OLD)]), history=history("cluster")), "Probably the cluster"),
-        (old("fail", "code", "cluster"), "The code or the cluster"),
+        (old("fail"), "nothing that is on record"),
+        (old("fail", "code"), "the code"),
+        (summary(suite([case(status="crashed", **OLD)]), history=history("cluster")), "the cluster"),
+        (old("fail", "code", "cluster"), "the code"),
     ],
 )
 def test_code_or_cluster(build, suspect):
     (incident,) = find_incidents(build)
-    assert re.split("[.:]", likely_cause(build, incident))[0] == suspect
+    assert re.split("[.:]", likely_cause(build, incident) or what_changed(build, incident))[0] == suspect
 
 
 def commands(build):

@@ -1,13 +1,17 @@
 """What differs between two builds, apart from their results."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import PurePath
 
+from traingate.archive.matching import cell, one_sided
 from traingate.archive.reading import same_suite
 from traingate.records.summary import Difference, SuiteResult, Summary
 
 ABSENT = "(none)"
+_OF_THE_CLUSTER = ("site", "nodes", "GPU", "driver")
+_FRAMEWORKS = ("package torch", "package tensorflow", "package jax")
 
 
 def differences(before: Summary, after: Summary) -> list[Difference]:
@@ -25,10 +29,14 @@ def differences(before: Summary, after: Summary) -> list[Difference]:
         Difference(what=f"executable {name}", side="code", before=a, after=b)
         for name, a, b in _changed_programs(_programs(old), _programs(new))
     ]
-    found += [
-        Difference(what=what, side="cluster", before=a, after=b)
-        for what, a, b in _changed(_machine(before, old), _machine(after, new))
-    ]
+    changes = list(_changed(*_environments(before, after, pairs)))
+    changes.sort(key=lambda change: (change[0].startswith("package "), change[0] not in _FRAMEWORKS))
+    for side in ("software", "cluster"):
+        found += [
+            Difference(what=what, side=side, before=a, after=b)
+            for what, a, b in changes
+            if (what in _OF_THE_CLUSTER) == (side == "cluster")
+        ]
     found += [
         Difference(what=f"{suite['name']}: {key}", side="suite", before=a, after=b)
         for earlier, suite in pairs
@@ -57,10 +65,32 @@ def _changed_programs(before: dict[str, str], after: dict[str, str]) -> Iterator
             yield name if names.count(name) == 1 else path, str(earlier)[:12], str(digest)[:12]
 
 
-def _machine(summary: Summary, suites: list[SuiteResult]) -> dict[str, str | None]:
-    nodes = sorted({str(node) for suite in suites for case in suite["cases"] for node in case["nodes"]})
-    packages = {f"package {name}": version for name, version in summary["packages"].items()}
-    return {"site": summary["site"], **packages, "nodes": ", ".join(nodes)}
+def _environments(
+    before: Summary, after: Summary, pairs: list[tuple[SuiteResult, SuiteResult]]
+) -> tuple[dict[str, str | None], dict[str, str | None]]:
+    """Software counts only for the cases that have a record of it in both builds."""
+    sides: tuple[defaultdict[str, set[str]], ...] = defaultdict(set), defaultdict(set)
+    for pair in pairs:
+        implied = one_sided(pair[0]["axes"], pair[1]["axes"])
+        places = [
+            {cell(c["params"]) - implied: c["software"] for c in s["cases"] if "software" in c} for s in pair
+        ]
+        for side, suite, own in zip(sides, pair, places, strict=True):
+            side["nodes"].update(str(node) for case in suite["cases"] for node in case["nodes"])
+            used = {own[key] for key in places[0].keys() & places[1].keys()}
+            for versions in (one for index, one in enumerate(suite.get("software", [])) if index in used):
+                for name, version in versions.items():
+                    side[name].add(version)
+    trainers = {name for side in sides for name in side}
+    for side, build in zip(sides, (before, after), strict=True):
+        side["site"].add(build["site"])
+        for name in sorted(before["packages"].keys() & after["packages"].keys()):
+            if f"package {name}" not in trainers:
+                side[f"package {name}" + " of traingate" * ("Python" in trainers)].add(
+                    build["packages"][name]
+                )
+    old, new = ({name: ", ".join(sorted(values)) for name, values in side.items()} for side in sides)
+    return {**old}, {**new}
 
 
 def _flat(value: object, key: str = "") -> Iterator[tuple[str, str]]:

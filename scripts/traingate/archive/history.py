@@ -9,6 +9,7 @@ from urllib.parse import unquote
 from traingate.archive.differences import differences
 from traingate.archive.layout import Build, list_builds, safe_name, stamp
 from traingate.archive.lookback import EarlierRun
+from traingate.archive.matching import Cell, cell
 from traingate.archive.news import outcomes
 from traingate.archive.reading import WINDOW, may_hold, read_build, same_suite
 from traingate.archive.suite_history import SuiteHistory
@@ -31,14 +32,26 @@ def add_history(summary: Summary, archive: Path) -> None:
     earlier = [build for build in builds if build.started < own[0]]
     problems: list[str] = []
     seen = _follow_back(suites, earlier, problems)
-    judged_before = [cast(Verdict, build.verdict) for build in builds if (build.started, build.name) == own]
+    itself = [build for build in builds if (build.started, build.name) == own]
+    judged_before = [cast(Verdict, build.verdict) for build in itself]
+    told = _new_failures(read_build(itself[0], problems)) if itself else set()
     summary["history"] = History(
         builds=[(unquote(build.name), cast(Verdict, build.verdict)) for build in reversed(seen[:WINDOW])],
         previous=worst(judged_before or ["pass", *(suite.previous for suite in suites if suite.previous)]),
+        has_new_failure=bool(_new_failures(summary) - told),
         onsets=list(_onsets(summary, earlier, problems)),
         trends=choose_trends([suite.trends for suite in suites]),
         problems=problems,
     )
+
+
+def _new_failures(summary: Summary | None) -> set[tuple[str, str, Cell]]:
+    return {
+        (suite["name"], name, cell(entry["params"]))
+        for suite in (summary["suites"] if summary else [])
+        for name, entry, _ in outcomes(suite)
+        if entry.get("news") == "new"
+    }
 
 
 def _follow_back(suites: list[SuiteHistory], earlier: list[Build], problems: list[str]) -> list[Build]:

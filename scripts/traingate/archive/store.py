@@ -28,7 +28,10 @@ def archive_build(plan: Plan, summary: Summary) -> str:
 def store(archive: Path, summary: Summary) -> None:
     make_ignored_folder(archive / "builds")
     store_baselines(archive, summary)
-    write_json(new_judging(archive, summary), {**without_drawings(summary), "not_archived": ""})
+    lean = without_drawings(summary)
+    for case in (case for suite in lean["suites"] for case in suite["cases"]):
+        case.pop("hosts", None)
+    write_json(new_judging(archive, summary), {**lean, "not_archived": ""})
 
 
 def refusal(plan: Plan) -> str:

@@ -41,7 +41,7 @@ class Tolerances(Check):
     """The allowed error, in the metric's own unit."""
 
     def why_it_cannot_fail(self) -> str:
-        return too_wide(self.rel_tol) if getattr(self, "better", None) != "lower" else ""
+        return too_wide(self.rel_tol) if getattr(self, "better", "neither") == "neither" else ""
 
 
 class SameLength(Closed):

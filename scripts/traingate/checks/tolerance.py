@@ -27,6 +27,8 @@ class Tolerance:
         """For a positive quantity where higher is better, as when an accuracy's tolerance is in percent."""
         if self.better != "higher" or not np.size(references) or np.min(references) < 0:
             return
+        if why := too_wide(self.rel_tol):
+            raise CannotJudge(why)
         if 0 < (best := np.max(references)) <= self.abs_tol:
             raise CannotJudge(f"with `abs_tol: {self.abs_tol:g}`, even 0 would pass against {best:g}")
 

@@ -7,7 +7,7 @@ environment's folder, a Python, or . for the current folder as it is. Other flag
   traingate compare HEAD . -- python train.py                   did my edit change the numbers?
   traingate compare .venv-old .venv-new -- python train.py      did the upgrade?
   traingate compare -- python train.py --versus python train.py --compile
-  traingate compare 41 latest
+  traingate compare 41 latest --max-increase step_time=5%       exit with 1 if it got slower
 """
 
 import argparse
@@ -15,7 +15,7 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
-from traingate.archive.comparison import compare
+from traingate.archive.comparison import beyond_limit, compare, parse_limit
 from traingate.archive.reading import find_build
 from traingate.commands import run_command
 from traingate.commands.audit_command import count, write_suite
@@ -45,6 +45,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     run_command.add_arguments(parser)
     names = next(action for action in parser._actions if action.dest == "suites")
     names.metavar, names.help = "A B", "the old and the new version, or two builds"
+    for flag, verb in (("--max-increase", "rose"), ("--max-decrease", "fell")):
+        meaning = (
+            f"of two builds: fail if this metric or check's value {verb} by more, as in loss=0.1 or loss=5%%"
+        )
+        parser.add_argument(flag, action="append", default=[], metavar="NAME=LIMIT", help=meaning)
 
 
 parse = run_command.parse
@@ -64,10 +69,19 @@ def main(arguments: argparse.Namespace) -> int:
         commands, names = [words[:at], words[at + 1 :]], names or [".", "."]
     if len(names) != 2 or (words and not all(commands)) or (arguments.snakemake and not words):
         raise UserError(f"give two builds, or A B -- COMMAND, or -- COMMAND {VERSUS} COMMAND; see --help")
+    limits = [parse_limit(text, "lower") for text in arguments.max_increase]
+    limits += [parse_limit(text, "higher") for text in arguments.max_decrease]
+    if words and limits:
+        raise UserError("--max-increase and --max-decrease compare two builds, and take no command")
     if not words:
         archive, results = Path(settings.archive_dir), Path(settings.results)
-        print(compare(*(find_build(archive, name, results=results) for name in names)), end="")
-        return 0
+        first, second = (find_build(archive, name, results=results) for name in names)
+        failures = [text for limit in limits for text in beyond_limit(first, second, limit)]
+        print(compare(first, second), end="")
+        if limits:
+            print("", *(f"FAIL  {text}" for text in failures), sep="\n")
+            print("FAILED" if failures else "PASSED: every value is within its limit")
+        return int(bool(failures))
     clean_up_on_termination()
     with ExitStack() as stack:
         results = Path(settings.results)

@@ -48,4 +48,4 @@ class Settings(Closed):
     keep_builds: Count | None = None
     """Keep this many build folders and delete older ones. The archive is never touched."""
     notify: Words = []
-    """A command that gets the text summary on standard input when the verdict changes."""
+    """A command that gets the text summary on standard input when the verdict changes or a failure is new."""

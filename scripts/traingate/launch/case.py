@@ -7,6 +7,7 @@ import time
 
 from traingate.launch import endings, faults, software
 from traingate.launch.failure import Failure
+from traingate.launch.inventory import take_inventory
 from traingate.launch.launch import Launch
 from traingate.launch.launcher import command_lines, layers_of
 from traingate.launch.private import case_files
@@ -60,6 +61,7 @@ class Case:
         failure = None
         try:
             self._hooks("before", job["before"], job["stages"][0])
+            self.record["inventory"] = take_inventory(job)
             self.record["origin"] = survey(job)
             case_files.create(job)
             if "conductor" in job:

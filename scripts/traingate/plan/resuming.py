@@ -23,7 +23,7 @@ class Resumption:
         self.earlier, self.commit = earlier, commit
         self.done: set[CaseKey] = set()
         self._outdated: Counter[str] = Counter()
-        self._signature = cache(signature)
+        self._signature, self._was_removed = cache(signature), cache(_was_removed)
         judged, jobs = _last_judging(Path(earlier["folder"])), _jobs(suites)
         dropped = set(_jobs(earlier["suites"])) - _passed(judged) - set(jobs)
         self._refuse_shedding(dropped | _left_by_their_check(judged, suites))
@@ -57,6 +57,9 @@ class Resumption:
         changed = (path for path, was in origin["inputs"].items() if self._signature(path) != was)
         if path := next(changed, ""):
             return f"{path} has changed"
+        installed = record["inventory"]["installed"] if "inventory" in record else []
+        if gone := next((path for path in installed if self._was_removed(path)), ""):
+            return f"{os.path.basename(gone).rpartition('.')[0]} is no longer installed"
         if origin["code"] != job.get("code", ""):
             return "tracked files, or Python files around the script, have changed"
         return ""
@@ -68,6 +71,11 @@ class Resumption:
                 f"the build {self.earlier['build']} cannot resume without the case {'/'.join(min(dropped))}"
                 f"{more}, which did not pass in it. To run fewer cases, start a new build"
             )
+
+
+def _was_removed(path: str) -> bool:
+    """An environment that only the nodes can see tells nothing."""
+    return os.path.isdir(os.path.dirname(path)) and not os.path.exists(path)
 
 
 def _jobs(suites: list[PlannedSuite]) -> dict[CaseKey, Job]:

@@ -125,6 +125,11 @@ class Origin(TypedDict):
     clock_ahead: float  # seconds by which the file system of its folder is ahead of its node
 
 
+class Inventory(TypedDict):
+    versions: dict[str, str]  # "Python", "package NAME", "CUDA", "HIP", "NCCL", "driver", "GPU", "image"
+    installed: list[str]  # the packages' .dist-info folders, whose names hold their versions
+
+
 class Record(TypedDict):
     """record.json. It says "running" from an attempt's start, so a killed attempt leaves a trace."""
 
@@ -142,5 +147,6 @@ class Record(TypedDict):
     ended: float | None
     stages: list[StageRecord]  # those that were started
     origin: NotRequired[Origin]  # once the first stage has started
+    inventory: NotRequired[Inventory]
     said: NotRequired[list[str]]  # by its conductor, for the terminal
     failed_log: str | None  # the log that explains a status other than ok, relative to the folder

@@ -175,6 +175,8 @@ class CaseResult(TypedDict):
     peak_memory_mb: float | None
     node_count: int
     nodes: list[str]
+    hosts: NotRequired[dict[str, list[str]]]  # by stage and rank; not in the archive
+    software: NotRequired[int]  # its place in the suite's `software`
     earlier: list[str]  # how earlier attempts ended
     programs: dict[str, str]  # path -> sha256
     values: dict[str, Finite | None]  # each metric's last value, as the mean over ranks and instances
@@ -200,6 +202,7 @@ class SuiteResult(TypedDict):
     not_covered: list[str]  # what a battery could not test on this trainer
     cases: list[CaseResult]
     checks: list[CheckResult]
+    software: NotRequired[list[dict[str, str]]]  # each set of versions that some case ran with
     overrides: NotRequired[dict[str, str]]  # what --set changed; under "--", the trainer's extra arguments
     lines: NotRequired[dict[str, list[Line]]]  # for the report alone: curves by metric, of a few cases
 
@@ -215,7 +218,7 @@ class Ci(TypedDict):
 
 class Difference(TypedDict):
     what: str  # such as "commit", "executable train.py", "package numpy", "nodes", "io_buffers: run.timeout"
-    side: Literal["code", "cluster", "suite"]
+    side: Literal["code", "software", "cluster", "suite"]
     before: str
     after: str
 
@@ -235,6 +238,7 @@ class History(TypedDict):
 
     builds: list[tuple[str, Verdict]]  # the latest earlier builds of these suites, oldest first
     previous: Verdict  # of this build's last judging, else of its suites' last whole runs, else pass
+    has_new_failure: NotRequired[bool]  # one that no earlier judging of this build had
     onsets: list[Onset]  # a bounded number; the latest first
     trends: list[Trend]  # a bounded number; those with changes first
     problems: list[str]  # archive files that could not be read

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from traingate.checks.diagnosis import diagnose
 from traingate.records.summary import CheckResult, Onset, Summary
-from traingate.report.advice import NextStep, investigations, likely_cause, onset_of
+from traingate.report.advice import NextStep, investigations, likely_cause, onset_of, what_changed
 from traingate.report.findings import STATES, Problem
 from traingate.report.incidents import Incident
 from traingate.report.scopes import whereabouts
@@ -105,6 +105,7 @@ def _left_to_say(finding: Problem, title: str, incident: Incident) -> str:
 
 
 def _facts(summary: Summary, incident: Incident) -> Iterator[tuple[str, str]]:
+    yield "What changed", what_changed(summary, incident)
     first = incident.first
     if check := first.check:
         yield "Known failure", "" if check.get("known", "") in check["message"] else check["known"]

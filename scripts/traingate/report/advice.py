@@ -1,4 +1,4 @@
-"""Whether to suspect the code or the cluster, and what to run next."""
+"""What changed, whether to suspect the cluster, and what to run next."""
 
 import shlex
 from collections.abc import Iterator
@@ -7,10 +7,11 @@ from typing import NamedTuple
 from traingate.records.summary import Onset, Summary, has_acceptable_value
 from traingate.report.findings import UNFINISHED
 from traingate.report.incidents import Incident
-from traingate.report.words import counted, some
+from traingate.report.words import clip, counted, short_hash, some
 
 REASON_TO_FILL_IN = "WHY"
 CASE_AS_CHECK = "run"  # what JUnit and `bisect --check` call a case's own ending
+_MOST_CHANGES = 5  # of each side
 
 
 class NextStep(NamedTuple):
@@ -37,18 +38,19 @@ def likely_cause(summary: Summary, incident: Incident) -> str:
     if incident.first.state == "lost":
         # A build that was stopped also leaves lost cases, through no fault of the cluster's.
         return "The cluster: the trainer did not end these cases." if summary["complete"] else ""
+    return ""
+
+
+def what_changed(summary: Summary, incident: Incident) -> str:
+    """Between its last good build and its first bad one."""
     if not (onset := onset_of(summary, incident)):
         return ""
-    changed = {
-        side: [change["what"] for change in onset["differences"] if change["side"] == side]
-        for side in ("code", "suite", "cluster")
-    }
-    sides = [side for side in changed if changed[side]]
-    if not sides:
-        return "Cannot tell. Nothing on record changed when it began."
-    suspect = " or ".join(f"the {side}" for side in sides)
-    suspect = f"Probably {suspect}" if len(sides) == 1 else suspect.capitalize()
-    return f"{suspect}. Changed when it began: {'; '.join(some(changed[side]) for side in sides)}."
+    by_side: dict[str, list[str]] = {}
+    for change in onset["differences"]:
+        before, after = (clip(short_hash(text), 30) for text in (change["before"], change["after"]))
+        by_side.setdefault(change["side"], []).append(f"{change['what']} {before} → {after}")
+    told = (f"the {side}: {some(changes, _MOST_CHANGES)}" for side, changes in by_side.items())
+    return "; ".join(told) or "nothing that is on record"
 
 
 def investigations(summary: Summary, incident: Incident) -> Iterator[NextStep]:

@@ -32,6 +32,7 @@ class _Judging:
         self.plan, self.suite = plan, suite
         self.evidence = SuiteEvidence(plan, suite)
         self.not_covered = list(suite["not_covered"])
+        self.software: list[dict[str, str]] = []
         self.cases = {case["id"]: self._case(case) for case in suite["cases"]}
 
     def result(self) -> SuiteResult:
@@ -62,6 +63,7 @@ class _Judging:
             pattern=pattern,
             diagnosis=diagnosis,
             not_covered=list(dict.fromkeys(self.not_covered)),
+            software=self.software,
             cases=cases,
             checks=checks,
             lines=self._lines(blamed),
@@ -72,6 +74,12 @@ class _Judging:
             return case_results.case_result(self.plan, case, None, "skipped", case["skip"])
         record = self.evidence.records.get(case["id"])
         result = case_results.case_result(self.plan, case, record, evidence.status, evidence.reason)
+        if record and (hosts := {s["name"]: s["hosts"] for s in record["stages"] if "hosts" in s}):
+            result["hosts"] = hosts
+        if record and "inventory" in record:
+            if (versions := record["inventory"]["versions"]) not in self.software:
+                self.software.append(versions)
+            result["software"] = self.software.index(versions)
         if evidence.status != "ok":
             result["rerun"] = rerun_command(self.plan, self.suite, [case["id"]])
             return result

@@ -1,4 +1,4 @@
-"""Hands the short summary to the user's command when the verdict changes."""
+"""Hands the short summary to the user's command when the verdict changes, or something new fails."""
 
 import subprocess
 import sys
@@ -14,7 +14,10 @@ def notify(plan: Plan, summary: Summary) -> None:
     """A first build is news unless it passes, and a rerun of a few cases never is."""
     command = plan["settings"]["notify"]
     previous = summary["history"]["previous"] if "history" in summary else "pass"
-    if not command or summary["verdict"] == previous or any(map(left_out, summary["suites"])):
+    is_news = summary["verdict"] != previous or (
+        "history" in summary and summary["history"].get("has_new_failure")
+    )
+    if not command or not is_news or any(map(left_out, summary["suites"])):
         return
     from traingate.report.text import short_summary
 

@@ -76,7 +76,7 @@ def archive(plan: Plan, suites: list[SuiteResult], stopped: str = "") -> Summary
     for suite in suites:
         suite["overrides"] = overrides_of(plan, planned[suite["name"]])
     summary = summary_of(plan, suites, stopped)
-    summary["packages"] = _packages(plan)
+    summary["packages"] = _packages()
     summary = without_secrets(plan, summary)
     add_history(summary, Path(plan["settings"]["archive_dir"]))
     summary["not_archived"] = archive_build(plan, summary)
@@ -88,8 +88,8 @@ def archive(plan: Plan, suites: list[SuiteResult], stopped: str = "") -> Summary
     return summary
 
 
-def _packages(plan: Plan) -> dict[str, str]:
-    """The main ones of our own environment, and all of the trainers' conda environments."""
+def _packages() -> dict[str, str]:
+    """The main ones of our own environment. Each case has a record of its trainer's."""
     from importlib.metadata import PackageNotFoundError, version
 
     found = {}
@@ -98,10 +98,4 @@ def _packages(plan: Plan) -> dict[str, str]:
             found[name] = version(name)
         except PackageNotFoundError:
             continue
-    names = {preparation["folder"]: preparation["name"] for preparation in plan["preparations"]}
-    jobs = (case["job"] for suite in plan["suites"] for case in suite["cases"] if not case["skip"])
-    for prefix in sorted({job["conda"] for job in jobs if job and job["conda"]}):
-        for info in Path(prefix).glob("lib/python*/site-packages/*.dist-info"):
-            name, _, release = info.stem.partition("-")
-            found[f"{names.get(prefix, Path(prefix).name)}: {name}"] = release
     return found
