@@ -1,12 +1,14 @@
 """A regression gate for distributed training. The names in __all__ are public; the rest is private."""
 
-__all__ = ["SNAKEFILE", "Check", "Format", "Launcher", "Scheduler", "load"]
+__all__ = ["SNAKEFILE", "Check", "Format", "Launcher", "Result", "Scheduler", "audit", "compare", "load"]
 
 _MODULES = {
     "Check": "traingate.checks.check",
     "Format": "traingate.extract.format",
     "Launcher": "traingate.launch.launcher",
     "Scheduler": "traingate.schedulers.base",
+    "Result": "traingate.api",
+    "compare": "traingate.api",
     "load": "traingate.tables",
 }
 
@@ -17,8 +19,10 @@ def __getattr__(name: str) -> object:
         from traingate.records.assets import workflow_root
 
         return str(workflow_root() / "Snakefile")
-    if name not in _MODULES:
-        raise AttributeError(name)
     from importlib import import_module
 
+    if name == "audit":
+        return import_module("traingate.audit")
+    if name not in _MODULES:
+        raise AttributeError(name)
     return getattr(import_module(_MODULES[name]), name)

@@ -31,10 +31,10 @@ COMMANDS = {
 }
 
 
-def main(argv: list[str] | None = None) -> int:
+def main(argv: list[str] | None = None, **settings: object) -> int:
     argv = sys.argv[1:] if argv is None else argv
     try:
-        status = _dispatch(argv)
+        status = _dispatch(argv, settings)
         sys.stdout.flush()
         return status
     except BrokenPipeError:
@@ -61,7 +61,7 @@ class _Parser(argparse.ArgumentParser):
         super().error(_redacted(message))
 
 
-def _dispatch(argv: list[str]) -> int:
+def _dispatch(argv: list[str], settings: dict[str, object]) -> int:
     if not argv or argv[0] not in COMMANDS:
         _overview().parse_args(argv)
         return 2
@@ -75,6 +75,7 @@ def _dispatch(argv: list[str]) -> int:
         allow_abbrev=False,
     )
     module.add_arguments(parser)
+    parser.set_defaults(**settings)
     # A command that passes words on to another program sorts them out itself.
     parse = getattr(module, "parse", argparse.ArgumentParser.parse_args)
     return int(module.main(parse(parser, argv[1:])))

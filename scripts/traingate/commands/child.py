@@ -1,6 +1,5 @@
 """Running builds and commands so that they end when we do."""
 
-import argparse
 import os
 import signal
 import subprocess
@@ -10,10 +9,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
-from traingate.errors import UserError
-from traingate.records.redaction import redacted
+from traingate.commands import main
 
-TRIAL_RUN = [sys.executable, "-P", "-m", "traingate.commands.child"]
+# The `traingate` command, but its builds are not archived and notify nobody.
+TRIAL = [sys.executable, "-P", "-m", "traingate.commands.child"]
+TRIAL_RUN = [*TRIAL, "run"]
 
 
 def call(
@@ -36,20 +36,5 @@ def clean_up_on_termination() -> None:
         signal.signal(number, signal.default_int_handler)
 
 
-def _trial_run(words: list[str]) -> int:
-    """`traingate run` for calibrate and bisect, whose builds are not archived and notify nobody."""
-    from traingate.commands import run_command
-
-    parser = argparse.ArgumentParser(prog="traingate run", allow_abbrev=False)
-    run_command.add_arguments(parser)
-    arguments = run_command.parse(parser, words)
-    arguments.archive_when, arguments.notify = {"users": []}, ["true"]
-    try:
-        return run_command.main(arguments)
-    except (UserError, OSError) as error:
-        print(redacted(f"traingate: {error}"), file=sys.stderr)
-        return 2
-
-
 if __name__ == "__main__":
-    sys.exit(_trial_run(sys.argv[1:]))
+    sys.exit(main(sys.argv[1:], archive_when={"users": []}, notify=["true"]))

@@ -24,7 +24,9 @@ _STYLES |= dict.fromkeys(("fail", "crashed", "timeout"), "bold red")
 class _Printer:
     def __init__(self, file: IO[str] | None) -> None:
         # Soft wrapping leaves long commands and paths whole, so that they can be copied.
-        self.console = Console(file=file, soft_wrap=True, highlight=False)
+        self.console = Console(
+            file=file, color_system=None if file else "auto", soft_wrap=True, highlight=False
+        )
 
     def line(self, *parts: str | tuple[str, str]) -> None:
         text = Text()

@@ -11,7 +11,7 @@ from pathlib import Path
 from traingate import SNAKEFILE
 from traingate.errors import UserError
 from traingate.launch import RUNNER
-from traingate.records.build_folder import call_folder
+from traingate.records.build_folder import call_folder, jobs_of
 from traingate.records.plan import Plan
 from traingate.records.redaction import Redactor
 from traingate.workflow import progress
@@ -56,11 +56,12 @@ def run(plan: Plan, flags: list[str], given: argparse.Namespace | None) -> int:
 
 def _needs_scheduling(plan: Plan) -> bool:
     has_profile = "SNAKEMAKE_PROFILE" in os.environ or os.path.exists("profiles/default")
-    return has_profile or len(plan["jobs"]) > 1 or bool(plan["preparations"])
+    overlap = len(plan["jobs"]) > 1 and not all(cases[0]["serial"] for cases in jobs_of(plan))
+    return has_profile or overlap or bool(plan["preparations"])
 
 
 def _without_snakemake(plan: Plan, supervisor: Supervisor) -> None:
-    """One local job, as in an audit: Snakemake and a process for each step would cost more than judging."""
+    """Local jobs in turn, as in an audit: Snakemake, with a process for each step, would only cost time."""
     call = call_folder(plan)
     os.environ[CALL_VARIABLE] = str(call)
     try:
@@ -68,7 +69,7 @@ def _without_snakemake(plan: Plan, supervisor: Supervisor) -> None:
         (call / "logs").mkdir()
         for (suite, case), cases in labelled_jobs(plan).items():
             command = [*RUNNER, str(call / JOB_FILE.format(suite=suite, case=case))]
-            with open(call / "logs/train.log", "wb") as log:
+            with open(call / "logs/train.log", "ab") as log:
                 tries = range(runner_retries([cases]) + 1)
                 if all(subprocess.call(command, stdout=log, stderr=log) for _ in tries):
                     supervisor.reason = failed_step(call, "the runner ended without a result")
