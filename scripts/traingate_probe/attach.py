@@ -23,11 +23,19 @@ from traingate_probe.replay.weights import Perturbed
 from traingate_probe.watch_loaders import LoaderWatch
 from traingate_probe.watch_modules import ModuleWatch
 from traingate_probe.watch_steps import StepWatch
+from traingate_probe.whole.between import Buffers, Casts, Noise, Schedules
+from traingate_probe.whole.checkpoints import Checkpoints
+from traingate_probe.whole.evaluations import Evaluations
+from traingate_probe.whole.lasting import Lasting
+from traingate_probe.whole.overtime import Overtime
+from traingate_probe.whole.samplers import Samplers
 
 # By the start's role.
 OBSERVERS: dict[str, list[Any]] = {
-    "main": [Recorder],
-    "reference": [Replayer],
+    "main": [Recorder, Casts, Buffers, Schedules, Noise, Samplers, Checkpoints, Evaluations, Overtime],
+    "reference": [Replayer, Samplers, Evaluations, Overtime],
+    "evaluation": [Evaluations, Overtime],
+    "resume": [Checkpoints, Lasting],
 }
 
 
@@ -37,13 +45,14 @@ def attach(options: Options) -> None:
     probe = Probe(options)
     if options.role:
         seed_by_rank()
-    if options.role or not options.dropout:
+    if options.role not in ("", "resume") or not options.dropout:
         dropout.switch_off()
     probe.modules = ModuleWatch(probe)
     for watch in (probe.modules, StepWatch(probe, probe.modules), LoaderWatch(probe)):
         watch.attach()
-    kinds = OBSERVERS.get(options.role, [Perturbed] if options.perturb else [])
-    probe.observers += [kind(probe) for kind in kinds]
+    kinds = OBSERVERS.get(options.role, [Perturbed] if options.perturb else OBSERVERS["resume"])
+    for kind in kinds:
+        probe.observers.append(kind(probe))
     _watch_files(probe)
     if torch.distributed.is_available():
         replace(torch.distributed, "init_process_group", lambda *a, **k: _join(probe, *a, **k))

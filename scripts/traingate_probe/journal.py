@@ -9,6 +9,7 @@ import zlib
 from typing import Any
 
 FORMAT = 2
+OVERTIME = "overtime"  # the folder of the journals that follow the whole ones
 
 
 class Journal:

@@ -7,7 +7,12 @@ import weakref
 from collections import deque
 from typing import Any
 
+from torch.utils.data import IterableDataset
+
 from traingate_probe.rows import Rows, short_hash
+
+EPOCH = "_traingate_epoch"  # an iterator's attribute
+MOST_ASKED = 50_000  # batches
 
 
 class Epoch:
@@ -17,9 +22,21 @@ class Epoch:
         self.loader, self.about = loader, about
         self.iterator = weakref.ref(iterator)
         self.indices: deque[Any] = deque(maxlen=4096)  # Workers are sent theirs ahead of time.
+        self.asked: list[Any] = []  # the indices of each batch so far
+        self.kind = ""  # of data set
+        self.length: int | None = None  # in batches
+        self.fetches, self.has_ended = 0, False
         self.number = 0  # among the loader's epochs of training, from 1
         self.evaluates = False
         self.position: tuple[int, int] | None = None  # forward and backward calls at the last fetch
+
+    @property
+    def is_used_up(self) -> bool:
+        return self.has_ended or self.fetches == self.length
+
+
+def kind_of(loader: Any) -> str:
+    return f"{type(loader.dataset).__name__} of {_length(loader.dataset)}"
 
 
 class Loaders:
@@ -28,12 +45,17 @@ class Loaders:
         self.fetches: list[tuple[Epoch, dict[str, Any]]] = []  # since the last step
         self._known: list[tuple[Any, Any]] = []  # a loader, weakly, and its data set's type and size
         self._epochs: dict[int, int] = {}
+        self.reads_other_rows = False  # whether the latest batch is of a loader that nothing trains on
+        self.training: dict[int, Epoch] = {}  # by loader, the latest that was trained on
 
     def begin(self, loader: Any, iterator: Any) -> Epoch:
         size = _length(loader.dataset)
         about = {"shuffles": _shuffles(loader), "size": size}
         about["listed"] = loader.batch_sampler is not None  # so collating gets a list of rows
-        return Epoch(self._number(loader, (type(loader.dataset), size)), about, iterator)
+        epoch = Epoch(self._number(loader, (type(loader.dataset), size)), about, iterator)
+        epoch.kind = kind_of(loader)
+        epoch.length = None if isinstance(loader.dataset, IterableDataset) else _length(iterator)
+        return epoch
 
     def _number(self, loader: Any, likeness: Any) -> int:
         """A loader that is made anew for each epoch keeps the number of the one that it replaces."""
@@ -44,6 +66,8 @@ class Loaders:
         return number
 
     def fetched(self, epoch: Epoch, batch: Any, ended: bool) -> dict[str, Any]:
+        epoch.fetches, epoch.has_ended = epoch.fetches + (not ended), ended
+        self.reads_other_rows = bool(self.training) and epoch.loader not in self.training
         if epoch.position and not epoch.number:
             forwards, backwards = epoch.position
             epoch.evaluates |= self.forwards > forwards and self.backwards == backwards
@@ -62,11 +86,12 @@ class Loaders:
         return fetch
 
     def on_backward(self) -> None:
-        self.backwards += 1
+        self.backwards, self.reads_other_rows = self.backwards + 1, False
         latest = {epoch.loader: epoch for epoch, _ in self.fetches}
         # An iterator that is gone served a mere look at the data, unless there is no other.
         alive = [epoch for epoch in latest.values() if epoch.number or epoch.iterator() is not None]
         for epoch in alive or [epoch for epoch, _ in self.fetches[-1:]]:
+            self.training[epoch.loader] = epoch
             if not epoch.number:
                 epoch.number = self._epochs[epoch.loader] = self._epochs.get(epoch.loader, 0) + 1
 

@@ -30,6 +30,9 @@ class Observer:
         """With or without gradients. Gives the arguments and keywords that the model gets."""
         return inputs
 
+    def leave_model(self, model: Any) -> None:
+        pass
+
     def begin_backward(self, losses: Any) -> None:
         pass
 
@@ -48,3 +51,7 @@ class Observer:
 
     def finish(self) -> None:
         """Before the journal's last record."""
+
+    def prolongs(self) -> bool:
+        """After that record: whether the trainer goes on, for this observer to end it."""
+        return False

@@ -13,6 +13,7 @@ from torch.utils.data import dataloader
 LoaderIterator = dataloader._BaseDataLoaderIter
 ITERATOR_METHODS = ("__init__", "_reset", "_next_index", "__next__")
 COLLATE = "_collate_fn"
+GradScaler = getattr(torch.amp, "GradScaler", None) or torch.cuda.amp.GradScaler
 CLIPPERS = ("clip_grad_norm_", "clip_grad_value_", "clip_grads_with_norm_", "_clip_grads_with_norm_")
 _WRAPPERS = {
     "DistributedDataParallel": "module",
@@ -210,3 +211,24 @@ def last_collective() -> str:
         if dump and (entries := json.loads(dump()).get("entries")):
             return str(entries[-1]["profiling_name"]).partition(":")[2]
     return ""
+
+
+def is_saved(module: Any, buffer_name: str) -> bool:
+    return buffer_name not in module._non_persistent_buffers_set
+
+
+def forget_copies(model: Any) -> None:
+    """FSDP2 may keep the weights that it gathered for the last call."""
+    for module in model.modules():
+        if hasattr(module, "_get_fsdp_state"):
+            module.reshard()
+
+
+def indices_to_come(iterator: Any) -> Any:
+    return iterator._sampler_iter
+
+
+def steer_loaders(choose: Any) -> None:
+    """It gets a loader and its sampler of batches, and gives the one to read and to count instead."""
+    own = dataloader.DataLoader._index_sampler.fget
+    dataloader.DataLoader._index_sampler = property(lambda loader: choose(loader, own(loader)))

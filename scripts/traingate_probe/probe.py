@@ -15,7 +15,7 @@ from traingate_probe import optimizers, private
 from traingate_probe.entry import leave
 from traingate_probe.fingerprints import Table
 from traingate_probe.generators import generator_states
-from traingate_probe.journal import Journal, leave_note
+from traingate_probe.journal import OVERTIME, Journal, leave_note
 from traingate_probe.loaders import Loaders
 from traingate_probe.micro_batches import MicroBatch
 from traingate_probe.models import Models, has_batch_statistics
@@ -183,8 +183,13 @@ class Probe:
             self.journal.write("end", why=why, passes=unfinished, checksum=self.journal.checksum)
 
     def stop(self, why: str) -> None:
-        """Ranks meet through files. One that left early would break a collective that a peer is still in."""
         self.finish(why)
+        if why != "done" or not any(observer.prolongs() for observer in self.observers):
+            self.leave()
+        self._journal = Journal(os.path.join(self.options.folder, OVERTIME), self.rank, {"world": self.world})
+
+    def leave(self) -> None:
+        """Ranks meet through files. One that left early would break a collective that a peer is still in."""
         leave_note(self.options.folder, f"rank{self.rank}.done")
         deadline = time.monotonic() + _WAIT_FOR_PEERS
         while self.ranks_done() < self.world and time.monotonic() < deadline:

@@ -8,10 +8,9 @@ from contextlib import contextmanager
 from typing import Any
 
 from traingate_probe import private
+from traingate_probe.loaders import EPOCH, MOST_ASKED
 from traingate_probe.patching import guarded, replace
 from traingate_probe.probe import Probe
-
-_EPOCH = "_traingate_epoch"
 
 
 class LoaderWatch:
@@ -49,12 +48,13 @@ class LoaderWatch:
 
     @guarded
     def _begin(self, iterator: Any, loader: Any) -> None:
-        setattr(iterator, _EPOCH, self.probe.loaders.begin(loader, iterator))
+        setattr(iterator, EPOCH, self.probe.loaders.begin(loader, iterator))
 
     def _index(self, original: Any, iterator: Any) -> Any:
         indices = original(iterator)
-        if epoch := getattr(iterator, _EPOCH, None):
+        if epoch := getattr(iterator, EPOCH, None):
             epoch.indices.append(indices)
+            epoch.asked += [indices] * (len(epoch.asked) < MOST_ASKED)
         return indices
 
     def _next(self, original: Any, iterator: Any) -> Any:
@@ -70,7 +70,7 @@ class LoaderWatch:
 
     @guarded
     def _fetched(self, iterator: Any, batch: Any, ended: bool) -> list[Any]:
-        epoch = getattr(iterator, _EPOCH)
+        epoch = getattr(iterator, EPOCH)
         fetch = self.probe.loaders.fetched(epoch, batch, ended)
         for observer in self.probe.observers:
             batch = observer.fetched(epoch, fetch, batch, getattr(iterator, private.COLLATE))

@@ -28,6 +28,7 @@ class ModuleWatch:
         self._paused = False
         self._generators: dict[str, str] = {}
         self._call: Any = None
+        self._model: Any = None
         self._uncompiled: Any = None
 
     def attach(self) -> None:
@@ -100,7 +101,7 @@ class ModuleWatch:
             self._generators = generator_states()
             probe.current.types.update(private.autocast_types())
             probe.current.types.update(f"torch.{kind}" for kind in [private.rounded_products(model)] if kind)
-        self.inside = True
+        self.inside, self._model = True, model
 
     @guarded
     def after(self, module: Any, outermost: bool, result: Any) -> None:
@@ -113,7 +114,9 @@ class ModuleWatch:
                 current.returned(self._call, result)
                 current.random |= self._generators != generator_states()
         if outermost:
-            self.inside = False
+            model, self.inside, self._model = self._model, False, None
+            for observer in self.probe.observers:
+                observer.leave_model(model)
             self.resume_mode(self._paused)
 
     def pause_mode(self) -> bool:

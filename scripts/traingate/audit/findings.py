@@ -25,6 +25,11 @@ Choice = Literal[
     "restarts",
     "skipped_batches",
     "edited_weights",
+    "local_buffers",
+    "same_noise",
+    "inexact_evaluation",
+    "evaluation_changes",
+    "not_restored",
     "partial",
 ]
 CHOICES: tuple[Choice, ...] = get_args(Choice)

@@ -14,6 +14,7 @@ from traingate.audit.run import Call, MicroBatch, Rank, RankStep, RankTable, Run
 from traingate.errors import UserError
 
 Record = dict[str, Any]
+_OF_OVERTIME = ("overtime", "evaluation", "pause", "checkpoint")  # Its updates are no evidence.
 
 
 def read_run(folder: Path, *, partial: bool = False) -> Run:
@@ -30,6 +31,9 @@ def read_run(folder: Path, *, partial: bool = False) -> Run:
         raise UserError(f"the probe saw no training on rank {absent[0]} of {world}")
     try:
         ranks = [_Reader().rank(records) for records in journals]
+        for start, *later in map(_records, folder.glob("overtime/rank*.jsonl")):
+            for record in (record for record in later if record["record"] in _OF_OVERTIME):
+                ranks[start["rank"]].records.setdefault(record["record"], []).append(record)
         steps = [_step(list(together)) for together in zip(*(rank.steps for rank in ranks), strict=False)]
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise UserError(f"{folder}: the probe's files are damaged ({error!r})") from None

@@ -13,14 +13,18 @@ from traingate.audit.journal import why_it_ended
 from traingate.audit.replay import find_replay
 from traingate.audit.rules import (
     accumulation,
+    between,
     conservation,
     epochs,
+    evaluation,
     finite,
     modes,
     optimizer,
     reference,
     replicas,
+    resume,
     rows,
+    samplers,
     updates,
 )
 from traingate.audit.run import Run
@@ -28,6 +32,7 @@ from traingate.records.summary import Grid, Scope, TensorErrors
 
 # Each has a TITLE and `judge(audit)`. Those that compare with the second layout also get the replay.
 RULES: list[ModuleType] = [finite, rows, epochs, modes, replicas, conservation, accumulation, updates]
+RULES += [between, samplers, evaluation, resume]
 REPLAY_RULES: list[ModuleType] = [reference, optimizer]
 _MOST_LAYERS = 60
 
@@ -115,8 +120,9 @@ def scope_of(audit: Audit, results: list[Result]) -> Scope:
     compared = [f"watched {watched} on {audit.ranks} rank{'s' * (audit.ranks > 1)}, in {run.precision}"]
     compared += [
         one.ruling.compared
+        for name in ("reference", "optimizer", "evaluation", "resume")
         for one in results
-        if one.rule in ("reference", "optimizer") and one.ruling.compared and not one.ruling.findings
+        if one.rule == name and one.ruling.compared and not one.ruling.findings
     ]
     return Scope(compared=compared, left_out=list(dict.fromkeys(_left_out(results))))
 

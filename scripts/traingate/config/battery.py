@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 from traingate.config.fields import Closed, Count, Text, Texts, Tolerance, Whole
 
 PARTS = ("parity", "repeat", "resume", "audit")  # NAME.yaml gives the suites NAME_parity and so on
-State = Literal["moments", "rate", "rows", "generator"]
+State = Literal["moments", "rate", "rows", "generator", "buffers", "average", "scale", "count"]
 _TEMPLATE = re.compile(r"\{\{.*?\}\}")
 
 

@@ -235,7 +235,9 @@ class ProbedSuites(Suites):
         suite = super().parity(ranks)
         suite["run"]["probe"] = {"steps": self.design.steps, "dropout": False}
         own = {"name": "fingerprints", "kind": "parity", "probe": True, "reference": dict(ONE_RANK)}
-        logged = suite["checks"] if ranks or not self.design.ranks else []
+        # Two splits may train on other rows. The audit compares evaluations with the same weights.
+        logged = [check for check in suite["checks"] if check["name"] not in ("test_loss", "test_accuracy")]
+        logged = logged if ranks or not self.design.ranks else []
         return suite | {"checks": [own | {"where_comparable": True}, *logged]}
 
     def repeat(self) -> Data:
@@ -272,13 +274,11 @@ class ProbedSuites(Suites):
             [],
         )
         check = {"name": "resume", "kind": "resume", "probe": True, "before": before, "after": after}
-        return suite | {
-            "checks": [check | {"straight": "straight", "not_restored": design.battery.not_restored}]
-        }
+        check |= {"straight": "straight", "not_restored": design.battery.not_restored}
+        return suite | {"checks": [check | {"logs": design.logged_after_resumes}]}
 
     def _gaps(self, across_ranks: bool) -> Iterator[str]:
         design, logs = self.design, self.design.battery.logs
-        evaluates = logs.test_rows or logs.test_loss or logs.test_accuracy
         gaps = {
             "several ranks": not design.ranks and "`ranks` has only 1",
             "accumulation against one large batch": design.accumulation == 1
@@ -286,7 +286,6 @@ class ProbedSuites(Suites):
             "a repeat": not design.battery.flags.seed and "`flags` has no seed",
             "memory growth": not (design.battery.flags.seed and design.long_steps)
             and "`flags` needs seed, and steps or stop",
-            "evaluation": not evaluates and "`logs` has no test_rows, test_loss or test_accuracy",
             "step time": not logs.step_time and "`logs` has no step_time",
             "what `logs` and `weights` name": design.ranks
             and not across_ranks

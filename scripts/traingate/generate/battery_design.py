@@ -54,6 +54,12 @@ class Design:
             "" if self.logs_by_stage else "every stage writes the same metrics file; put {stage} in its path"
         )
 
+    @property
+    def logged_after_resumes(self) -> list[str]:
+        logs = self.battery.logs
+        named = (self.loss, logs.grad_norm, logs.test_loss, logs.test_accuracy)
+        return [name for name in named if name and self.logs_by_stage]
+
     def not_covered(self) -> Iterator[str]:
         battery, logs, epoch = self.battery, self.battery.logs, self.epoch_steps
         no_rows = "" if epoch else "`train_rows` is not given"

@@ -64,6 +64,8 @@ class Streams(Observer):
         probe = self.probe
         if not self.active or probe.fetching or probe.stepping or not probe.optimizers:
             return False
+        if probe.loaders.reads_other_rows and not torch.is_grad_enabled():  # an evaluation
+            return False
         own_thread = threading.current_thread() is threading.main_thread() or probe.modules.in_backward
         return own_thread and not torch.utils.data.get_worker_info() and not private.is_transforming()
 

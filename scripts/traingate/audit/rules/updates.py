@@ -47,7 +47,8 @@ def _findings(audit: Audit) -> Iterator[Finding]:
 
 def _changed_after_the_step(audit: Audit) -> Iterator[Finding]:
     """Clamping or normalising a few tensors is usual. The second layout would share this fault."""
-    for step in audit.steps:
+    evaluated = {record["update"] for record in audit.main.ranks[0].records.get("evaluation", [])} - {1}
+    for step in (step for step in audit.steps if step.update not in evaluated):
         left, used = audit.only_judged(step.whole("left")), step.whole("weights")
         changes = {
             k: distance(used[k], one) / size(one) for k, one in left.items() if k in used and size(one)

@@ -1,7 +1,8 @@
 """`resume`: a resumed run goes on where it stopped, and matches one that never stopped."""
 
 from collections.abc import Iterator
-from typing import Annotated, Self
+from contextlib import suppress
+from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -11,14 +12,16 @@ from traingate.checks.check import Traits
 from traingate.checks.compare import Comparison
 from traingate.checks.evidence import Evidence
 from traingate.checks.keys import Measuring, Pair, PrintedDigits, Subject, Tolerances
-from traingate.checks.outcome import CannotJudge, Missing, Outcome, lacking
+from traingate.checks.outcome import CannotJudge, Missing, Outcome, combine, lacking
 from traingate.checks.steps import Steps, distinct
 from traingate.checks.tolerance import Tolerance
 from traingate.checks.track import Track
 from traingate.config.battery import State
 from traingate.config.fields import Text
+from traingate.errors import UserError
 from traingate.records.series import NO_STEP
 
+_LOGGED = 1e-4  # the tolerance for `logs`, relative and absolute
 _Sides = list[dict[tuple[str | None, int | None], Track]]  # for each stage, by instance and rank
 
 
@@ -35,6 +38,8 @@ class Resume(Measuring, Tolerances, PrintedDigits, Subject):
     """The stage that trains without a stop."""
     not_restored: list[State] = []
     """With `probe`: what the trainer is known not to restore. It is listed as not covered."""
+    logs: list[Text] = []
+    """With `probe`: metrics that must also match the straight run's, at the steps that both log."""
 
     @model_validator(mode="after")
     def _stages_make_sense(self) -> Self:
@@ -44,6 +49,8 @@ class Resume(Measuring, Tolerances, PrintedDigits, Subject):
             raise ValueError("a resume check with `probe` needs `before` and `straight`")
         if not self.probe and isinstance(self.after, list):
             raise ValueError("several stages in `after` need `probe: true`")
+        if self.logs and not self.probe:
+            raise ValueError("`logs` needs `probe: true`; without it, give `metric`")
         if self.metric and not self.before:
             raise ValueError("a resume check on a metric needs `before`")
         if self.file and ("{stage}" not in self.file or len(self._stages) != 2):
@@ -69,17 +76,49 @@ class Resume(Measuring, Tolerances, PrintedDigits, Subject):
 
     def judge(self, case: Evidence) -> list[Outcome]:
         if self.probe:
-            from traingate.checks.traces.resumes import Chain
-            from traingate.checks.traces.trace import run_of
-
-            chain = Chain(run_of(case, self.straight), list(self.not_restored), self.rel_tol)
-            resumed = [run_of(case, stage, whole=False) for stage in self._resumed]
-            return [chain.judge(run_of(case, self.before), resumed)]
+            return [self._by_the_probe(case)]
         if self.file:
             other = self.straight or self.before
             sides = (case, self._resumed[0]), (case, other)
             return [weights.compare_sets(self.file, self._tolerance, *sides, f"the stage {other}")]
         return [self._judge(*tracks) for tracks in self._tracks(case)]
+
+    def _by_the_probe(self, case: Evidence) -> Outcome:
+        from traingate.audit.resumes import Chain
+        from traingate.checks.traces.verdict import run_of
+
+        chain = Chain(run_of(case, self.straight), self.not_restored, self.rel_tol)
+        resumed = [run_of(case, stage, whole=False) for stage in self._resumed]
+        try:
+            failure = chain.judge(run_of(case, self.before), resumed)
+        except UserError as error:
+            raise Missing(str(error)) from None
+        if failure:
+            accepted = f" If that is accepted, declare `not_restored: [{', '.join(failure.declarable)}]`."
+            advice = failure.advice + accepted * bool(failure.declarable)
+            details: dict[str, Any] = {"phase": "resume", "tensors": failure.tensors[:20], "advice": advice}
+            return Outcome("fail", failure.message, failure.update, details=details)
+        if not chain.on_path:
+            chain.gaps += [f"{metric} after a resume: it differs anyway" for metric in self.logs]
+        logged = [outcome for metric in self.logs * chain.on_path for outcome in self._logged(case, metric)]
+        if wrong := [outcome for outcome in logged if outcome.verdict != "pass"]:
+            return combine(wrong)
+        return Outcome("pass", chain.passed, not_covered=chain.gaps)
+
+    def _logged(self, case: Evidence, metric: str) -> Iterator[Outcome]:
+        """A stage may end before it logs anything, but one of them must."""
+        straight, found = case.means(metric, self.straight), False
+        for stage in self._resumed:
+            with suppress(Missing):
+                tracks = case.means(metric, stage)
+                comparison = Comparison(metric, Tolerance(_LOGGED, _LOGGED), stage, self.straight or "")
+                comparison.to_printed_digits = True
+                for own, other in comparison.paired(tracks, straight):
+                    if (shared := np.isin(other.steps, own.steps) & (other.steps != NO_STEP)).any():
+                        found = True
+                        yield comparison.of(own.part(np.isin(own.steps, other.steps)), other.part(shared))
+        if not found:
+            raise Missing(f"no resumed stage logs {metric} at a step at which {self.straight} does")
 
     def pairs(self, case: Evidence) -> Iterator[Pair]:
         for _, after, straight in self._tracks(case):

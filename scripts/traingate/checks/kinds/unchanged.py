@@ -24,8 +24,9 @@ class Unchanged(WithTwin):
         return too_wide(self.rel_tol)
 
     def judge(self, case: Evidence) -> Outcome:
+        from traingate.audit.trace import trace_of
         from traingate.checks.traces import stored, verdict
-        from traingate.checks.traces.trace import run_of, trace_of
+        from traingate.checks.traces.verdict import run_of
 
         run = run_of(case, self.stage)
         trace = trace_of(replace(run, steps=[step for step in run.steps if step.update <= MOST_UPDATES]))

@@ -1,10 +1,10 @@
 """Two cases of one build, by their fingerprints."""
 
 from traingate.audit.run import Run
+from traingate.audit.trace import trace_of
 from traingate.checks.evidence import Evidence
 from traingate.checks.outcome import Outcome
-from traingate.checks.traces.trace import run_of, trace_of
-from traingate.checks.traces.verdict import compare_traces, noise_of
+from traingate.checks.traces.verdict import compare_traces, noise_of, run_of
 
 _UNFAIR = {
     "init": "they start from other weights; give the trainer a seed",

@@ -1,12 +1,11 @@
 """Whether all ranks hold the same weights, by their fingerprints."""
 
+from traingate.audit.divergence import Difference, named
 from traingate.audit.findings import percent, worst_first
 from traingate.audit.run import RankTable, differences
 from traingate.checks.evidence import Evidence
 from traingate.checks.outcome import CannotJudge, Outcome
-from traingate.checks.traces.divergence import Difference, named
-from traingate.checks.traces.trace import run_of
-from traingate.checks.traces.verdict import failure
+from traingate.checks.traces.verdict import failure, run_of
 
 ROUNDING = 2e-6  # Two devices may add up one fingerprint in different orders.
 

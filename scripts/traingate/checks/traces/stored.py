@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from traingate.audit.fingerprints import WIDTH, Table
+from traingate.audit.trace import Moment, Trace
 from traingate.checks.outcome import CannotJudge
-from traingate.checks.traces.trace import Moment, Trace
 
 FORMAT = 1
 _TABLES = ("own", "reduced", "applied", "weights")

@@ -5,12 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from traingate.audit.divergence import Difference, Divergence, named, unequal_weights
 from traingate.audit.findings import name_of
 from traingate.audit.fingerprints import WIDTH, Table, errors
+from traingate.audit.folders import probe_folder
+from traingate.audit.journal import read_run, why_it_ended
+from traingate.audit.run import Run
+from traingate.audit.trace import Trace, trace_of
 from traingate.checks.evidence import Evidence
-from traingate.checks.outcome import CannotJudge, Outcome, missing
-from traingate.checks.traces.divergence import Difference, Divergence, named, unequal_weights
-from traingate.checks.traces.trace import Trace, run_of, trace_of
+from traingate.checks.outcome import CannotJudge, Missing, Outcome, missing
+from traingate.errors import UserError
 
 Noise = list[tuple[int, dict[str, float]]]  # a step's index, and how far a twin's gradients are off there
 ADVICE = {
@@ -22,6 +26,24 @@ ADVICE = {
     "clipping": "Look at the limit, and at which tensors the norm is taken over.",
     "update": "Look at the optimizer, its parameter groups and the schedule.",
 }
+
+
+def run_of(case: Evidence, stage: str | None, *, whole: bool = True) -> Run:
+    """`whole` is false where a run that ends early is the finding."""
+    name, ranks = case.stage(stage)["name"], case.workers(stage)
+    where = f"the stage {name}: " if len(case.job["stages"]) > 1 else ""
+    if "TRAINGATE_PROBE" not in case.stage(stage)["env"]:
+        raise CannotJudge(f"{where}the probe is off; give `probe: true` in `run`")
+    try:
+        run = read_run(probe_folder(case.folder(), name))
+    except UserError as error:
+        raise Missing(f"{where}{error}") from None
+    if ranks > 1 and len(run.ranks) != ranks:
+        raise Missing(f"{where}the probe saw {len(run.ranks)} of {ranks} ranks train")
+    if whole and (not run.ended or run.updates < (run.wanted or 0)):
+        count = f"{run.updates} of {run.wanted}" if run.wanted else run.updates
+        raise Missing(f"{where}the probe saw {count} updates: {why_it_ended(run.ranks)}")
+    return run
 
 
 def failure(update: int, found: Difference) -> Outcome:

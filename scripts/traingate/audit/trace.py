@@ -7,12 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from traingate.audit.fingerprints import Table, added
-from traingate.audit.folders import probe_folder
-from traingate.audit.journal import read_run, why_it_ended
 from traingate.audit.run import RankTable, Run, Step, differences, whole
-from traingate.checks.evidence import Evidence
-from traingate.checks.outcome import CannotJudge, Missing
-from traingate.errors import UserError
 
 OUTPUTS_KEPT = 16
 _ONLY_SPEED = {"fused", "foreach", "capturable", "differentiable"}  # of an optimizer's settings
@@ -47,24 +42,6 @@ class Trace:
     @property
     def updates(self) -> int:
         return self.moments[-1].update
-
-
-def run_of(case: Evidence, stage: str | None, *, whole: bool = True) -> Run:
-    """`whole` is false where a run that ends early is the finding."""
-    name, ranks = case.stage(stage)["name"], case.workers(stage)
-    where = f"the stage {name}: " if len(case.job["stages"]) > 1 else ""
-    if "TRAINGATE_PROBE" not in case.stage(stage)["env"]:
-        raise CannotJudge(f"{where}the probe is off; give `probe: true` in `run`")
-    try:
-        run = read_run(probe_folder(case.folder(), name))
-    except UserError as error:
-        raise Missing(f"{where}{error}") from None
-    if ranks > 1 and len(run.ranks) != ranks:
-        raise Missing(f"{where}the probe saw {len(run.ranks)} of {ranks} ranks train")
-    if whole and (not run.ended or run.updates < (run.wanted or 0)):
-        count = f"{run.updates} of {run.wanted}" if run.wanted else run.updates
-        raise Missing(f"{where}the probe saw {count} updates: {why_it_ended(run.ranks)}")
-    return run
 
 
 def trace_of(run: Run) -> Trace:

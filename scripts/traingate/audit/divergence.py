@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from traingate.audit.allowance import KINK, Allowance, rounding_of
 from traingate.audit.findings import listed, percent, times
 from traingate.audit.fingerprints import ZERO, Table, common_ratio, distance, errors, scaled, size
-from traingate.checks.traces.allowance import KINK, Allowance, rounding_of
-from traingate.checks.traces.trace import Moment, Trace
+from traingate.audit.trace import Moment, Trace
 
 
 @dataclass

@@ -1,0 +1,249 @@
+"""An evaluation counts each row once, reports what one process would, and leaves training as it was."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from math import isclose
+from typing import Any
+
+import numpy as np
+
+from traingate.audit.context import Audit
+from traingate.audit.findings import Finding, NotJudged, Ruling, listed
+from traingate.audit.fingerprints import distance, size
+from traingate.audit.noise import FLOOR
+from traingate.audit.run import Run
+from traingate.audit.starts import Start
+
+TITLE = "Evaluation is that of one process"
+Record = dict[str, Any]
+Label = tuple[str, str]  # a line's first word, and the words before the number
+_HELD_OUT = re.compile("val|test|dev", re.IGNORECASE)
+_UNMOVED = {"float32": 1e-5, "float64": 1e-5}  # relative; an optimizer may swap its average in and out
+_SPOILED = 0.02  # the least change that spoiled weights make
+_NUMBERS = "the evaluation's numbers"
+
+
+@dataclass
+class Reading:
+    """One held-out data set, as all ranks of a run evaluated it."""
+
+    ranks: list[Record]
+    usual: set[Label]  # of measures that training prints too
+    trims: bool  # whether a framework expects the last batch to have a certain length
+
+    @property
+    def indices(self) -> Counter[int] | None:
+        if not all(one.get("whole") and one["batches"] for one in self.ranks):
+            return None
+        shards = {tuple(row for batch in one["batches"] for row in batch) for one in self.ranks}
+        return Counter(row for shard in shards for row in shard)
+
+    @property
+    def rows(self) -> set[str]:
+        return {row for one in self.ranks for row in one["rows"]}
+
+    @property
+    def measures(self) -> dict[Label, list[tuple[float, float]]]:
+        """Each value that any rank gave, with one unit of its last digit."""
+        unwanted = self.usual | {(line, label) for one in self.ranks for line, label, *_ in one["running"]}
+        found: dict[Label, list[tuple[float, float]]] = {}
+        for line, label, value, unit in (measure for one in self.ranks for measure in one["measures"]):
+            is_training = line.lower().startswith("train") and not _HELD_OUT.search(label)
+            if (line, label) not in unwanted and not is_training:
+                found.setdefault((line, label), []).append((value, unit))
+        # In "loss=0.5 test_loss=0.7 accuracy=0.8", what precedes the first held-out measure is training's.
+        first = next((at for at, (_, label) in enumerate(found) if _HELD_OUT.search(label)), 0)
+        return dict(list(found.items())[first:])
+
+    def value(self, label: Label) -> float:
+        return self.measures[label][0][0]
+
+    def agrees(self, other: "Reading", label: Label) -> bool:
+        types = {kind for one in self.ranks for kind in one["types"]}
+        share = max(FLOOR.get(kind, 0) for kind in ("float32", *types)) / 10
+        return any(
+            abs(ours - theirs) <= 1.001 * max(unit, other_unit) * (unit < 1) + share * abs(theirs)
+            for ours, unit in self.measures[label]
+            for theirs, other_unit in other.measures[label]
+        )
+
+
+def judge(audit: Audit) -> Ruling:
+    run = audit.main
+    ruling = Ruling([*_moved_state(run), *_reseeded(run)])
+    if not (readings := _readings(run)):
+        words = f"the audit saw none in {run.updates} updates"
+        words += ", nor at the end of an epoch that it cut short" * bool(
+            run.ranks[0].records.get("overtime", [])
+        )
+        ruling.left_out.append(f"evaluation: {words}")
+        return ruling
+    if len(run.ranks) == 1:
+        ruling.compared = "evaluating leaves training as it was"
+        return ruling
+    update = min(record["update"] for rank in run.ranks for record in rank.records.get("evaluation", []))
+    for key, reading in readings.items():
+        try:
+            if finding := _compare(audit, key, reading, update):
+                ruling.findings.append(finding)
+            ruling.compared = (
+                f"the evaluation after update {update} reports what one process does with the same weights"
+            )
+        except NotJudged as why:
+            ruling.left_out.append(f"{_NUMBERS}: {why.reason}")
+    return ruling
+
+
+def _readings(run: Run) -> dict[str, Reading]:
+    readings: dict[str, Reading] = {}
+    for record in (record for rank in run.ranks for record in rank.records.get("evaluation", [])):
+        usual = {(line, label) for line, label, *_ in record["usual"]}
+        is_mixed = False  # whether what follows may report on rows that differ between runs
+        for one in record["rounds"]:
+            if one["held_out"]:
+                reading = readings.setdefault(one["key"], Reading([], set(), record["trims"]))
+                reading.ranks.append(one | {"mixed": is_mixed})
+                reading.usual |= usual
+            is_mixed = (is_mixed or one["random"]) and not one["measures"]
+    return readings
+
+
+def _compare(audit: Audit, key: str, ours: Reading, update: int) -> Finding | None:
+    """Each further start only clears a number that differs, so a healthy trainer seldom needs one."""
+    alone = _alone(audit.alone, key)
+    own, theirs = ours.indices, alone.indices
+    if own and theirs and len(own) < len(theirs):
+        message = f"the ranks evaluate {len(own)} of the {len(theirs)} rows that one process evaluates"
+        advice = "Drop no last batch, and let every rank evaluate its shard."
+        return Finding(update, "evaluation", message, advice, [], "inexact_evaluation", True)
+    _refuse_unfair(ours, alone)
+    if not (labels := [label for label in ours.measures if label in alone.measures]):
+        raise NotJudged("the trainer prints no loss, accuracy or other measure after evaluating")
+    if not (labels := [label for label in labels if not ours.agrees(alone, label)]):
+        return None
+    # A loss may depend on which rows share a batch, as a contrastive one does.
+    again = _alone(audit.start(_evaluating("regroup", "the ranks' batches")), key)
+    if not (
+        labels := [label for label in labels if label not in again.measures or not ours.agrees(again, label)]
+    ):
+        return None
+    if 2 * len(ours.rows & again.rows) < min(len(ours.rows), len(again.rows)):
+        raise NotJudged("the model gets other inputs in each run, as with random augmentation")
+    labels = [label for label in labels if label in again.measures and _is_steady(ours, alone, again, label)]
+    if not labels:
+        raise NotJudged("they depend on which rows share a batch")
+    if not (named := [label for label in labels if _HELD_OUT.search(label[1])]):
+        # A bare "loss" may be that of training, which other weights in the evaluation do not change.
+        spoiled = _alone(audit.start(_evaluating("spoil", "spoiled weights")), key)
+        named = [
+            label
+            for label in labels
+            if label in spoiled.measures
+            and not isclose(spoiled.value(label), again.value(label), rel_tol=_SPOILED)
+        ]
+    if named:
+        return _finding(ours, alone, named[0], update)
+    if any(label in alone.measures and label not in labels for label in ours.measures):
+        return None
+    raise NotJudged("no measure that the trainer prints after evaluating depends on it")
+
+
+def _evaluating(task: str, given: str) -> Start:
+    return Start(
+        f"evaluation-{task}",
+        f"the evaluation with {given}",
+        probe={"role": "evaluation", "evaluation": task, "steps": 1},
+    )
+
+
+def _alone(run: Run | None, key: str) -> Reading:
+    if run is None or (reading := _readings(run).get(key)) is None:
+        raise NotJudged("one process did not get to an evaluation of the same data")
+    return reading
+
+
+def _refuse_unfair(ours: Reading, alone: Reading) -> None:
+    if any(one["random"] or one["mixed"] for one in ours.ranks):
+        raise NotJudged("it draws random numbers")
+    own, theirs = ours.indices, alone.indices
+    if (own.keys() != theirs.keys()) if own and theirs else (not ours.rows or ours.rows != alone.rows):
+        raise NotJudged("the ranks evaluate other rows than one process, as with a fixed number of batches")
+    if not all(one["given"] for one in alone.ranks):
+        raise NotJudged("one process could not be given the ranks' weights")
+    first, *others = (one["weights"] for one in ours.ranks)
+    if any(_moved(first[name], one[name], 1e-5) for one in others for name in first.keys() & one.keys()):
+        raise NotJudged("the ranks evaluate with different weights or batch statistics")
+
+
+def _is_steady(ours: Reading, alone: Reading, again: Reading, label: Label) -> bool:
+    wanted = alone.value(label)
+    return not ours.trims or abs(ours.value(label) - wanted) > 3 * abs(again.value(label) - wanted)
+
+
+def _finding(ours: Reading, alone: Reading, label: Label, update: int) -> Finding:
+    message = (
+        f"{label[1]} is {ours.value(label):.7g} on the ranks, and {alone.value(label):.7g} in one process "
+        "with the same weights"
+    )
+    advice = "Add up the sums and the counts of all ranks, and divide once."
+    if (counts := ours.indices) and (padding := counts.total() - len(counts)):
+        message += f"; to even out their shards, the ranks evaluate {padding} of the {len(counts)} rows twice"
+        advice = (
+            f"DistributedSampler pads: shard with range(rank, rows, ranks), or drop the repeats. {advice}"
+        )
+    return Finding(update, "evaluation", message, advice, [], "inexact_evaluation", True)
+
+
+def _moved(before: list[float], after: list[float], share: float) -> bool:
+    return distance(np.array(before), np.array(after)) > share * size(np.array(before))
+
+
+def _moved_state(run: Run) -> Iterator[Finding]:
+    """What also changes where there is no evaluation, as clamped weights do, is not its doing."""
+    share = max((_UNMOVED.get(tensor.dtype, 2e-2) for tensor in run.tensors.values()), default=0)
+    pauses = run.ranks[0].records.get("pause", [])
+    quiet = [pause for pause in pauses if not pause["buffers"]]
+
+    def moved(pause: Record, kind: str) -> list[str]:
+        before, *later = pause[kind]
+        return [
+            key for key, old in before.items() if all(_moved(old, one.get(key, old), share) for one in later)
+        ]
+
+    is_still = quiet and not any(moved(pause, "weights") for pause in quiet)
+    evaluated = {record["update"] for record in run.ranks[0].records.get("evaluation", [])}
+    for pause in (pause for pause in pauses if pause["update"] in evaluated and pause not in quiet):
+        if is_still and (names := moved(pause, "weights")):
+            message = f"after evaluating, training goes on with other weights, such as {names[0]}"
+            advice = (
+                "If an average is swapped in for evaluation, keep a copy of the weights, and put it back."
+            )
+        elif names := moved(pause, "buffers"):
+            message = f"evaluating changes {listed(names)}"
+            advice = "Call eval() before evaluating, and update buffers only in training mode."
+        else:
+            continue
+        yield Finding(pause["update"], "evaluation", message, advice, names, "evaluation_changes", True)
+
+
+def _reseeded(run: Run) -> Iterator[Finding]:
+    """An evaluation that seeds the generator makes training draw the same numbers after each one."""
+    pauses = run.ranks[0].records.get("pause", [])
+    for name in ("torch", "cuda"):
+        states = [pause["generators"].get(name) for pause in pauses]
+        changed = [False, *(one != other for one, other in pairwise(states))]
+        draws = any(change and not pause["buffers"] for change, pause in zip(changed, pauses, strict=False))
+        evaluated = [index for index, pause in enumerate(pauses) if pause["buffers"]]
+        for one, other in pairwise(evaluated):
+            if draws and states[one] == states[other] and changed[one] and other > one + 1:
+                message = (
+                    "evaluating seeds the generator, so training draws the same numbers after each evaluation"
+                )
+                advice = "Evaluate inside torch.random.fork_rng(), or with a generator of its own."
+                yield Finding(
+                    pauses[other]["update"], "evaluation", message, advice, [], "evaluation_changes", True
+                )
+                return

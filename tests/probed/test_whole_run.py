@@ -1,0 +1,95 @@
+"""Evaluation, resumes and what lies between updates, on a real trainer under the real probe."""
+
+from pathlib import Path
+
+import pytest
+
+from traingate.generate.audit import audit_suite
+
+pytestmark = pytest.mark.torch
+TRAINER = Path(__file__).parent / "trainers/whole_run.py"
+
+
+@pytest.fixture
+def audit(judged):
+    def run(words, ranks=2, steps=4, allow=(), **probe):
+        suite = audit_suite(["python", str(TRAINER), *words.split()], ranks, steps, list(allow))
+        suite["run"]["probe"] |= probe
+        return judged(suite)
+
+    return run
+
+
+def starts():
+    return sorted(folder.name for folder in Path().glob("**/logs/probe/*"))
+
+
+def said(outcomes):
+    return [
+        (one.first_step, one.details.get("phase"), one.message) for one in outcomes if one.verdict != "pass"
+    ]
+
+
+def scope(outcomes, part):
+    return " ".join(outcomes[0].details["scope"][part])
+
+
+def test_the_end_of_a_long_epoch_is_judged_with_two_starts(audit):
+    outcomes = audit("rows=40000 noise centre")
+    assert (said(outcomes), starts()) == ([], ["main", "reference"])
+    assert {"audit between", "audit samplers", "audit evaluation"} <= {one.name for one in outcomes}
+    assert "the evaluation after update 5" in scope(outcomes, "compared")
+    assert "saved 0.pt; add --resume-with=" in scope(outcomes, "left_out")
+
+
+def test_a_result_that_depends_on_the_batches_is_no_finding(audit):
+    outcomes = audit("by_batch")
+    assert said(outcomes) == [] and "the evaluation after update 3" in scope(outcomes, "compared")
+
+
+@pytest.mark.parametrize(
+    ("words", "found"),
+    [
+        (
+            "bf16 stale hasty padded",
+            [
+                (2, "forward", "casts of layers.0.weight"),
+                (3, "evaluation", "evaluate 1 of the 13 rows twice"),
+            ],
+        ),
+        (
+            "rows=40000 own_shuffle noise same_seed own_shard label=error",
+            [
+                (1, "data", "the same noise"),
+                (1, "data", "no rank reads about"),
+                (5, "evaluation", "error is"),
+            ],
+        ),
+        ("centre=own", [(1, "update", "buffer centre")]),
+        ("swaps", [(3, "evaluation", "with other weights")]),
+    ],
+)
+def test_each_fault_is_found(audit, words, found):
+    told = said(audit(words))
+    for update, phase, message in found:
+        assert any(one[:2] == (update, phase) and message in one[2] for one in told), told
+
+
+def test_a_healthy_trainer_resumes_on_its_own_ranks_and_on_one(audit):
+    outcomes = audit("batch_norm centre", resume_with=["load={checkpoint}"])
+    places = "3 (at the end of epoch 1), 6 (at the end of epoch 2), 3 on 1 rank"
+    assert said(outcomes) == []
+    assert f"buffers, average: restored after the updates {places}" in scope(outcomes, "compared")
+
+
+@pytest.mark.parametrize(
+    ("words", "ranks", "message"),
+    [
+        ("forget=average rows=40000", 1, "loses the average: Net had other values when saved"),
+        ("forget=buffers centre", 1, "loses the buffers: centre had other values"),
+        ("moments_only_here", 2, "on 1 rank in place of 2, loses the moments"),
+    ],
+)
+def test_what_a_resume_loses_is_named(audit, words, ranks, message):
+    ((_, phase, told),) = said(audit(words, ranks, resume_with=["load={checkpoint}"]))
+    assert phase == "resume" and message in told
