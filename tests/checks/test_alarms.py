@@ -39,6 +39,7 @@ REFUTED = {
     STEPS + "".join(f"[rank1]: {line}\n" for line in TRACEBACK.splitlines()): "RuntimeError",
     STEPS + TRACEBACK + "wandb: Run summary:\nwandb: loss 0.2\nJob finished\n": "RuntimeError",
     STEPS + TRACEBACK + lines("step {step} val_loss: {loss}", (1, 2)): "RuntimeError",
+    "loss: 0.5\nloss: 0.4\n" + TRACEBACK + "wandb: train/loss 0.4\n": "RuntimeError",
     TRACEBACK: "RuntimeError",
     STEPS + "run.sh: line 3:  4711 Segmentation fault      (core dumped) python train.py\n": "Segmentation",
     STEPS + "Killed\n": "Killed",

@@ -86,7 +86,7 @@ def test_spellings(case, text, value):
 
 
 @pytest.mark.parametrize(
-    "text", ["oops", "None", "info", "1.2k", "0,5", "1.2.3", "1e-", "12:30", "0x1F", "3/4"]
+    "text", ["oops", "None", "info", "512B", "0,5", "1.2.3", "1e-", "12:30", "0x1F", "3/4"]
 )
 @pytest.mark.parametrize(("line", "source"), [("loss {}\n", LOSS), ("loss={}\n", {"format": "key_value"})])
 def test_a_last_value_that_is_no_number_never_leaves_the_one_before(case, text, line, source):

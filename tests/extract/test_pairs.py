@@ -55,6 +55,14 @@ LINES = {
     "step：{n}，loss：{v}": {"loss"},
     "{n} train {v}": {"train"},
     "{n} {v}": {"value"},
+    "1700000000000 {v} {n}": {"value"},
+    "Training {n}/20 loss: {v}": {"loss"},
+    "2026-01-02 03:04:05 - main - {n}/20 - loss: {v}": {"loss"},
+    "Epoch 1, {n}/20, loss {v}": {"epoch", "loss"},
+    "{n}/20\n  loss: {v}": {"loss"},
+    "step {n} time 0.{n}\n  loss: {v}\n  acc: 0.5": {"time", "loss", "acc"},
+    "Step {n}/20\n  train:\n    loss: {v}\n  val:\n    loss: 9": {"loss", "val_loss"},
+    "step {n} train loss = {v}\nstep {n} loss: 9": {"train_loss", "loss"},
     '{{"epoch": 1, "update": 0.25, "loss": "{v}", "num_updates": "{n}"}}': {"epoch", "update", "loss"},
 }
 VALUES = [4.5, 3.25, 2.125]
@@ -140,10 +148,50 @@ def test_what_a_trainer_prints_once_on_purpose_is_kept(case):
         ("Epoch {n} done, loss: 9", "epoch_loss"),
         ("Result: loss: 9", "summary_loss"),
         ("[critic] step {n} loss 9", "critic_loss"),
+        ("Results:\n  loss: 9", "summary_loss"),
+        ("Validation results:\n  loss: 9", "validation_loss"),
     ],
 )
 def test_one_name_for_two_things_gives_two_series(case, other, name):
     assert case.values(log("step {n} loss {v}\n" + other)) == {"loss": VALUES, name: [9, 9, 9]}
+
+
+@pytest.mark.parametrize(
+    ("lines", "names"),
+    [
+        ("train loss = {v}\nloss: 9", ("train_loss", "loss")),
+        ("actor loss = {v}\ncritic loss = 9", ("loss", "critic_loss")),
+        ("[train] step {n} loss {v}\n[saved] step {n} loss 9", ("loss", "saved_loss")),
+    ],
+)
+def test_lines_that_take_turns_give_two_series(case, lines, names):
+    assert case.values(log(lines)) == dict(zip(names, [VALUES, [9, 9, 9]], strict=True))
+
+
+@pytest.mark.parametrize("line", ["step {n} loss: {v}", "loss={v}", "Epoch {n}/3\nloss: {v}"])
+def test_a_trackers_closing_summary_joins_no_series(case, line):
+    summary = "wandb: Run summary:\nwandb: global_step 2\nwandb:        loss 3.25\n"
+    assert case.values(log(line) + summary) == {"loss": VALUES, "summary_loss": [3.25]}
+
+
+def test_a_block_belongs_to_the_rank_of_the_line_above(case):
+    found = case.read(log("[lib.train:100, rank=0] [step={n}/50]\n    train/loss={v}"))
+    assert {key: series["steps"] for key, series in found.items()} == {("train_loss", 0, None): [1, 2, 3]}
+
+
+def test_a_share_of_right_answers_is_no_step(case):
+    assert case.read(log("correct: {n}/20 loss {v}"))["loss"]["steps"] == [None] * 3
+
+
+def test_a_value_may_be_given_in_thousands(case):
+    values = case.values(log("step {n} speed: {v}", ["3.5K", 150, "41K", "2M", "1.02B"]))
+    assert values == {"speed": [3500, 150, 41_000, 2e6, 1.02e9]}
+
+
+def test_a_closing_record_may_count_steps_that_were_skipped(case):
+    line = "time={n}.5 step={n} loss={v}"
+    assert not case.read(log(line) + "time=9.5 step=8 final_loss=2\n")["loss"]["problem"]
+    assert case.read(log(line) + "time=9.5 step=8\n")["loss"]["problem"]
 
 
 def test_other_words_on_some_steps_do_not_split_a_series(case):

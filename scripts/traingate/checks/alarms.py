@@ -21,7 +21,7 @@ from traingate.extract.inputs import Input, output_of
 from traingate.extract.part import Part
 from traingate.extract.scan import Unread, candidate_text
 from traingate.extract.tracks import Found
-from traingate.extract.words import COUNTERS, is_loss, is_result, is_training_loss
+from traingate.extract.words import COUNTERS, TRACKER, is_loss, is_result, is_training_loss
 from traingate.records.job import Job, Record
 from traingate.records.series import NO_STEP, Alarm, CaseMetrics, Source
 
@@ -144,6 +144,7 @@ class _Log:
     def _progress(self, lines: list[str]) -> tuple[int, int]:
         """Training is measured by the best count that the lines have, so a closing summary is none."""
         loss_steps = steps_taken = unnumbered = results = 0
+        lines = [line for line in lines if not TRACKER.search(line)]
         formats: list[Callable[[], Format]] = [*self._formats, find_format("pairs")]
         for new_format in dict.fromkeys(formats):
             is_pattern = isinstance(new_format, partial)

@@ -59,6 +59,36 @@ def _first_count(table: RowGroup, names: tuple[str, ...]) -> tuple[str, Ints | N
     return "", None
 
 
+def follow_indents(tables: list[RowGroup]) -> None:
+    """An indented block belongs to the step and the rank of the line above it."""
+    for rank in {table.stream[0] for table in tables if _is_in_block(table)}:
+        blocks = [table for table in tables if _is_in_block(table) and table.stream[0] == rank]
+        heads = [table for table in tables if not _is_in_block(table) and rank in (None, table.stream[0])]
+        if not heads:
+            continue
+        order = np.concatenate([head.order for head in heads])
+        owners = np.repeat(range(len(heads)), [len(head.order) for head in heads])[order.argsort()]
+        order.sort()
+        for table in blocks:
+            above = np.searchsorted(order, table.order) - 1
+            own = [heads[at] for at in np.unique(owners[above])]
+            first, is_each_new = own[0], np.diff(above).all() and (len(above) > 1 or len(own[0].order) == 1)
+            is_alike = all((h.counted_by, h.stream) == (first.counted_by, first.stream) for h in own)
+            if above[0] < 0 or not (first.counted_by and is_alike and is_each_new):
+                continue
+            places = np.concatenate([head.order for head in own])
+            rows = places.argsort()[np.searchsorted(np.sort(places), order[above])]
+            table.steps = np.concatenate([head.steps for head in own])[rows]
+            if len(epochs := [head.epochs for head in own if head.epochs is not None]) == len(own):
+                table.epochs = np.concatenate(epochs)[rows]
+            table.counted_by, table.heading, table.stream = first.counted_by, first.count_word, first.stream
+            table.total = first.total
+
+
+def _is_in_block(table: RowGroup) -> bool:
+    return bool(table.wording and table.wording.indented and not table.counted_by)
+
+
 def follow_headings(tables: list[RowGroup]) -> None:
     """Lines below `Epoch 3/10` belong to that epoch, unless they say otherwise."""
     headings: dict[int | None, RowGroup] = {}
@@ -77,6 +107,8 @@ def follow_headings(tables: list[RowGroup]) -> None:
     for table in tables:
         heading = headings.get(table.stream[0])
         if not (heading and table.wording and table.numeric()) or table.order[0] <= heading.order[0]:
+            continue
+        if table.wording.phase == "summary":
             continue
         above = np.searchsorted(heading.order, table.order) - 1
         # Lines of name=value that have no step are counted one by one, which no heading may change.

@@ -24,6 +24,12 @@ _NAMED = re.compile(
 _SUFFIXED = re.compile(rf"({N})(epoch|batch)\b:?")
 _AFTER = re.compile(rf"(?i:after) ({N}) (?i:steps|iterations|updates|batches)\b")
 _FRACTION = re.compile(rf"(?:^|[\[(|])\s*({N}) ?/ *({N})(?!/)")
+# A fraction also counts where only a logger's prefix, a phase or the epoch stands before it.
+_OPENING = re.compile(
+    rf"(?:[\s|,:\[\]-]|{N}(?::{N})++(?:,{N})?|[\w.]++ - "
+    r"|(?i:train|val|test|eval|progress)(?i:ing|id\w*|uat\w+)?\b)*+"
+    rf"(({N}) ?/ *({N}))(?![/%]| {N}:)"
+)
 _PHASE_EPOCH = re.compile(rf"\b(Train|Test|Eval|Val\w*):? +({N})(?= \[ *{N}/)")  # Train: 3 [ 50/1251
 # A line's first numbers: "[1,  2000] loss", "[10] loss", "10 loss"
 _LEADING = re.compile(rf"^\s*\[({N}), *({N})\] |^[\s|]*\[({N})\]\s+(?=[A-Za-z])|^({N}):?\s+(?=[A-Za-z])")
@@ -62,6 +68,7 @@ def named_counts(line: str) -> tuple[str, dict[str, Place], bool | None]:
         return not set(names).isdisjoint(metric_names(tuple(counts)))
 
     bar = BAR.search(line)
+    heading = bool(_FRACTION.fullmatch(line.rstrip(":]) "))) or None
     line = _NAMED.sub(named, _SUFFIXED.sub(r" | \2 \1 | ", BAR.sub(" | ", line)))
     if not has(*EPOCHS) and (match := _PHASE_EPOCH.search(line)):
         line = line.replace(match[0], match[1] + add("epoch", match[2]))
@@ -73,6 +80,8 @@ def named_counts(line: str) -> tuple[str, dict[str, Place], bool | None]:
             line = line.replace(fractions[0][0], add("step", *fractions[0].groups()))
         elif bar:
             add("step", *bar.groups())
+        elif match := _OPENING.match(line):
+            line = line.replace(match[1], add("step", match[2], match[3]))
         elif match := _AFTER.search(line):
             line = line.replace(match[0], add("step", match[1]))
         elif not counts and (match := _LEADING.match(line)):

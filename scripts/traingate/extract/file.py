@@ -103,6 +103,8 @@ def _is_loose(table: RowGroup) -> bool:
 
 def _keywords(tables: list[RowGroup]) -> tuple[str, ...]:
     """Parsing every line of a large log would take minutes. These find each kind of line in the sample."""
+    if any(table.wording and table.wording.indented and table.wording.phase for table in tables):
+        return ()  # Any line may be the title of a block.
     keywords: list[str] = []
     for table in sorted(tables, key=lambda table: not table.has_steps):
         names = [table.columns[name].own_name for name in table.numeric()]

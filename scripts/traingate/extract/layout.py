@@ -10,7 +10,7 @@ from traingate.extract.counts import BAR, named_counts
 from traingate.extract.masking import FIRST_SLOT, N, Place, masked
 from traingate.extract.rows import Units, Wording, metric_names
 from traingate.extract.spellings import NamedValue, pairs_in, tidied
-from traingate.extract.words import COUNTERS, SETTINGS_TITLE, is_result, phase_of
+from traingate.extract.words import COUNTERS, SETTINGS_TITLE, TRACKER, is_result, phase_of
 from traingate.records.numbers import unit_at
 
 _ECHO = re.compile(rf"^\s*(?:\++ |export )|\bpython[\d.]* |\.py | --\w|\w\([^()]*$|{SETTINGS_TITLE}")
@@ -44,6 +44,8 @@ class Layout(NamedTuple):
 def layout(texts: tuple[str, ...], only_equals: bool) -> Layout:
     """`texts` are what stands before, between and after the numbers."""
     line = masked(texts)
+    if tracker := TRACKER.match(line):
+        line = line[tracker.end() :].lstrip()
     is_bar = bool(BAR.search(line))
     if _SUBGROUP.search(line):
         line = line.replace("world_size", "group_size")
@@ -54,8 +56,10 @@ def layout(texts: tuple[str, ...], only_equals: bool) -> Layout:
         pairs = [pair for pair in pairs if pair.sign != " "]  # in prose, any word may stand before a number
     if only_equals:
         pairs = [pair for pair in pairs if "=" in pair.sign or pair.name.lower() == "rank"]
+    if tracker:
+        pairs = [pair for pair in pairs if metric_names((pair.name,))[0] not in COUNTERS]
     numbers = [pair.value for pair in pairs if isinstance(pair.value, int)]
-    if not numbers and (heading is None or is_bar):
+    if tracker or (not numbers and (heading is None or is_bar)):
         counts = {}  # a bare fraction or bar may count anything
     lead = text.partition(chr(FIRST_SLOT + numbers[0]))[0] if numbers else ""
     lead = _WRAPPER.sub("", lead)
@@ -65,13 +69,14 @@ def layout(texts: tuple[str, ...], only_equals: bool) -> Layout:
         echo=bool(is_argument or _ECHO.search(_CLOSED.sub("", lead))),
         heading=bool(heading),
         in_log=True,
+        indented=line.startswith(("  ", "\t")) and not (counts or is_bar),
     )
     records = _records(pairs, counts) or [_RowDraft(*_described(text))] * bool(counts)
     rows = []
     earlier: dict[str, Place] = {}
     for record in records:
         wording = shared._replace(
-            phase=record.phase,
+            phase="summary" if tracker else record.phase,
             label=record.label,
             loose=frozenset(record.loose),
             borrowed=frozenset(earlier.keys() - record.places.keys()),
@@ -106,6 +111,13 @@ def _records(pairs: list[NamedValue], counts: dict[str, Place]) -> list[_RowDraf
         if "=" not in sign:
             last.loose.add(name)
     return records
+
+
+@lru_cache(maxsize=1024)
+def phase_of_title(texts: tuple[str, ...]) -> str:
+    """That of a short line such as `Validation results:`."""
+    words = _WORDS.findall(masked(texts))
+    return _described(" ".join(words))[0] if len(words) < 5 else ""
 
 
 def _described(text: str) -> tuple[str, str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from traingate.extract.clocks import choose_steps, follow_headings, whole_numbers
+from traingate.extract.clocks import choose_steps, follow_headings, follow_indents, whole_numbers
 from traingate.extract.collect import RowGroup, collect
 from traingate.extract.rows import UNNAMED, LikeRows, Row, metric_names
 from traingate.extract.settings import without_settings
@@ -21,6 +21,7 @@ def reviewed(rows: Iterable[Row | LikeRows], own_names: bool) -> list[RowGroup]:
     else:
         choose_steps(tables)
         tables = without_settings(tables)
+        follow_indents(tables)
         follow_headings(tables)
         _set_apart(tables)
     return tables
@@ -42,6 +43,8 @@ def _set_apart(tables: list[RowGroup]) -> None:
         }
         for table in rivals:
             words = [_phase(table) * (len(phases) > 1), _difference(table, mains[_phase(table)], name)]
+            if any(_only_one_says_train(table, other) for other in rivals):
+                words = ["train"]
             words = [word for word in words if word and word[:3] not in (own[:3] for own in name.split("_"))]
             (new,) = metric_names((" ".join([*words, name]),))
             if words and new not in table.columns:
@@ -67,10 +70,29 @@ def _difference(table: RowGroup, main: RowGroup, name: str) -> str:
     if _clock(table) != _clock(main):
         return "epoch"
     words = [word for word in table.wording.label.split() if word not in main.wording.label.split()]
-    if not words or _clock(table) == 2 or table.stream != main.stream:
+    words = words or ["summary"] * (table.wording.indented > main.wording.indented)
+    if not words:
         return ""
-    # Other words matter only where both kinds of line speak of the same steps.
-    same_steps = np.isin(table.steps, main.steps).all()
-    if table.epochs is not None and main.epochs is not None:
-        same_steps &= np.isin(table.epochs, main.epochs).all()
-    return words[-1] if same_steps and np.isfinite(table.columns[name].values).any() else ""
+    is_rival = _side_by_side(table, main) and (
+        _clock(table) < 2 or abs(len(table.order) - len(main.order)) < 2
+    )
+    return words[-1] if is_rival and np.isfinite(table.columns[name].values).any() else ""
+
+
+def _only_one_says_train(table: RowGroup, other: RowGroup) -> bool:
+    """Then the other has no word to be named by."""
+    assert table.wording and other.wording
+    is_unmarked = not other.wording.phase and other.wording.label in table.wording.label
+    return table.wording.phase == "train" and is_unmarked and _side_by_side(table, other)
+
+
+def _side_by_side(one: RowGroup, other: RowGroup) -> bool:
+    """Whether two kinds of line speak of the same steps, or take turns. Only then do their words matter."""
+    if one.stream != other.stream or _clock(one) != _clock(other):
+        return False
+    few, many = sorted([one, other], key=lambda table: len(table.order))
+    if _clock(one) == 2:
+        return len(np.unique(np.searchsorted(many.order, few.order))) == len(few.order) > 1
+    if few.epochs is not None and many.epochs is not None and not np.isin(few.epochs, many.epochs).all():
+        return False
+    return bool(np.isin(few.steps, many.steps).all())

@@ -41,6 +41,7 @@ class Wording(NamedTuple):
     echo: bool = False  # it looks like a command line or a printed object
     heading: bool = False  # it looks like "Epoch 3/10", which the next lines belong to
     in_log: bool = False  # so it may be a setting
+    indented: bool = False  # and with no count, so it belongs to the line above
     header: tuple[str, ...] = ()  # of a table, whose rows leave out their empty cells
 
 

@@ -15,8 +15,8 @@ _LOGGER = re.compile(
     r"^[IWEF]\d{4} [^\]]*\]|(?:^(?:(?!=|(?i:rank|step|epoch|iter|loss|val|test)).){0,200}?)?"
     r"\b(?:INFO|DEBUG|WARN(?:ING)?|ERROR|CRITICAL|SUCCESS)\b(?! ?=)"
     r"(?::(?:root:|__main__:|[\w.]+:(?=[^\W\d]|\[)))?"
-    rf"|(?<![\w=]){N}[-/]{N}[-/]{N}|(?<![\w/.-])[\w/.-]{{1,200}}\.(?:py|cc?|[ch]pp|h|cu|go)\s*:\s*{N}"
-    rf"|(?<![\w.])[\w.]++:[\w<>]+:{N} +- "
+    rf"|(?<![\w=]){N}[-/]{N}[-/]{N}|(?<![\w/.-])[\w/.-]{{1,200}}\.(?:py|cc?|[ch]pp|h|cu|go)\s*:\s*(?:{N}(?!/))?"
+    rf"|(?<![\w.])[\w.]++:[\w<>]+:{N} +- |(?<=\[)\w++\.[\w.]++:{N}(?=\]|, rank)"
     rf"|\([^()]*\bpid={N}[^()]*\)|\b\w++://\S*|\b(?:cuda|cpu|line):? ?{N}"
     rf"|\b(?i:eta)\b:? *(?:{N} days?, )?{N}(?::{N})+"
 )

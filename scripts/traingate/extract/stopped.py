@@ -158,8 +158,13 @@ class _Clock:
                 continue
             alone = self._steps[theirs[len(ticks) :]]
             alone = alone[(alone == NO_STEP) == (last == NO_STEP)]
+            # One line that brings a result of its own is a summary, and may count steps otherwise.
+            closes = any(is_result(name) and own[0] == theirs[-1] for name, own in self._tracks.items())
             if len(alone) > 1 or (
-                len(alone) and NO_STEP not in (before, last) and alone[0] >= last + max(last - before, 1)
+                len(alone)
+                and not closes
+                and NO_STEP not in (before, last)
+                and alone[0] >= last + max(last - before, 1)
             ):
                 return True
         return False

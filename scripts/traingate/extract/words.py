@@ -24,6 +24,8 @@ COUNTERS = frozenset({*STEPS, *MAYBE_STEPS, *EPOCHS})
 SETTINGS_TITLE = (
     r"(?i:\b(?:args|arguments|config|configuration|cfg|settings|options|flags|hyper-?parameters|hparams)\b)"
 )
+# Trackers print a summary as they exit. Its values are rounded, and may be some steps old.
+TRACKER = re.compile(r"(?:wandb|swanlab|COMET [A-Z]+): ")
 PHASE_KEYS = ("mode", "phase", "split", "stage")
 _PHASE = re.compile(
     r"(train|test|eval|val(?=$|id)(?:id(?:ation)?)?|dev)(?:ing|uat(?:e|ion|ing)|at(?:e|ing))?"

@@ -15,8 +15,9 @@ _SPELLED = re.compile(
     (?: (?P<nan>(?i:nan)(?:\(\w*\))?|1\.\#(?:QNAN|SNAN|IND)0*) (?:m?s)?
       | (?P<inf>(?i:inf(?:inity)?)|∞|1\.\#INF0*) (?:m?s)?
       | (?P<digits>(?:[1-9]\d{0,2}(?:[,'_ ]\d{3})+|\d+)(?:\.\d+)?|\.\d+) \.? (?:[eEdD](?P<exponent>[-+]?\d+))?
-        # A unit, but not a multiplier or an exponent that was cut short.
-        (?:\ ?(?![eEkKMGBT](?![^\W\d_]))[^\W\d_]+(?:/[^\W\d_]+)*)?
+        # A multiplier or a unit, but not an exponent that was cut short. 512B may be bytes.
+        (?:(?P<times>[kKM]|(?:(?<=\.\d)|(?<=\.\d\d))[BT])(?![^\W_])
+          | \ ?(?![eEkKMGBT](?![^\W\d_]))[^\W\d_]+(?:/[^\W\d_]+)*)?
     )
     \ ?%? (?:\([^()]*\))?
     (?: [.,;:!|)\]}>'"*]* | [)\]'"]*[,;|]\s*[^\d\s].* )""",
@@ -32,7 +33,7 @@ def number_in(text: str) -> str | None:
     """The number that `text` spells, as float() reads it, or None.
 
     >>> list(map(number_in, ("97%", "1,234.5", "-2e-3s,", "tensor(0.5,", "-nan(ind)", "1.2e-", "1.2k")))
-    ['97', '1234.5', '-2e-3', '0.5', 'nan', None, None]
+    ['97', '1234.5', '-2e-3', '0.5', 'nan', None, '1.2e3']
     """
     text = text.strip()
     if len(text) > 400:
@@ -43,11 +44,13 @@ def number_in(text: str) -> str | None:
         text = text[wrapper.end() :]
     if not (match := _SPELLED.fullmatch(text)):
         return None
-    sign, nan, inf, digits, exponent = match.groups()
+    sign, nan, inf, digits, exponent, times = match.groups()
     if nan or inf:
         return "nan" if nan else f"{sign}inf"
     if not digits.replace(".", "").isdigit():
         digits = re.sub("[,'_ ]", "", digits)
+    if times:
+        exponent = str(int(exponent or 0) + 3 * " KMBT".index(times.upper()))
     return f"{sign}{digits}e{exponent}" if exponent else f"{sign}{digits}"
 
 

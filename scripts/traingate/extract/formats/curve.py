@@ -1,11 +1,11 @@
-"""Lines of a step and a value with no header, as torchtitan stores the losses of its tests."""
+"""Steps and values with no header, as torchtitan stores its tests' losses, and MLflow each metric."""
 
 import re
 
 from traingate.extract.format import GENERIC, Format, Rows
 from traingate.records.numbers import NUMBER
 
-_POINT = rf"[ \t]*(\d+)(?:[ \t]+|,[ \t]*)({NUMBER})[ \t\r]*"
+_POINT = rf"[ \t]*(?:(\d+)(?:[ \t]+|,[ \t]*)({NUMBER})|\d{{13}} ({NUMBER}) (\d+))[ \t\r]*"  # or: time first
 
 
 class BareCurve(Format):
@@ -15,4 +15,4 @@ class BareCurve(Format):
 
     def read_line(self, line: str) -> Rows:
         if point := re.fullmatch(_POINT, line):
-            yield {"step": point[1], "value": point[2]}
+            yield {"step": point[1] or point[4], "value": point[2] or point[3]}

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 
 from traingate.extract.format import GENERIC, Format
-from traingate.extract.layout import layout
+from traingate.extract.layout import layout, phase_of_title
 from traingate.extract.masking import regex_like, split
-from traingate.extract.rows import Row, Shape, Value, placed
+from traingate.extract.rows import Row, Shape, Value, Wording, placed
 from traingate.extract.words import SETTINGS_TITLE
 
 _NEXT_RECORD = re.compile(r"(?<=[\dnf])(?=step=)")  # two processes wrote on one line
@@ -18,14 +18,23 @@ class Pairs(Format):
     _precedence = GENERIC + 9
     _only_equals = False
     _below_title = False  # of indented settings
+    _title = 0, ""  # the indent and the phase of a line such as `Validation:`
 
     def read_line(self, line: str) -> Iterator[Row]:
         is_setting = self._below_title and line[:1].isspace()
         self._below_title = is_setting or (line.endswith((":", "{", "(")) and bool(_TITLE.search(line)))
+        indent = len(line) - len(line.lstrip())
+        if indent <= self._title[0] and line.strip():
+            self._title = 0, ""
         for text in _NEXT_RECORD.split(line) if line.count("step=") > 1 else (line,):
             parts = split(text)
             found, numbers = layout(tuple(parts[::2]), self._only_equals), parts[1::2]
+            phase = self._title[1]
+            if text.endswith(":") and (own := phase_of_title(tuple(parts[::2]))):
+                self._title = indent, own
             for places, wording, units in found.rows:
+                if phase and wording.indented and not wording.phase:
+                    wording = wording._replace(phase=phase)
                 if is_setting and len(places) == 1 and wording.loose and not wording.heading:
                     continue
                 values: dict[str, Value] = {
@@ -38,7 +47,7 @@ class Pairs(Format):
 
     def _shape(self, prefix: str, line: str) -> Shape | None:
         rows = list(self.read_line(line))
-        if len(rows) != 1 or rows[0].draft or not rows[0].values:
+        if len(rows) != 1 or rows[0].draft or not rows[0].values or (rows[0].wording or Wording()).indented:
             return None
         row, parts = rows[0], split(line)
         places = layout(tuple(parts[::2]), self._only_equals).rows[0][0]
