@@ -18,7 +18,7 @@ from traingate_probe import private
 PROJECTIONS = 16
 _MOST_SIGNS = 2**20  # rows and columns together; a thinner tensor is folded into a squarer matrix
 _FOLDED_WIDTH = 4096
-_CHUNK = 2**21  # elements that are copied to float32 at a time
+_CHUNK = 2**20  # elements that are copied to float32 at a time
 _signs: dict[Any, tuple[Any, Any, int]] = {}
 
 

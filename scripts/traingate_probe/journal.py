@@ -20,11 +20,19 @@ class Journal:
             open(self.path, "x").close()
         except FileExistsError:  # The gate will report that two processes claimed this rank.
             self.path = os.path.join(folder, f"rank{rank}.{os.getpid()}.jsonl")
+        self._waiting: list[tuple[str, dict[str, Any]]] = []
         self.checksum = 0  # of the lines so far
         self.write("start", format=FORMAT, rank=rank, **start)
 
+    def write_with_the_next(self, record: str, **fields: Any) -> None:
+        """So that the device is waited for once in an update."""
+        self._waiting.append((record, fields))
+
     def write(self, record: str, **fields: Any) -> None:
         """A function among the values is called only now, so that the device is waited for only now."""
+        waiting, self._waiting = self._waiting, []
+        for earlier, own in waiting:
+            self.write(earlier, **own)
         line = json.dumps({"record": record, **fields}, separators=(",", ":"), default=_settled)
         self.checksum = zlib.crc32(line.encode(), self.checksum)
         with open(self.path, "a") as file:

@@ -102,7 +102,7 @@ class Probe:
     def _tell_weights(self) -> None:
         if self._just_stepped:
             self._just_stepped = set()
-            self.journal.write("weights", weights=self.models.trainable_weights())
+            self.journal.write_with_the_next("weights", weights=self.models.trainable_weights())
 
     def end_pass(self) -> None:
         self.passes.append(self.current)
@@ -180,7 +180,7 @@ class Probe:
             for observer in self.observers:
                 observer.finish()
             unfinished = [*self.passes[-3:], self.current]
-            self.journal.write("end", why=why, passes=unfinished, checksum=self.journal.checksum)
+            self.journal.write("end", why=why, passes=unfinished, checksum=lambda: self.journal.checksum)
 
     def stop(self, why: str) -> None:
         self.finish(why)

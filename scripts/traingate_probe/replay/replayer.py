@@ -93,7 +93,7 @@ class Replayer(Streams):
         if joined is not None and joined.shape == value.shape:
             return value.copy_(joined)
         is_batch = len(pieces) > 1 and value.dim() and len(value) in self.fed(self.step)[0]["sizes"]
-        if is_batch and joined is not None and not self.probe.modules.inside:
+        if is_batch and joined is not None and torch.is_grad_enabled() and not self.probe.modules.inside:
             return joined.to(value.device)  # Its size came from a flag, not from the batch.
         return value.copy_(pieces[0]) if _shape(pieces[0]) == value.shape else None
 

@@ -84,7 +84,9 @@ class Streams(Observer):
             self._exchange("loose", {f"{n} {models.names[n]}": models.parameters[n] for n in models.loose})
 
     def enter_model(self, model: Any, inputs: Any) -> Any:
-        self._meet(model)
+        # Before training goes on, a trained model still shows its own step, or holds averaged weights.
+        if torch.is_grad_enabled() or model not in self.probe.models.trained:
+            self._meet(model)
         if self.probe.modules.mode is None or not self.is_listening:
             return inputs
         return self.substitutes(self.key("call"), inputs)[0]

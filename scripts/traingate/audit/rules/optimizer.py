@@ -63,6 +63,9 @@ def _steps(audit: Audit, replay: Replay) -> Iterator[tuple[Pair, dict[str, Move]
             continue
         if (pair := pairs.get(index)) is None or pair.ours.ranks[0].counted != pair.theirs.ranks[0].counted:
             return
+        sides = (replay.recorded, step), (replay.reference, pair.theirs)
+        if any(last is run.steps[-1] and not run.is_done for run, last in sides):
+            return  # A trainer may end with averaged or best weights in its model.
         ours, given = pair.tables("applied")
         if same := pair.theirs.whole("given"):
             given = {key: one for key, one in same.items() if key in pair.keys}
