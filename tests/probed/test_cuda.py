@@ -14,7 +14,7 @@ MEMORY = """
 import json, sys, torch
 sys.path.insert(0, sys.argv[1])
 from traingate_probe.fingerprints import fingerprint
-fingerprint("first", torch.ones(8, 8, device="cuda"))  # cuBLAS takes its workspace, as it does for the trainer
+fingerprint("first", torch.ones(8, 8, device="cuda"))  # cuBLAS takes its workspace
 found = []
 for shape, dtype in [((2**28,), torch.float32), ((2**27, 1), torch.uint8), ((8, 4096, 4096), torch.bfloat16)]:
     tensor = torch.ones(shape, dtype=dtype, device="cuda")

@@ -31,7 +31,7 @@ class Stopped(NotJudged):
 
     def __init__(self, reason: str, *, trained: bool) -> None:
         super().__init__(reason, "Mend that, or give the trainer in another layout with --versus COMMAND.")
-        self.trained = trained  # whether it came as far as to call a model
+        self.trained = trained  # whether it came as far as to get rows
 
 
 def no_starts(start: Start) -> Run:
@@ -54,6 +54,6 @@ def stored_starts(case_folder: Path) -> Starter:
         except UserError as error:
             why = str(error) if note(folder, "problem") else why or str(error)
         reason = f"{start.what} stopped: {why} (see logs/{start.name}.rank0.log)"
-        raise Stopped(reason, trained=any(folder.glob("rank*.jsonl")))
+        raise Stopped(reason, trained=(folder / "fed").exists())
 
     return read

@@ -10,7 +10,7 @@ import torch
 from traingate_probe import private
 from traingate_probe.fingerprints import Table
 from traingate_probe.generators import restore_generators
-from traingate_probe.journal import read_journals
+from traingate_probe.journal import leave_note, read_journals
 from traingate_probe.patching import replace
 from traingate_probe.replay import encoding
 from traingate_probe.replay.dealing import Carry, dealt
@@ -44,6 +44,8 @@ class Replayer(Streams):
         replace(torch, "compile", _compile_nothing)
 
     def fed(self, step: int) -> list[Any]:
+        if not self._files:  # From here on, a crash may be due to how the rows were dealt.
+            leave_note(self.options.folder, "fed")
         if step not in self._files:
             paths = [self.path(f"fed.rank{rank}.pt", step) for rank in range(len(self.ranks))]
             self._files = {index: files for index, files in self._files.items() if index >= self.step - 2}
