@@ -24,7 +24,7 @@ cat >setup.cfg <<CONFIG
 [mutmut]
 source_paths=src
 only_mutate=
-$(for name in ${FILES:-evidence expectations judging known_failures soundness steps tolerance}; do echo "    */checks/$name.py"; done)
+$(for name in ${FILES:-evidence expectations judging soundness steps tolerance}; do echo "    */checks/$name.py"; done)
 also_copy=examples
 disable_mutation_types=
     string.upper

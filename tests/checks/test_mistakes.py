@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from building import planned
+from building import planned, trained
 from checking import case, check, series
 from traingate.workflow.publish import prune
 
@@ -114,3 +114,18 @@ def test_data_is_prepared_again_after_a_tracked_file_changed(tmp_path, inputs, e
     plan = planned(tmp_path, text + "    # an edit of the suite")
     prune(plan)
     assert (plan["preparations"][0]["folder"] != str(old), not old.exists()) == (again, again)
+
+
+def test_a_changed_data_folder_is_prepared_and_trained_again(tmp_path):
+    (tmp_path / "raw").mkdir()
+    text = """
+        prepare: {data: {command: [ls, "{{ suite_dir }}/raw"]}}
+        run: {command: [ls, "{{ prepared.data }}"]}
+    """
+    training = 'run: {command: [ls, "{{ suite_dir }}", "{{ suite_dir }}/raw"]}'
+    first = planned(tmp_path, text)["preparations"]
+    trained(planned(tmp_path, training, build="b"))
+    assert planned(tmp_path, training, build="b")["jobs"] == []
+    (tmp_path / "raw/more.txt").write_text("1")
+    assert "raw has changed" in planned(tmp_path, training, build="b")["notes"][1]
+    assert planned(tmp_path, text)["preparations"] != first

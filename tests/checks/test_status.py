@@ -3,7 +3,7 @@ from datetime import date
 import pytest
 
 from checking import case, series
-from traingate.checks.known_failures import apply_known_failures
+from traingate.checks.judging import apply_known_failures
 from traingate.checks.status import case_status, suite_verdict
 from traingate.workflow.summarize import build_verdict
 

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from traingate.plan.ci import detect_ci
+from traingate.plan.identity import detect_ci
 from traingate.records.files import write_json
 from traingate.workflow.claims import STALE_SECONDS, claim_path, identify, is_running, this_machine
 from traingate.workflow.publish import prune
@@ -73,6 +73,6 @@ def test_retention_deletes_only_old_idle_builds(tmp_path):
     claim(results, "running")
     before = set(os.listdir(results))
     settings = {"keep_builds": 2, "archive_dir": str(results / "holder/archive")}
-    prune({"folder": str(results / "current"), "settings": settings})
+    prune({"build": "current", "preparations": [], "folder": str(results / "current"), "settings": settings})
     assert before - set(os.listdir(results)) == {"old"}
     assert (tmp_path / "outside/plan.json").exists()

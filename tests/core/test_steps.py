@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 
 from launch_support import train
-from traingate.checks.shared_files import shared_file_problems
 from traingate.records.build_folder import call_folder
 from traingate.workflow.__main__ import main
 from traingate.workflow.rerun import rerun_command
 from traingate.workflow.steps import finish
+from traingate.workflow.suite_evidence import shared_file_problems
 
 SUITE = """
     matrix: {x: %s}

@@ -15,7 +15,7 @@ from traingate.archive.reading import WINDOW, may_hold, read_build, same_suite
 from traingate.archive.suite_history import SuiteHistory
 from traingate.archive.trends import choose_trends
 from traingate.errors import UserError
-from traingate.records.summary import History, Onset, Summary, Verdict, worst
+from traingate.records.summary import BuildHistory, Onset, Summary, Verdict, worst
 
 MOST_ONSETS = 40
 
@@ -26,7 +26,9 @@ def add_history(summary: Summary, archive: Path) -> None:
         builds = list_builds(archive, summary["site"], summary["tier"])
         suites = [SuiteHistory(suite, summary, archive) for suite in summary["suites"]]
     except UserError as error:
-        summary["history"] = History(builds=[], previous="pass", onsets=[], trends=[], problems=[str(error)])
+        summary["history"] = BuildHistory(
+            builds=[], previous="pass", onsets=[], trends=[], problems=[str(error)]
+        )
         return
     own = stamp(summary["started"]), safe_name(summary["build"])
     earlier = [build for build in builds if build.started < own[0]]
@@ -35,7 +37,7 @@ def add_history(summary: Summary, archive: Path) -> None:
     itself = [build for build in builds if (build.started, build.name) == own]
     judged_before = [cast(Verdict, build.verdict) for build in itself]
     told = _new_failures(read_build(itself[0], problems)) if itself else set()
-    summary["history"] = History(
+    summary["history"] = BuildHistory(
         builds=[(unquote(build.name), cast(Verdict, build.verdict)) for build in reversed(seen[:WINDOW])],
         previous=worst(judged_before or ["pass", *(suite.previous for suite in suites if suite.previous)]),
         has_new_failure=bool(_new_failures(summary) - told),

@@ -71,13 +71,13 @@ def list_builds(archive: Path, site: str | None = None, tier: str | None = None)
     for site_folder in _folders(archive / "builds", site):
         for folder in _folders(site_folder, tier):
             names = {_COMPRESSED.sub("", name): name for name in sorted(names_in(folder), reverse=True)}
-            for plain, name in names.items():
-                if parts := _NAME.fullmatch(plain):
+            for uncompressed, name in names.items():
+                if parts := _NAME.fullmatch(uncompressed):
                     started, build, verdict = parts.groups()
                     found = builds.setdefault((folder, started, build), Build(started, build, verdict, []))
                     found.judgings.append(folder / name)
-            for plain, name in names.items():
-                if _RENAMED.search(plain) and not _NAME.fullmatch(plain):
+            for uncompressed, name in names.items():
+                if _RENAMED.search(uncompressed) and not _NAME.fullmatch(uncompressed):
                     stray = _by_content(folder / name)
                     builds.setdefault((folder, stray.started, stray.name), stray)
     return sorted(builds.values(), reverse=True)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 WINDOW = 52  # Of each suite, history reads this many builds: a year of weekly ones.
 
-# Release 1.0 stored no `against`: the kind said it.
+# Older archives have no `against`: the kind said it.
 _RELEASED_YARDSTICKS: dict[str, Yardstick] = {"expected": "stored", "history": "history"}
 
 
@@ -41,7 +41,7 @@ def read_judging(path: Path) -> Summary:
     for suite in content["suites"]:
         if not _is_consistent(suite):
             raise UserError(f"{path}: damaged, a check of {suite['name']} lacks its cases or its table")
-        # Release 2.0 archived a suite's secrets.
+        # Older archives hold a suite's secrets.
         given = {key: suite[key] for key in ("settings", "overrides") if key in suite}
         suite |= Redactor(given).hide(given)
         for check in suite["checks"]:

@@ -101,7 +101,7 @@ class SuiteTrends:
         }
         for index in drawable:
             if self.subject(index)[0] in self.incidental:
-                shifts[index] = [s for s in shifts[index] if _is_plain(s, len(self.builds))]
+                shifts[index] = [s for s in shifts[index] if _is_obvious(s, len(self.builds))]
 
         def urgency(index: int) -> tuple[bool, int, float]:
             last = shifts[index][-1]
@@ -144,8 +144,8 @@ def _beyond_chance(shifts: list["ChangePoint"], length: int, series: int) -> lis
     return kept
 
 
-def _is_plain(shift: "ChangePoint", builds: int) -> bool:
-    """A case's own time and memory follow the machine's load. Unless checked, only a plain change is news."""
+def _is_obvious(shift: "ChangePoint", builds: int) -> bool:
+    """A case's own time and memory follow the load. Unless checked, only an obvious change is news."""
     large = abs(shift.after - shift.before) > INCIDENTAL_CHANGE * abs(shift.before)
     return large and not shift.suspect and builds >= INCIDENTAL_BUILDS
 

@@ -1,15 +1,17 @@
 """The only way from a check to a verdict. No kind can pass on flawed evidence, or on none."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from datetime import date
+from typing import Any
 
 from traingate import plugins
 from traingate.checks.check import Check, Outcomes
 from traingate.checks.evidence import Evidence
-from traingate.checks.outcome import CannotJudge, Outcome, combine
+from traingate.checks.outcome import CannotJudge, FlawKind, Outcome, combine
 from traingate.checks.soundness import Flaw
 from traingate.errors import UserError
-from traingate.records.summary import describe
+from traingate.records.summary import CheckResult, Params, describe
 
 
 def judge(check: Check, cases: list[Evidence]) -> list[Outcome]:
@@ -76,3 +78,38 @@ def _outcomes(check: Check, method: Callable[..., Outcomes], cases: list[Evidenc
         is_explained = isinstance(error, UserError | OSError | OverflowError)
         cause = str(error) if is_explained else f"the kind {check.kind}: {type(error).__name__}: {error}"
         return [CannotJudge(plugins.blame(error) or cause).outcome()]
+
+
+def apply_known_failures(
+    check: CheckResult,
+    flaws: frozenset[FlawKind],
+    values: Params,
+    known_failures: Iterable[Mapping[str, Any]],
+    today: date,
+) -> None:
+    """A known failure does not fail the build until it expires, and never passes.
+
+    `flaws` are those of the evidence behind the verdict. An entry covers only those that it lists.
+    """
+    fitting = [
+        known
+        for known in known_failures
+        if known["check"] == check["name"]
+        and all(name in values and values[name] in wanted for name, wanted in known["where"].items())
+    ]
+    is_unexplained = check["verdict"] == "error" and not flaws
+    if not fitting or check["verdict"] == "skip" or is_unexplained or not flaws <= {"nan", "missing"}:
+        return
+    if not (fitting := [known for known in fitting if flaws <= set(known.get("covers", ()))]):
+        check["message"] += f"; its entry as a known failure lacks `covers: [{', '.join(sorted(flaws))}]`"
+        return
+    known = max(fitting, key=lambda entry: entry["expires"])
+    note = f"{known['reason']} (until {known['expires']})"
+    if check["verdict"] == "pass":
+        check["known"] = note
+        check.setdefault("warnings", []).append(f"this known failure now passes; remove its entry: {note}")
+    elif today > date.fromisoformat(known["expires"]):
+        check["message"] += f"; its entry as a known failure has expired: {note}"
+    else:
+        check["known"], check["verdict"] = note, "skip"
+        check["message"] = f"known failure, {note}: {check['message']}"

@@ -60,7 +60,7 @@ class PrintedDigits(Closed):
     """Allow at least one unit of the last digit that the log prints."""
 
 
-class Subject(Closed):
+class MetricFileOrProbe(Closed):
     metric: Text | None = None
     """The metric to compare."""
     file: Text | None = None

@@ -15,20 +15,19 @@ from traingate.config.overrides import name_set_by, spelled_out
 from traingate.config.settings import Settings
 from traingate.errors import UserError, did_you_mean
 from traingate.plan import identity
-from traingate.plan.cases import Case, Expansion, Surroundings
+from traingate.plan.cases import ExpandedCase, Expansion, Surroundings
 from traingate.plan.checks import plan_checks
-from traingate.plan.ci import detect_ci
-from traingate.plan.code import describe_origins
+from traingate.plan.identity import detect_ci
+from traingate.plan.job import plan_jobs
 from traingate.plan.matrix import MAX_CASES, too_many
-from traingate.plan.pending import CaseKey, plan_jobs
 from traingate.plan.preparations import Preparations
 from traingate.plan.programs import Programs
 from traingate.plan.resuming import Resumption
 from traingate.plan.selection import deselect, with_battery_files
 from traingate.plan.suites import STANDARD_TIERS, load_suites
-from traingate.plan.tracked import TrackedFiles
+from traingate.plan.tracked import TrackedFiles, describe_origins
 from traingate.records.assets import workflow_root
-from traingate.records.plan import Plan, PlannedSuite
+from traingate.records.plan import CaseKey, Plan, PlannedSuite
 from traingate.records.redaction import refuse_secret_axes
 from traingate.records.summary import NOT_SELECTED
 
@@ -141,7 +140,7 @@ def _unused(settings: Settings, expansions: list[Expansion]) -> list[str]:
     return [key for key, name in names.items() if not any(name in e.settable for e in expansions)]
 
 
-def _select(cases: Mapping[str, list[Case]], only: list[str], earlier: Plan | None) -> None:
+def _select(cases: Mapping[str, list[ExpandedCase]], only: list[str], earlier: Plan | None) -> None:
     before = earlier["suites"] if earlier else []
     ran = {(suite["name"], case["id"]) for suite in before for case in suite["cases"] if not case["skip"]}
     planned = [(suite, case.planned) for suite in cases for case in cases[suite]]
@@ -151,7 +150,7 @@ def _select(cases: Mapping[str, list[Case]], only: list[str], earlier: Plan | No
             case["skip"] = declared or NOT_SELECTED
 
 
-def _planned_suite(expansion: Expansion, cases: list[Case]) -> PlannedSuite:
+def _planned_suite(expansion: Expansion, cases: list[ExpandedCase]) -> PlannedSuite:
     suite, model = expansion.suite, expansion.suite.model
     return PlannedSuite(
         name=suite.name,

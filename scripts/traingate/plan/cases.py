@@ -3,16 +3,17 @@
 import os
 import sys
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any, cast
 
 from traingate.config.load_site import LoadedSite
 from traingate.config.load_suite import LoadedSuite, merge_variables
 from traingate.config.settings import Settings
+from traingate.config.site import Variant
 from traingate.config.suite import Metric, Prepare
 from traingate.config.templates import Template, TemplatedSection
 from traingate.errors import UserError
-from traingate.plan.executables import find_executable, is_optional, variant_of
 from traingate.plan.job import JobMaker
 from traingate.plan.matrix import REPEAT, VARIANT, Condition, axes_of, cells, structured_values
 from traingate.plan.preparations import Preparations
@@ -36,7 +37,7 @@ class Surroundings:
 
 
 @dataclass
-class Case:
+class ExpandedCase:
     planned: PlannedCase
     context: dict[str, Any]
 
@@ -80,7 +81,7 @@ class Expansion:
         if "prepared" in own:
             raise document.error((), "the name `prepared` is kept for the folders of `prepare`")
 
-    def cases(self) -> list[Case]:
+    def cases(self) -> list[ExpandedCase]:
         cases = [case for case_id, params in cells(self.axes) if (case := self._case(case_id, params))]
         if not cases:
             raise self.suite.document.error(("exclude",), "every case is excluded, so nothing would run")
@@ -118,7 +119,7 @@ class Expansion:
             self._bases[variant] = context, skip
         return self._bases[variant]
 
-    def _case(self, case_id: str, params: Params) -> Case | None:
+    def _case(self, case_id: str, params: Params) -> ExpandedCase | None:
         implicit = VARIANT in params and VARIANT not in self.suite.model.matrix
         variant = str(params[VARIANT]) if implicit else None
         base, lacking = self._base(variant)
@@ -148,7 +149,7 @@ class Expansion:
             planned["job"], planned["skip"] = None, excused or declared
         if not planned["skip"] and (obstacle := self._obstacle(lacking, ranks)):
             planned["skip"], planned["undeclared"] = obstacle, True
-        return Case(planned, context)
+        return ExpandedCase(planned, context)
 
     def _declared_skip(self, context: dict[str, Any]) -> str:
         if self.skip.startswith((_UNSUPPORTED, _OPT_IN)):
@@ -210,3 +211,29 @@ def _earlier_folder(results: str, inside: str, must_exist: bool, build: object) 
     if must_exist and not os.path.isdir(folder):
         raise UserError(f"the build {build} has no folder for this case: {folder}")
     return folder
+
+
+def variant_of(site: LoadedSite, name: str | None) -> Variant:
+    return (site.model.variants[name] if name else None) or Variant()
+
+
+def is_optional(site: LoadedSite, variant_name: str | None) -> bool:
+    return variant_of(site, variant_name).optional or site.model.optional
+
+
+def find_executable(site: LoadedSite, variant_name: str | None, suite: str, needed: bool) -> tuple[str, str]:
+    """Its path, and why it is lacking. An absent file means a failed compile, which is no skip."""
+    variant = variant_of(site, variant_name)
+    declared = site.model.executable if variant.executable is None else variant.executable
+    if isinstance(declared, dict):
+        declared = next((path for glob, path in declared.items() if fnmatchcase(suite, glob)), None)
+    owner = f"site {site.name}" + (f", variant {variant_name}," if variant_name else "")
+    if not declared or site.file is None:
+        return "", f"{owner} declares no executable for this suite"
+    path = os.path.normpath(site.file.parent / os.path.expandvars(os.path.expanduser(declared)))
+    if os.path.isfile(path) or not needed:
+        return path, ""
+    if is_optional(site, variant_name):
+        return path, f"the optional executable {path} is absent"
+    key = ("executable",) if variant.executable is None else ("variants", str(variant_name), "executable")
+    raise site.document.error(key, f"{path} is absent; if that is no failed compile, set `optional: true`")

@@ -17,7 +17,7 @@ from traingate.config.load_suite import LoadedSuite
 from traingate.config.templates import TemplatedSection
 from traingate.config.yaml_file import KeyPath
 from traingate.errors import UserError, did_you_mean
-from traingate.plan.cases import Case, Expansion
+from traingate.plan.cases import ExpandedCase, Expansion
 from traingate.plan.job import MAIN_STAGE
 from traingate.plan.matrix import Axes, Condition
 from traingate.plan.pairing import Pairing
@@ -27,7 +27,7 @@ from traingate.records.series import MEASURED_BY_RUNNER
 from traingate.records.summary import as_text, describe
 
 
-def plan_checks(expansion: Expansion, cases: list[Case]) -> list[PlannedCheck]:
+def plan_checks(expansion: Expansion, cases: list[ExpandedCase]) -> list[PlannedCheck]:
     suite, axes = expansion.suite, expansion.axes
     names = _names(suite)
     _validate_references(suite, axes, names)
@@ -93,7 +93,7 @@ def _instances(pairing: Pairing, index: int, name: str) -> Iterator[PlannedCheck
         yield planned
 
 
-def _unnoticed_cases(checks: list[PlannedCheck], cases: list[Case]) -> Iterator[PlannedCheck]:
+def _unnoticed_cases(checks: list[PlannedCheck], cases: list[ExpandedCase]) -> Iterator[PlannedCheck]:
     """A case that cannot run shows in its checks. One that has none gets a result of its own."""
     noticed = {case for check in checks if check.get("undeclared") for case in check["cases"]}
     for case in cases:
@@ -164,7 +164,7 @@ class _Elsewhere:
         return None
 
 
-def _refuse_misspelt_values(suite: LoadedSuite, where: Condition, cases: list[Case]) -> None:
+def _refuse_misspelt_values(suite: LoadedSuite, where: Condition, cases: list[ExpandedCase]) -> None:
     """Another tier may give a derived value that this one lacks, so only a near miss is refused."""
     for name, wanted in where.wanted.items():
         found = {value for case in cases if isinstance(value := case.planned["derived"].get(name), str)}
@@ -173,7 +173,7 @@ def _refuse_misspelt_values(suite: LoadedSuite, where: Condition, cases: list[Ca
                 raise suite.document.error((*where.path, name), f"no case has the value {value}{hint}")
 
 
-def _why_skipped(cases: list[Case]) -> str:
+def _why_skipped(cases: list[ExpandedCase]) -> str:
     for case in cases:
         if reason := case.planned["skip"]:
             return reason if case is cases[0] else f"{describe(case.planned['params'])} is skipped: {reason}"
@@ -217,7 +217,7 @@ def _validate_references(suite: LoadedSuite, axes: Axes, names: list[str]) -> No
         Condition(suite, axes, ("export", "columns"), column)
 
 
-def _unread_expectations(suite: LoadedSuite, cases: list[Case]) -> Iterator[PlannedCheck]:
+def _unread_expectations(suite: LoadedSuite, cases: list[ExpandedCase]) -> Iterator[PlannedCheck]:
     """Every `expect` binds every check. One whose source no check is sure to read also gets a result."""
     model = suite.model
     last = list(model.run.stages or [MAIN_STAGE])[-1]

@@ -6,7 +6,7 @@ from traingate.checks.check import Group
 from traingate.config.load_suite import LoadedSuite
 from traingate.config.yaml_file import KeyPath
 from traingate.errors import did_you_mean
-from traingate.plan.cases import Case
+from traingate.plan.cases import ExpandedCase
 from traingate.plan.job import launch_signature
 from traingate.plan.matrix import REPEAT, VARIANT, Axes, require_value
 from traingate.records.summary import Params, Scalar, describe
@@ -15,7 +15,7 @@ from traingate.records.summary import Params, Scalar, describe
 class Pairing:
     """What a kind's `groups` is given. `chosen` are the cases that the check at `path` may judge."""
 
-    def __init__(self, suite: LoadedSuite, axes: Axes, cases: list[Case]) -> None:
+    def __init__(self, suite: LoadedSuite, axes: Axes, cases: list[ExpandedCase]) -> None:
         self.suite, self.axes, self.cases = suite, axes, cases
         self.chosen = cases
         self.path: KeyPath = ()
@@ -45,7 +45,7 @@ class Pairing:
         references = [case for case in self.cases if reference.items() <= case.planned["params"].items()]
         by_cell = {tuple(case.planned["params"].values()): case for case in references}
         implicit = [axis for axis in (VARIANT, REPEAT) if axis in self.axes and axis not in reference]
-        shared: dict[tuple[Scalar, ...], list[Case]] = {}
+        shared: dict[tuple[Scalar, ...], list[ExpandedCase]] = {}
         for case in references:
             shared.setdefault(tuple(case.planned["params"][axis] for axis in implicit), []).append(case)
         groups = []
@@ -68,7 +68,7 @@ class Pairing:
         if axis not in self.axes:
             raise self.suite.document.error(path, f"no axis {axis!r}{did_you_mean(axis, self.axes)}")
 
-    def _refuse_twins(self, cases: list[Case], path: KeyPath) -> None:
+    def _refuse_twins(self, cases: list[ExpandedCase], path: KeyPath) -> None:
         seen: dict[str, Params] = {}
         for case in cases:
             planned = case.planned
@@ -85,13 +85,13 @@ class Pairing:
                 )
 
 
-def _group(params: Params, cases: list[Case], fewest: int = 1) -> Group:
+def _group(params: Params, cases: list[ExpandedCase], fewest: int = 1) -> Group:
     job = cases[0].planned["job"]
     return Group(params, [case.planned["id"] for case in cases], job["ranks"] if job else 0, fewest)
 
 
-def _grouped(cases: list[Case], axis: str) -> list[tuple[Params, list[Case]]]:
-    groups: dict[tuple[Scalar, ...], tuple[Params, list[Case]]] = {}
+def _grouped(cases: list[ExpandedCase], axis: str) -> list[tuple[Params, list[ExpandedCase]]]:
+    groups: dict[tuple[Scalar, ...], tuple[Params, list[ExpandedCase]]] = {}
     for case in cases:
         params = {name: value for name, value in case.planned["params"].items() if name != axis}
         groups.setdefault(tuple(params.values()), (params, []))[1].append(case)

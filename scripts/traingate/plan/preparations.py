@@ -14,7 +14,7 @@ from traingate.config.load_suite import LoadedSuite
 from traingate.errors import UserError
 from traingate.plan.programs import Programs
 from traingate.plan.tracked import TrackedFiles
-from traingate.records.origin import named_files, signature
+from traingate.records.origin import named_files, named_folders, signature
 from traingate.records.plan import Preparation
 
 CONDA_TIMEOUT = 3600.0
@@ -35,6 +35,8 @@ class Preparations:
         content = [command, self._programs.digest(programs, []), *map(self._signature, named)]
         if step["inputs"] is None:
             state = self._tracked.digest(suite, map(os.path.dirname, [*programs, *named]))
+            if folders := set(named_folders(((self._root, word) for word in command), self._root)):
+                state = _digest([state, *map(self._signature, sorted(folders))])
         else:
             patterns = [os.path.join(glob.escape(str(suite.file.parent)), own) for own in step["inputs"]]
             for pattern in patterns:

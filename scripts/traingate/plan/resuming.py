@@ -7,12 +7,11 @@ from functools import cache
 from pathlib import Path
 
 from traingate.errors import UserError
-from traingate.plan.pending import CaseKey
 from traingate.records.build_folder import read_record
 from traingate.records.files import read_json
 from traingate.records.job import SETTLED, Job, Record
 from traingate.records.origin import signature
-from traingate.records.plan import Plan, PlannedSuite
+from traingate.records.plan import CaseKey, Plan, PlannedSuite
 from traingate.records.summary import SuiteResult
 
 

@@ -7,6 +7,7 @@ import re
 import time
 from collections import namedtuple
 from contextlib import suppress
+from itertools import islice
 
 TYPE_CHECKING = False  # The runner imports this for every case, so slow modules wait until they are needed.
 if TYPE_CHECKING:
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from traingate.records.job import Job, Origin
 
 HASHED_BYTES = 16 * 2**20  # a larger input is known by its size and time
+LISTED_FILES = 1000  # a folder is known by the sizes and times of so many
 _SAMPLED_BYTES = 2**16
 
 Leftover = namedtuple("Leftover", ["size", "mtime_ns", "sample", "inode", "atime_ns"], defaults=[None, None])
@@ -25,6 +27,8 @@ def survey(job: Job) -> Origin:
     own = os.path.realpath(job["folder"]) + os.sep
     read = _matches(job.get("reads", []))
     named = {path for path in named_files(_words(job)) if path not in job["programs"]}
+    arguments = ((stage["cwd"], word) for stage in job["stages"] for word in stage["command"])
+    named |= set(named_folders(arguments, job["folder"]))
     os.utime(job["folder"])
     return {
         "clock_ahead": os.stat(job["folder"]).st_mtime - time.time(),
@@ -76,6 +80,9 @@ def signature(path: str) -> str:
     import hashlib
 
     try:
+        if os.path.isdir(path):
+            listing = repr(list(islice(_listing(path), LISTED_FILES)))
+            return hashlib.sha256(listing.encode()).hexdigest()
         with open(path, "rb") as file:
             status = os.fstat(file.fileno())
             if status.st_size > HASHED_BYTES:
@@ -83,6 +90,15 @@ def signature(path: str) -> str:
             return hashlib.file_digest(file, "sha256").hexdigest()
     except OSError:
         return ""
+
+
+def _listing(folder: str) -> Iterator[tuple[str, int, int]]:
+    for parent, children, names in os.walk(folder):
+        children[:] = sorted(name for name in children if not name.startswith((".", "__pycache__")))
+        for name in sorted(names):
+            with suppress(OSError):
+                status = os.stat(path := os.path.join(parent, name))
+                yield path, status.st_size, status.st_mtime_ns
 
 
 def sample(path: str, size: int) -> str:
@@ -105,13 +121,24 @@ def _leftover(path: str) -> Leftover | None:
 
 def named_files(words: Iterable[tuple[str, str]]) -> Iterator[str]:
     """Each word comes with the folder that it is relative to."""
+    return filter(os.path.isfile, _named_paths(words))
+
+
+def named_folders(words: Iterable[tuple[str, str]], results: str) -> Iterator[str]:
+    """Less those that hold `results`, which change with every build."""
+    folders = filter(os.path.isdir, _named_paths(words))
+    own = os.path.realpath(results)
+    return (path for path in folders if not own.startswith(os.path.join(os.path.realpath(path), "")))
+
+
+def _named_paths(words: Iterable[tuple[str, str]]) -> Iterator[str]:
     for cwd, word in words:
         quoted = re.findall(r"""["']([^"']+)["']""", word)
         pieces = re.split(r"""[][\s="';,:@<>(){}`|&]+""", word)
         for piece in {word, word.partition("=")[2], re.sub(r"^-\w", "", word), *quoted, *pieces}:
             path = os.path.normpath(os.path.join(cwd, piece))
             # What /proc and /sys hold changes by itself.
-            if piece and os.path.isfile(path) and not path.startswith(("/proc/", "/sys/", "/dev/")):
+            if piece and not f"{path}/".startswith(("/proc/", "/sys/", "/dev/")):
                 yield path
 
 

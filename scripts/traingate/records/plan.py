@@ -8,6 +8,7 @@ from traingate.records.job import Job
 from traingate.records.series import Source
 from traingate.records.summary import Ci, Params, Scalar
 
+CaseKey = tuple[str, str]  # a suite's name and a case's id
 EVIDENCE = "evidence"  # names the result of a case that has no check, and cannot pass
 
 

@@ -233,7 +233,7 @@ class Onset(TypedDict):
     differences: list[Difference]
 
 
-class History(TypedDict):
+class BuildHistory(TypedDict):
     """For the report alone."""
 
     builds: list[tuple[str, Verdict]]  # the latest earlier builds of these suites, oldest first
@@ -272,7 +272,7 @@ class Summary(TypedDict):
     partial: NotRequired[bool]  # --only left cases out
     place: NotRequired[Place]
     suites: list[SuiteResult]  # after the rest, since the index reads only the head of summary.json
-    history: NotRequired[History]
+    history: NotRequired[BuildHistory]
 
 
 def worst(verdicts: Iterable[Verdict]) -> Verdict:

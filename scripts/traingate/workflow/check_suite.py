@@ -5,8 +5,7 @@ from typing import cast
 
 from traingate.checks.check import Check, planned_check
 from traingate.checks.diagnosis import diagnose
-from traingate.checks.judging import judge
-from traingate.checks.known_failures import apply_known_failures
+from traingate.checks.judging import apply_known_failures, judge
 from traingate.checks.outcome import CannotJudge, Outcome, finite
 from traingate.checks.status import suite_verdict
 from traingate.config.any_check import PLANNED_ONLY

@@ -1,5 +1,7 @@
 """The evidence of every case of a suite that was meant to run, whatever exists of it."""
 
+import os
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
@@ -7,7 +9,6 @@ from typing import TYPE_CHECKING, cast
 from traingate.checks.check import Check, planned_check
 from traingate.checks.evidence import Context, Evidence
 from traingate.checks.keys import OnSeries
-from traingate.checks.shared_files import shared_file_problems
 from traingate.checks.soundness import Needs
 from traingate.checks.status import case_status
 from traingate.launch.software import for_ranks
@@ -114,3 +115,34 @@ class SuiteEvidence:
         from traingate.workflow.archived_evidence import ArchivedEvidence
 
         return ArchivedEvidence(self.plan, self.suite)
+
+
+def shared_file_problems(own: PlannedSuite, suites: list[PlannedSuite]) -> dict[str, str]:
+    """By id, the cases of `own` that would be judged on the same files as another case of the build."""
+    users: dict[str, set[tuple[str, str]]] = {}
+    for suite in suites:
+        cases = {case["id"]: case for case in suite["cases"] if not case["skip"]}
+        for case_id, pattern, wanted in _patterns(suite, cases):
+            job = cases[case_id]["job"]
+            for stage in job["stages"] if job else []:
+                if wanted in (None, stage["name"]):
+                    path = os.path.normpath(os.path.join(stage["cwd"], pattern))
+                    users.setdefault(path, set()).add((suite["name"], case_id))
+    return {
+        case_id: f"{len(keys)} cases would be judged on the same {path}; let each write under its case_dir"
+        for path, keys in users.items()
+        if len(keys) > 1
+        for name, case_id in keys
+        if name == own["name"]
+    }
+
+
+def _patterns(suite: PlannedSuite, cases: dict[str, PlannedCase]) -> Iterator[tuple[str, str, str | None]]:
+    for case in cases.values():
+        yield from (
+            (case["id"], source["file"], source["stage"]) for source in case["sources"] if source["file"]
+        )
+    for check in suite["checks"]:
+        pattern = check["options"].get("file") or check["options"].get("glob")
+        if not check["skip"] and isinstance(pattern, str):
+            yield from ((case_id, pattern, check["options"].get("stage")) for case_id in check["cases"])

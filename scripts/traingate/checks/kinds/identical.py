@@ -6,13 +6,13 @@ from traingate.checks import weights
 from traingate.checks.check import Cases, Group, Traits
 from traingate.checks.compare import Comparison
 from traingate.checks.evidence import Evidence
-from traingate.checks.keys import Measuring, OnStage, Reduce, Subject, Tolerances
+from traingate.checks.keys import Measuring, MetricFileOrProbe, OnStage, Reduce, Tolerances
 from traingate.checks.outcome import CannotJudge, Outcome
 from traingate.checks.tolerance import Tolerance
 from traingate.checks.track import Track
 
 
-class Identical(Measuring, OnStage, Tolerances, Subject):
+class Identical(Measuring, OnStage, Tolerances, MetricFileOrProbe):
     """Every rank gives the same values."""
 
     kind = "identical"

@@ -12,12 +12,12 @@ from traingate.checks.evidence import Evidence
 from traingate.checks.keys import (
     Better,
     Measuring,
+    MetricFileOrProbe,
     OnSeries,
     Pair,
     PrintedDigits,
     Reduce,
     SameLength,
-    Subject,
     Tolerances,
     WithTwin,
 )
@@ -27,7 +27,7 @@ from traingate.checks.track import Track, reduce
 from traingate.config.fields import Value
 
 
-class Parity(Measuring, WithTwin, OnSeries, Tolerances, PrintedDigits, SameLength, Subject):
+class Parity(Measuring, WithTwin, OnSeries, Tolerances, PrintedDigits, SameLength, MetricFileOrProbe):
     """Each case matches its reference case, at the same steps."""
 
     kind = "parity"

@@ -11,7 +11,7 @@ from traingate.checks import weights
 from traingate.checks.check import Traits
 from traingate.checks.compare import Comparison
 from traingate.checks.evidence import Evidence
-from traingate.checks.keys import Measuring, Pair, PrintedDigits, Subject, Tolerances
+from traingate.checks.keys import Measuring, MetricFileOrProbe, Pair, PrintedDigits, Tolerances
 from traingate.checks.outcome import CannotJudge, Missing, Outcome, combine, lacking
 from traingate.checks.steps import Steps, distinct
 from traingate.checks.tolerance import Tolerance
@@ -25,7 +25,7 @@ _LOGGED = 1e-4  # the tolerance for `logs`, relative and absolute
 _Sides = list[dict[tuple[str | None, int | None], Track]]  # for each stage, by instance and rank
 
 
-class Resume(Measuring, Tolerances, PrintedDigits, Subject):
+class Resume(Measuring, Tolerances, PrintedDigits, MetricFileOrProbe):
     """A resumed run goes on where it stopped, and matches one that never stopped."""
 
     kind = "resume"
