@@ -74,12 +74,13 @@ OTHER_LINES = [
 BUILD = """
 import sys
 from pathlib import Path
-from traingate.extract.case import extract_case
+from traingate.checks.alarms import extract_with_alarms
 log, format, pattern = Path(sys.argv[1]), sys.argv[2], sys.argv[3]
 source = dict(name="loss" if pattern else None, pattern=pattern, format=format, file=None, stage=None,
               rename={}, scale=1, expect={})
-record = dict(status="ok", stages=[dict(name="main", logs=[dict(path=log.name, rank=0)])])
-found = extract_case(log.parent, {}, record, [source])
+record = dict(status="ok", stages=[dict(name="main", logs=[dict(path=log.name, rank=0, server=False)])])
+job = dict(stages=[dict(name="main", ranks=1, roles={})])
+found = extract_with_alarms(log.parent, job, record, [source])
 print(sum(len(series["values"]) for series in found["stages"]["main"]))
 """
 

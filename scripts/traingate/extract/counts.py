@@ -23,7 +23,8 @@ _NAMED = re.compile(
 )
 _SUFFIXED = re.compile(rf"({N})(epoch|batch)\b:?")
 _AFTER = re.compile(rf"(?i:after) ({N}) (?i:steps|iterations|updates|batches)\b")
-_FRACTION = re.compile(rf"(?:^|[\[(|])\s*({N}) ?/ *({N})(?!/)")
+# One that follows a percentage is its tally.
+_FRACTION = re.compile(rf"(?:^|(?<!%)(?<!%.)(?<!%..)[\[(]|\|)\s*({N}) ?/ *({N})(?!/)")
 # A fraction also counts where only a logger's prefix, a phase or the epoch stands before it.
 _OPENING = re.compile(
     rf"(?:[\s|,:\[\]-]|{N}(?::{N})++(?:,{N})?|[\w.]++ - "

@@ -7,7 +7,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from traingate.extract.counts import BAR, named_counts
-from traingate.extract.masking import FIRST_SLOT, N, Place, masked
+from traingate.extract.masking import FIRST_SLOT, N, Composed, Place, masked
 from traingate.extract.rows import Units, Wording, metric_names
 from traingate.extract.spellings import NamedValue, pairs_in, tidied
 from traingate.extract.words import COUNTERS, SETTINGS_TITLE, TRACKER, is_result, phase_of
@@ -107,6 +107,8 @@ def _records(pairs: list[NamedValue], counts: dict[str, Place]) -> list[_RowDraf
             records.append(last := _RowDraft(phase or last.phase, label, speaker))
         elif label and not any(isinstance(place, int) for place in last.places.values()):
             last.label = label
+        if not last.places and sign == ":" and value == Composed("") and len(pairs) > 1:
+            last.label = f"{last.label} {name.lower()}".strip()  # as in "cat: recall: 0.5"
         last.places[name] = value
         if "=" not in sign:
             last.loose.add(name)

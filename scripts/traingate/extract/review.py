@@ -36,13 +36,18 @@ def _set_apart(tables: list[RowGroup]) -> None:
     for name, rivals in givers.items():
         if len(rivals) < 2 or name in COUNTERS or name == "world_size":
             continue
-        phases = {_phase(table) for table in rivals}
+        phases = {_phase(table, name) for table in rivals}
         mains = {
-            phase: min((t for t in rivals if _phase(t) == phase), key=lambda t: (_clock(t), -len(t.order)))
+            phase: min(
+                (t for t in rivals if _phase(t, name) == phase), key=lambda t: (_clock(t), -len(t.order))
+            )
             for phase in phases
         }
         for table in rivals:
-            words = [_phase(table) * (len(phases) > 1), _difference(table, mains[_phase(table)], name)]
+            words = [
+                _phase(table, name) * (len(phases) > 1),
+                _difference(table, mains[_phase(table, name)], name),
+            ]
             if any(_only_one_says_train(table, other) for other in rivals):
                 words = ["train"]
             words = [word for word in words if word and word[:3] not in (own[:3] for own in name.split("_"))]
@@ -51,9 +56,10 @@ def _set_apart(tables: list[RowGroup]) -> None:
                 table.columns = {new if old == name else old: column for old, column in table.columns.items()}
 
 
-def _phase(table: RowGroup) -> str:
+def _phase(table: RowGroup, name: str) -> str:
+    """Unless it is training, or the name says it already."""
     assert table.wording
-    return "" if table.wording.phase == "train" else table.wording.phase
+    return "" if table.wording.phase in ("train", *name.split("_")) else table.wording.phase
 
 
 def _clock(table: RowGroup) -> int:

@@ -9,7 +9,8 @@ from traingate.extract.masking import regex_like, split
 from traingate.extract.rows import Row, Shape, Value, Wording, placed
 from traingate.extract.words import SETTINGS_TITLE
 
-_NEXT_RECORD = re.compile(r"(?<=[\dnf])(?=step=)")  # two processes wrote on one line
+# Two processes wrote on one line, or something was printed right after a progress bar.
+_NEXT_RECORD = re.compile(r"(?<=[\dnf])(?=step=)|(?:(?<=it/s\])|(?<=s/it\]))(?=\S)")
 _TITLE = re.compile(rf"{SETTINGS_TITLE}[^:=]{{0,40}}[:=] *[{{(]?$|\w(?:Config|Arguments)\($")
 
 
@@ -26,7 +27,7 @@ class Pairs(Format):
         indent = len(line) - len(line.lstrip())
         if indent <= self._title[0] and line.strip():
             self._title = 0, ""
-        for text in _NEXT_RECORD.split(line) if line.count("step=") > 1 else (line,):
+        for text in _NEXT_RECORD.split(line) if line.count("step=") > 1 or "%|" in line else (line,):
             parts = split(text)
             found, numbers = layout(tuple(parts[::2]), self._only_equals), parts[1::2]
             phase = self._title[1]
