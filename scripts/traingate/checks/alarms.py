@@ -16,7 +16,7 @@ from traingate.checks.track import track_of
 from traingate.errors import UserError
 from traingate.extract.case import extract_case
 from traingate.extract.file import Reading, read_parts, read_text
-from traingate.extract.format import Format, find_format
+from traingate.extract.format import GENERIC, Format, find_format
 from traingate.extract.inputs import Input, output_of
 from traingate.extract.part import Part
 from traingate.extract.scan import Unread, candidate_text
@@ -82,12 +82,13 @@ class _Log:
         self.without_value: list[Alarm] = []
         self.lengths: dict[str, int] = {}
         self._formats: list[Callable[[], Format]] = []
-        self._gave_loss = self._was_detected = False
+        self._gave_loss = self._was_read_whole = False
 
     def note(self, reading: Reading) -> None:
         """Before a source renames these series, or leaves them out."""
         self._formats += filter(None, [reading.new_format])
-        self._was_detected |= reading.was_detected
+        is_frameworks = reading.new_format and 0 < reading.new_format()._precedence < GENERIC
+        self._was_read_whole |= reading.was_detected or bool(is_frameworks)
         tracks = [track for track in reading.tracks if track.series["metric"] not in COUNTERS]
         losses = [track for track in tracks if is_training_loss(track.series["metric"])]
         stepped = [track for track in tracks if len(track.order) > 1 and track.series["steps"][-1] != NO_STEP]
@@ -138,7 +139,7 @@ class _Log:
         for line in odd_lines:
             if _tells_of_bad_loss(line.lower()):
                 self.alarms.append(self._alarm("nan", f"{self._input.label} says `{line.strip()[:300]}`"))
-        if not self._was_detected and (odd_lines or not self._gave_loss):
+        if not self._was_read_whole and (odd_lines or not self._gave_loss):
             self.note(read_parts([part], None, rank=self._input.rank))
 
     def _progress(self, lines: list[str]) -> tuple[int, int]:

@@ -7,7 +7,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from traingate.extract.counts import BAR, named_counts
-from traingate.extract.masking import FIRST_SLOT, N, Composed, Place, masked
+from traingate.extract.masking import FIRST_SLOT, Composed, N, Place, masked
 from traingate.extract.rows import Units, Wording, metric_names
 from traingate.extract.spellings import NamedValue, pairs_in, tidied
 from traingate.extract.words import COUNTERS, SETTINGS_TITLE, TRACKER, is_result, phase_of
