@@ -13,6 +13,7 @@ from traingate_probe.rows import Rows, short_hash
 
 EPOCH = "_traingate_epoch"  # an iterator's attribute
 MOST_ASKED = 50_000  # batches
+_MOST_GATHERED = 256  # batches that a model sees before their one backward
 
 
 class Epoch:
@@ -28,7 +29,8 @@ class Epoch:
         self.fetches, self.has_ended = 0, False
         self.number = 0  # among the loader's epochs of training, from 1
         self.evaluates = False
-        self.position: tuple[int, int] | None = None  # forward and backward calls at the last fetch
+        self.gathers = False  # It looks like an evaluation, but backward may yet follow, as in open_clip.
+        self.position: tuple[int, int, int] | None = None  # the counts of calls at the last fetch
 
     @property
     def is_used_up(self) -> bool:
@@ -41,7 +43,7 @@ def kind_of(loader: Any) -> str:
 
 class Loaders:
     def __init__(self) -> None:
-        self.forwards = self.backwards = 0
+        self.forwards = self.forwards_in_training_mode = self.backwards = 0
         self.fetches: list[tuple[Epoch, dict[str, Any]]] = []  # since the last step
         self._known: list[tuple[Any, Any]] = []  # a loader, weakly, and its data set's type and size
         self._epochs: dict[int, int] = {}
@@ -69,9 +71,12 @@ class Loaders:
         epoch.fetches, epoch.has_ended = epoch.fetches + (not ended), ended
         self.reads_other_rows = bool(self.training) and epoch.loader not in self.training
         if epoch.position and not epoch.number:
-            forwards, backwards = epoch.position
-            epoch.evaluates |= self.forwards > forwards and self.backwards == backwards
-        epoch.position = self.forwards, self.backwards
+            forwards, in_training_mode, backwards = epoch.position
+            if self.forwards > forwards and self.backwards == backwards:
+                may_train = self.forwards_in_training_mode > in_training_mode and not self.reads_other_rows
+                epoch.gathers = may_train and not ended and epoch.fetches <= _MOST_GATHERED
+                epoch.evaluates |= not epoch.gathers
+        epoch.position = self.forwards, self.forwards_in_training_mode, self.backwards
         fetch: dict[str, Any] = {"ended": ended}
         if epoch.evaluates:
             self.fetches = [pair for pair in self.fetches if pair[0] is not epoch]
@@ -90,7 +95,7 @@ class Loaders:
         latest = {epoch.loader: epoch for epoch, _ in self.fetches}
         # An iterator that is gone served a mere look at the data, unless there is no other.
         alive = [epoch for epoch in latest.values() if epoch.number or epoch.iterator() is not None]
-        for epoch in alive or [epoch for epoch, _ in self.fetches[-1:]]:
+        for epoch in alive or [epoch for epoch, _ in self.fetches[-1:] if not epoch.gathers]:
             self.training[epoch.loader] = epoch
             if not epoch.number:
                 epoch.number = self._epochs[epoch.loader] = self._epochs.get(epoch.loader, 0) + 1

@@ -90,6 +90,7 @@ class ModuleWatch:
         probe = self.probe
         self.training = torch.is_grad_enabled()
         probe.loaders.forwards += 1
+        probe.loaders.forwards_in_training_mode += model.training
         self._paused = self.pause_mode()
         if self.training:
             probe.go_on(model)

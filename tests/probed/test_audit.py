@@ -53,6 +53,17 @@ def test_a_healthy_trainer_passes_and_is_compared_with_one_process(audit, words,
     assert f"gradients of {count} tensors in updates" in gradients and f"{count} tensors move" in moves
 
 
+@pytest.mark.parametrize(
+    ("words", "steps"),
+    [("previews averages batch_norm evaluates on_training_rows", 6), ("no_loader staged", 3)],
+)
+def test_the_habits_of_public_trainers_cost_no_update(audit, words, steps):
+    outcomes = audit(words, steps=steps)
+    assert said(outcomes) == []
+    assert f"9 tensors in updates 1-{steps - 1} " in outcomes[0].details["scope"]["compared"][1]
+    assert ("no DataLoader" in gaps(outcomes)) == ("no_loader" in words)
+
+
 def located(outcomes):
     first = outcomes[0]
     assert first.verdict == "fail", (said(outcomes), gaps(outcomes))
@@ -82,6 +93,7 @@ def located(outcomes):
         ("fsdp clip_by_hand", 1, "clipping", "scales its shard"),
         ("forgotten", 1, "update", "head.bias gets a gradient, but is in no optimizer"),
         ("rate_on_one", 2, "update", "the learning rate is 0.009 on rank 0, and 0.01 on rank 1"),
+        ("averages keeps_the_start", 1, "update", "the ranks' weights differ in 1."),
         ("steps_twice", 1, "update", "applied twice"),
         ("gan.py same_noise", 1, "data", "the same inputs"),
         ("gan.py leaks", 2, "gradient", "another optimizer's loss"),

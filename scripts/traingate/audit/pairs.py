@@ -179,7 +179,7 @@ def pairs_of(audit: Audit, recorded: Run, reference: Run) -> Iterator[Pair]:
             return
         if not {ours, theirs} <= sound:
             continue
-        keys = layout.keys & reference.tensors.keys()
+        keys = (layout.keys & reference.tensors.keys()) - recorded.averages
         pair = Pair(index, ours, parts, keys, layout.teams, made.get(index), Noise(audit.floor))
         if not pair.same_epoch:  # A later epoch may train other tensors.
             pair.keys = keys - (ours.whole("reduced").keys() ^ theirs.whole("reduced").keys())

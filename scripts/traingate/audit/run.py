@@ -217,7 +217,21 @@ class Run:
 
     @cached_property
     def trainable(self) -> list[str]:
-        return [key for key, tensor in self.tensors.items() if tensor.trainable]
+        return [key for key, tensor in self.tensors.items() if tensor.trainable and key not in self.averages]
+
+    @cached_property
+    def averages(self) -> set[str]:
+        """Copies of an optimizer's tensors that nothing trains, though they were never frozen."""
+        held = {key for rank in self.ranks for step in rank.steps for key in step.settings}
+        originals = {tensor.name: tensor.shape for key, tensor in self.tensors.items() if key in held}
+        # A copy's name differs in its first parts.
+        likeness = {(*name.split(".")[-2:], *shape) for name, shape in originals.items()}
+        rest = self.tensors.keys() - held - self.reached - {self.tensors[key].master_of for key in held}
+        return {
+            key
+            for key in rest
+            if (one := self.tensors[key]).trainable and (*one.name.split(".")[-2:], *one.shape) in likeness
+        }
 
     @cached_property
     def reached(self) -> set[str]:

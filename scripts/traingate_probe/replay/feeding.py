@@ -23,19 +23,21 @@ class Feeder:
         self.used = [[batches_by_step(own, loader) for loader in loaders_in(own)] for own in ranks]
         self.usual = len(ranks[0][0]["passes"])
         self.served: Counter[tuple[int, int]] = Counter()  # by loader and step
-        self._epochs: dict[int, Any] = {}
+        self._epochs: dict[int, Any] = {}  # by loader: the latest, and what had been served before it
         self._whole: dict[int, tuple[int, Any]] = {}  # by loader: a step, and its batch
 
     def guessed_rightly(self, micro_batches: int) -> bool:
         """What is fetched ahead must be dealt before it is known how many batches an update takes."""
         return not any(self.ahead.values()) or micro_batches == (self.options.accumulates or self.usual)
 
-    def serve(self, epoch: Any, now: int, own: Any, collate: Any, trained: bool) -> Any:
+    def serve(self, epoch: Any, now: int, own: Any, collate: Any) -> Any:
         if (loader := epoch.loader) not in self.loaders:
             return own
-        if self._epochs.get(loader) is not epoch and not trained:  # The last was a mere look at the data.
-            self.served = Counter({key: count for key, count in self.served.items() if key[0] != loader})
-        self._epochs[loader] = epoch
+        last, before = self._epochs.get(loader, (None, None))
+        if last is not epoch:
+            if last and not last.number:  # It was a look at the data or an evaluation, and used up no rows.
+                self.served.update({k: before[k] - n for k, n in self.served.items() if k[0] == loader})
+            self._epochs[loader] = epoch, self.served.copy()
         place = self.loaders.index(loader)
         for step in sorted(step for step in self.used[0][place] if now <= step < self.steps):
             ranks = self._pieces(place, step)

@@ -65,7 +65,7 @@ class Replayer(Streams):
         if not (self.active and self.feeder) or fetch["ended"] or epoch.evaluates:
             return batch
         try:
-            return self.feeder.serve(epoch, self.step, batch, collate, bool(self.probe.loaders.backwards))
+            return self.feeder.serve(epoch, self.step, batch, collate)
         except encoding.Unfit as error:
             self.unfit = str(error)
             return batch

@@ -1,6 +1,7 @@
 """A small trainer whose words choose its style and its faults, as in `tagger.py fsdp bf16 summed`."""
 
 import contextlib
+import copy
 import itertools
 import os
 import sys
@@ -77,11 +78,22 @@ class Stream(IterableDataset):
 def batches(epoch):
     if has("no_loader"):
         order = torch.randperm(len(rows), generator=torch.Generator().manual_seed(epoch))[replica::replicas]
-        return (collate([rows[i] for i in part]) for part in order.split(4))
+        made = (collate([rows[i] for i in part]) for part in order.split(4))
+        return map(staged, made) if has("staged") else made
     if has("stream"):
         return iter(DataLoader(Stream(), 4, num_workers=2, collate_fn=collate))
     sampler.set_epoch(0 if has("no_reshuffle") else epoch)
-    return one_ahead(loader) if has("prefetch") else iter(loader)
+    return one_ahead(loader) if has("prefetch") else map(seen, loader) if has("previews") else iter(loader)
+
+
+def staged(batch):
+    return [torch.empty(4, 9, dtype=torch.long).copy_(column[:, :]) for column in batch]
+
+
+@torch.no_grad()
+def seen(batch):
+    plain(batch[0])
+    return batch
 
 
 def one_ahead(loader):
@@ -100,8 +112,9 @@ loader = DataLoader(rows, 4, sampler=sampler, collate_fn=collate)
 if has("measures"):  # as trainers count their operations
     with torch.device("meta"):
         Tagger()(torch.randint(30, (4, 9))).sum().backward()
-torch.manual_seed(seed + rank * has("no_broadcast"))
+torch.manual_seed(seed + rank * (has("no_broadcast") or has("averages")))
 model = plain = Tagger()
+task = nn.ModuleList([model, copy.deepcopy(model)]) if has("averages") else None
 torch.manual_seed(seed + 1 + replica)
 if has("resumes") and os.path.exists("checkpoint.pt"):
     model.load_state_dict(torch.load("checkpoint.pt"))
@@ -189,6 +202,8 @@ for epoch in range(1 if has("short") else 1000):
             if not (has("skips_a_step") and (rank, update) == (1, 3)):
                 scaler.step(optimizer)
         scaler.update()
+        for own, average in zip(weights, task[1].parameters(), strict=True) if task else ():
+            average.data.lerp_(own.data, 1 / (update + has("keeps_the_start")))
         if not has("never_zeroed"):
             model.zero_grad()
         for _ in range(world if has("hurried") else 0 if has("rate_on_one") and rank else 1):
@@ -199,6 +214,8 @@ for epoch in range(1 if has("short") else 1000):
     if has("evaluates"):
         model.eval()
         with torch.no_grad():
-            for words, _ in DataLoader(rows[:8], 4, collate_fn=collate):
+            for words, _ in (
+                loader if has("on_training_rows") else DataLoader(rows[:8], 4, collate_fn=collate)
+            ):
                 model(words)
         model.train(not has("left_in_eval"))

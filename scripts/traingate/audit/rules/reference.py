@@ -50,6 +50,8 @@ def judge(audit: Audit, replay: Replay) -> Ruling:
         ruling.unjudged = NotJudged(reason, "Ask for more --steps, or audit in float32.", lacking)
     if without:
         ruling.left_out.append(f"{listed(without)}: trainable, but no optimizer got a gradient for them")
+    if averages := sorted(audit.main.averages):
+        ruling.left_out.append(f"{listed(averages)}: in no optimizer, and no backward reached them")
     other = "one process" if len(replay.reference.ranks) == 1 else "the second layout"
     ranks = f"averaged over the {audit.ranks} ranks, " if audit.ranks > 1 else ""
     ruling.compared = (

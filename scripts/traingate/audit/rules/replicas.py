@@ -44,7 +44,9 @@ def judge(audit: Audit) -> Ruling:
 
 def _findings(audit: Audit) -> Iterator[Finding]:
     initial = differences([rank.initial for rank in audit.main.ranks])
-    if keys := [key for key in worst_first(initial, EQUAL) if key in audit.keys]:
+    # An average often begins by taking over the trained weights, so only what is left after that counts.
+    judged = audit.keys - (audit.main.averages if audit.steps else set())
+    if keys := [key for key in worst_first(initial, EQUAL) if key in judged]:
         message = f"the ranks start with different weights in {listed(keys)}"
         advice = "Broadcast the weights from rank 0, after any loading or initialising."
         yield Finding(1, "init", message + the_others(keys, len(initial), "agree"), advice, keys)
