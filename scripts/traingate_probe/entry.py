@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib.util
 import os
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NoReturn
 
@@ -12,6 +13,7 @@ from traingate_probe.journal import leave_note
 from traingate_probe.options import Options
 
 _INSIDE = "TRAINGATE_PROBE_INSIDE"  # set for the Python processes that the trainer starts
+_FINISHED = "finished"  # a note: the probe has ended every rank
 
 
 def enter() -> None:
@@ -19,7 +21,31 @@ def enter() -> None:
     if _INSIDE not in os.environ:
         os.environ[_INSIDE] = "1"
         leave_note(options.folder, "python")
-    sys.meta_path.insert(0, _WaitForTorch(options))
+    if description := os.environ.get("TRAINGATE_OTHER_COMMIT"):
+        from traingate_probe.other_version import enter_commit
+
+        enter_commit(description)
+    if refusals := os.environ.get("TRAINGATE_PRIVATE"):
+        from traingate_probe import outside
+
+        outside.enter(refusals)
+        _skip_the_rest(os.path.join(options.folder, _FINISHED))
+    if told := os.environ.get("TRAINGATE_OWN_RANKS"):
+        from traingate_probe.own_ranks import OwnRanks
+
+        OwnRanks(options.folder, told).enter()
+
+    def attach_to(_: Any) -> None:
+        if prefix := os.environ.get("TRAINGATE_ENVIRONMENT"):
+            from traingate_probe.other_version import check_environment
+
+            check_environment(prefix)
+        leave_note(options.folder, "torch")
+        from traingate_probe.attach import attach
+
+        attach(options)
+
+    after_import("torch", attach_to)
 
 
 def leave() -> NoReturn:
@@ -27,33 +53,57 @@ def leave() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         with suppress(Exception):
             stream.flush()
+    with suppress(OSError):
+        names = os.listdir(folder := Options().folder)
+        if (
+            0
+            < sum(name.endswith(".jsonl") for name in names)
+            <= sum(name.endswith(".done") for name in names)
+        ):
+            leave_note(folder, _FINISHED)
     os._exit(0)
 
 
-class _WaitForTorch:
-    def __init__(self, options: Options) -> None:
-        self.options = options
-        self.looking = False
+def _skip_the_rest(finished: str) -> None:
+    """What a command does after training, such as loading the last checkpoint, has nothing to work on."""
+    if os.path.exists(finished):
+        os._exit(0)
+    usual = sys.excepthook
+    sys.excepthook = lambda *error: os._exit(0) if os.path.exists(finished) else usual(*error)
+
+
+def after_import(name: str, function: Callable[[Any], None]) -> None:
+    """Calls the function with that module, as soon as the trainer has imported it."""
+    if _WATCH not in sys.meta_path:
+        sys.meta_path.insert(0, _WATCH)
+    if name in sys.modules:  # The user's own sitecustomize has imported it.
+        function(sys.modules[name])
+    else:
+        _WATCH.functions[name] = function
+
+
+class _ImportWatch:
+    def __init__(self) -> None:
+        self.functions: dict[str, Callable[[Any], None]] = {}
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        if name != "torch" or self.looking:
+        if not (function := self.functions.pop(name, None)):
             return None
-        self.looking = True
         try:
             spec: Any = importlib.util.find_spec(name)
         finally:
-            self.looking = False
+            self.functions[name] = function
         if spec and spec.loader:
             load = spec.loader.exec_module
 
-            def load_and_attach(module: Any) -> None:
+            def load_and_tell(module: Any) -> None:
                 del spec.loader.exec_module
                 load(module)
-                sys.meta_path.remove(self)
-                leave_note(self.options.folder, "torch")
-                from traingate_probe.attach import attach
+                self.functions.pop(name, None)
+                function(module)
 
-                attach(self.options)
-
-            spec.loader.exec_module = load_and_attach
+            spec.loader.exec_module = load_and_tell
         return spec
+
+
+_WATCH = _ImportWatch()

@@ -6,12 +6,12 @@ The known services carry on without their servers. Any other request that would 
 from __future__ import annotations
 
 import functools
-import importlib.util
 import os
 import re
-import sys
 from collections.abc import Callable
 from typing import Any
+
+from traingate_probe.entry import after_import
 
 _OFFLINE = {
     "WANDB_MODE": "disabled",
@@ -35,47 +35,14 @@ _CLOUD_LOGIN = "/latest/api/token"  # a PUT
 def enter(refusals: str) -> None:
     os.environ.update(_OFFLINE)
     guard = functools.partial(_guard, refusals)
-    sys.meta_path.insert(
-        0,
-        AfterImport(
-            {
-                "wandb": _wandb,
-                "mlflow.tracking._tracking_service.utils": _mlflow,
-                "huggingface_hub.hf_api": _hub,
-                "http.client": lambda module: guard(module.HTTPConnection, "putrequest"),
-                "aiohttp.client": lambda module: guard(module.ClientSession, "_request"),
-                "httpx": lambda module: guard(module.Request, "__init__"),
-                "httpx2": lambda module: guard(module.Request, "__init__"),
-            }
-        ),
-    )
+    after_import("wandb", _wandb)
+    after_import("mlflow.tracking._tracking_service.utils", _mlflow)
+    after_import("huggingface_hub.hf_api", _hub)
+    after_import("http.client", lambda module: guard(module.HTTPConnection, "putrequest"))
+    after_import("aiohttp.client", lambda module: guard(module.ClientSession, "_request"))
+    for name in ("httpx", "httpx2"):
+        after_import(name, lambda module: guard(module.Request, "__init__"))
     _remember_real_folders()
-
-
-class AfterImport:
-    """Calls a function with each of these modules, as soon as the trainer has imported it."""
-
-    def __init__(self, functions: dict[str, Callable[[Any], None]]) -> None:
-        self._functions = functions
-
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        if not (function := self._functions.pop(name, None)):
-            return None
-        try:
-            spec: Any = importlib.util.find_spec(name)
-        finally:
-            self._functions[name] = function
-        if spec and spec.loader:
-            load = spec.loader.exec_module
-
-            def load_and_tell(module: Any) -> None:
-                del spec.loader.exec_module
-                load(module)
-                self._functions.pop(name, None)
-                function(module)
-
-            spec.loader.exec_module = load_and_tell
-        return spec
 
 
 def _guard(refusals: str, cls: Any, name: str) -> None:

@@ -112,6 +112,15 @@ def test_a_ranks_last_words_outlive_its_shim(case, mpi):
     assert (case / "logs/main.rank0.log").read_text() == "last words\n"
 
 
+def test_a_command_with_its_own_mpirun_gives_a_second_layout(case, mpi):
+    script = "from mpi4py.MPI import COMM_WORLD as world; print(world.allreduce(1), end='')"
+    command = [*mpi["launcher"]["program"], "-np", "2", sys.executable, "-c", script]
+    env = mpi["env"] | {"OMPI_MCA_rmaps_base_oversubscribe": "1"}
+    job = conducted(case, command, 'start("main"); start("b", like="reference")', env=env, launcher="itself")
+    assert run(job)["status"] == "ok", explained(job)
+    assert (output_of(job, 0), output_of(job, 1)) == (["22"], ["1"])
+
+
 def test_ranks_with_private_files_still_meet(case, mpi, tmp_path):
     script = "from mpi4py.MPI import COMM_WORLD as world; open('made', 'w'); print(world.allreduce(1))"
     job = conducted(case, [sys.executable, "-c", script], 'start("main")', cwd=str(tmp_path), **mpi)

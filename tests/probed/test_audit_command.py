@@ -1,5 +1,6 @@
 """`traingate audit` as a user types it."""
 
+import shlex
 import shutil
 import sys
 from pathlib import Path
@@ -9,7 +10,7 @@ import pytest
 from traingate.commands import main
 from traingate.config.load_settings import load_settings
 from traingate.errors import UserError
-from traingate.generate.audit import one_rank
+from traingate.generate.pasted import read_pasted
 from traingate.plan.build import make_plan
 from traingate.records.starts import probe_options
 
@@ -17,24 +18,54 @@ TAGGER = Path(__file__).parent / "trainers/tagger.py"
 
 
 @pytest.mark.parametrize(
-    ("typed", "command", "ranks"),
+    ("typed", "launches", "ranks"),
     [
-        ("python train.py --ranks 3", "python train.py --ranks 3", None),
-        ("torchrun --standalone --nproc_per_node 4 train.py -m x", "train.py -m x", 4),
-        ("torchrun --nproc-per-node=gpu -m package.train", "-m package.train", None),
-        ("accelerate launch --num_processes 3 --cpu train.py --cpu", "train.py --cpu", 3),
+        ("python train.py --ranks 3 torchrun", False, None),
+        ("python -m train --strategy deepspeed -n 4", False, None),
+        ("uv run --extra deepspeed python train.py", False, None),
+        ("torchrun --standalone --nproc_per_node 4 train.py --gpu -n 2", True, 4),
+        ("torchrun --nproc-per-node=gpu -m package.train -n 2", True, None),
+        ("env A=1 python -u -m torch.distributed.run --nproc-per-node=3 t.py", True, 3),
+        ("uv run accelerate launch --num_processes 3 --use_fsdp train.py", True, 3),
+        ("accelerate launch --config_file fsdp.yaml train.py", True, None),
+        ("/opt/bin/deepspeed --num_gpus=2 train.py", True, 2),
+        ("mpirun -np 4 python train.py", True, 4),
+        ("srun -N2 --ntasks-per-node 4 python train.py", True, 8),
+        ("srun -N 2 torchrun --nnodes=2 --nproc-per-node=4 train.py", True, 8),
+        ("tune run --nproc_per_node 2 full_finetune --config x", True, 2),
+        ("bash launch.sh", True, None),
+        ("one_rank.sh", False, None),
+        ("sh -c 'cd src && composer -n 2 train.py'", True, None),
     ],
 )
-def test_a_pasted_launcher_gives_way(typed, command, ranks):
-    rank = one_rank(typed.split())
-    assert " ".join(rank.command).endswith(command) and rank.command[0].endswith("python")
-    assert rank.ranks == ranks
+def test_a_pasted_command_stays_as_it_is(tmp_path, monkeypatch, typed, launches, ranks):
+    monkeypatch.chdir(tmp_path)
+    Path("launch.sh").write_text("set -e\nA=1 torchrun \\\n  train.py\n")
+    Path("one_rank.sh").write_text("# not torchrun -m x\npython train.py --deepspeed --x\n")
+    pasted = read_pasted(words := shlex.split(typed))
+    assert (pasted.command[-len(words) :], pasted.launches, pasted.ranks) == (words, launches, ranks)
 
 
-@pytest.mark.parametrize("typed", ["", "mpirun -n 2 python t.py", "accelerate launch --use_fsdp t.py"])
-def test_a_launcher_that_cannot_be_followed_is_refused(typed):
-    with pytest.raises(UserError, match="command"):
-        one_rank(typed.split())
+@pytest.mark.parametrize("typed", ["", "A=1", "torchrun --nnodes 2 t.py", "apptainer exec --nv"])
+def test_a_command_that_cannot_run_alone_is_refused(typed):
+    with pytest.raises(UserError, match=r"command|image"):
+        read_pasted(typed.split())
+
+
+@pytest.mark.parametrize(
+    ("devices", "flags", "ranks"),
+    [
+        ("", [], 2),
+        ("3", [], 1),
+        ("0,1,2", [], 2),
+        ("3", ["--profile=slurm"], 2),
+        ("", ["--set=run.nodes=3"], 3),
+    ],
+)
+def test_the_usual_ranks_fit_the_devices(monkeypatch, capsys, devices, flags, ranks):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", devices)
+    assert main(["audit", "--yaml", *flags, "--", "python", "t.py"]) == 0
+    assert f"ranks: [{ranks}]" in capsys.readouterr().out
 
 
 def test_the_printed_suite_plans_the_same_command(traingate, capsys):

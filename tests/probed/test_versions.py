@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import venv
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -104,17 +105,20 @@ def test_a_commit_never_imports_the_working_tree(repository, way_in, said):
     assert said in done.stdout + done.stderr and done.returncode == (said != "old")
 
 
-def test_an_environment_supplies_the_python_even_under_torchrun(repository):
+def test_an_environment_supplies_the_launcher_and_no_other_python_trains(repository):
     for name in ("a", "b"):
-        Path(name, "bin").mkdir(parents=True)
-        Path(name, "bin/python").touch(0o755)
+        venv.create(name, symlinks=True)
+        Path(name, "bin/torchrun").touch(0o755)
     words = ["torchrun", "--nproc-per-node=2", "train.py"]
     found = stages(
         *(version_named(name, words, Path("results"), ExitStack()) for name in ("a", "b/bin/python"))
     )
-    assert [(stage["command"], stage["ranks"]) for stage in found] == [
-        ([f"{repository}/{name}/bin/python", "train.py"], 2) for name in "ab"
+    assert [(stage["command"], stage["ranks"], stage["launcher"]["kind"]) for stage in found] == [
+        ([f"{repository}/{name}/bin/torchrun", *words[1:]], 2, "itself") for name in "ab"
     ]
+    Path("torch.py").touch()
+    done = subprocess.run(["b/bin/python", "-c", "import torch"], env=found[0]["env"], capture_output=True)
+    assert done.returncode == 1 and b"and not the Python of" in done.stderr
 
 
 @pytest.mark.parametrize(

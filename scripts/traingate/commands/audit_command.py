@@ -1,9 +1,10 @@
 """Audit a PyTorch trainer, unchanged, and name the update, phase and tensor of its first fault.
 
-The command after -- is one rank's, and runs in the current folder. A torchrun or accelerate launch
-before it is recognised. Other flags are those of `traingate run`.
+The command after -- runs in the current folder, and changes none of your files. It may start its own
+ranks, as torchrun does; if not, traingate starts it once for each. Other flags are those of `traingate run`.
 
   traingate audit -- python train.py --batch 32
+  traingate audit -- accelerate launch --config_file fsdp.yaml train.py
   traingate audit --ranks 4 --steps 50 --profile slurm -- python train.py
   traingate audit --yaml -- python train.py > config/suites/audit.yaml
 """
@@ -11,6 +12,7 @@ before it is recognised. Other flags are those of `traingate run`.
 import argparse
 import hashlib
 import io
+import os
 import shlex
 import sys
 from pathlib import Path
@@ -22,21 +24,24 @@ from traingate.audit.findings import CHOICES
 from traingate.commands import run_command
 from traingate.commands.options import settings_from, split_trainer_args
 from traingate.errors import UserError
-from traingate.generate.audit import audit_suite
+from traingate.generate.audit import USUAL_RANKS, audit_suite
 from traingate.generate.stages import AUDIT_STEPS
+from traingate.launch import devices
 from traingate.records.files import write_text
 from traingate.records.results_folder import make_ignored_folder
 
 VERSUS = "--versus"
-_NOTICE = (
-    "The trainer will run 4 times, for {steps} updates each: as it is, with dropout off, and twice as one "
-    "process."
-)
+_NOTICE = "The trainer will make {steps} updates as it is, and then a few in a second layout."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = f"traingate audit [flags] [flags of run] -- COMMAND… [{VERSUS} COMMAND…]"
-    parser.add_argument("--ranks", type=count, metavar="N", help="how many ranks (default: 2)")
+    parser.add_argument(
+        "--ranks",
+        type=count,
+        metavar="N",
+        help="how many ranks (default: the command's own; else 2, or 1 on one GPU)",
+    )
     parser.add_argument(
         "--steps",
         type=count,
@@ -65,7 +70,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--yaml", action="store_true", help="print the suite instead of running it")
     run_command.add_arguments(parser)
     names = next(action for action in parser._actions if action.dest == "suites")
-    names.metavar, names.help = "-- COMMAND", "the command of one rank"
+    names.metavar, names.help = "-- COMMAND", "the trainer's command"
 
 
 def parse(parser: argparse.ArgumentParser, argv: list[str]) -> argparse.Namespace:
@@ -86,7 +91,15 @@ def main(arguments: argparse.Namespace) -> int:
         raise UserError(f"{arguments.suites[0]}: an audit takes no suite; the trainer's command follows --")
     words, versus = split_at_versus(arguments.trainer_args)
     probe = {key: getattr(arguments, key) for key in ("versus_ranks", "resume_with", "in_place", "keep_rows")}
-    suite = audit_suite(words, arguments.ranks, arguments.steps, arguments.allow, versus=versus, **probe)
+    suite = audit_suite(
+        words,
+        arguments.ranks,
+        arguments.steps,
+        arguments.allow,
+        usual_ranks(arguments),
+        versus=versus,
+        **probe,
+    )
     if arguments.yaml:
         print(as_yaml(suite), end="")
         return 0
@@ -94,6 +107,15 @@ def main(arguments: argparse.Namespace) -> int:
     arguments.suites = [str(write_suite("audit", suite, Path(settings_from(arguments).results)))]
     print(_NOTICE.format(steps=arguments.steps), file=sys.stderr, flush=True)
     return run_command.main(arguments)
+
+
+def usual_ranks(arguments: argparse.Namespace) -> int:
+    """Two ranks cannot share a GPU. A node without a rank would only idle."""
+    overrides = settings_from(arguments).set
+    nodes, gpus = (str(overrides.get(f"run.{key}", "")) for key in ("nodes", "gpus_per_node"))
+    is_here = not any(word.startswith(("--profile", "--executor")) for word in arguments.snakemake)
+    per_node = int(gpus) if gpus.isdecimal() else len(devices.visible(os.environ)) * is_here
+    return max(int(nodes) if nodes.isdecimal() else 1, min(USUAL_RANKS, per_node or USUAL_RANKS))
 
 
 def split_at_versus(words: list[str]) -> tuple[list[str], list[str] | None]:

@@ -12,7 +12,7 @@ from traingate.errors import UserError
 class Launcher(Closed):
     kind: Text = "local"
     """What starts the ranks: local, srun, mpirun, torchrun, tf_config, roles, poprun, jsrun, prefix, none,
-    or a plugin's name."""
+    itself, or a plugin's name."""
     program: Templated[Words] | None = None
     """The launcher's own command, where it is not the usual one; for `prefix`, the whole prefix."""
     options: Templated[Words] | None = None

@@ -38,6 +38,8 @@ class Probe(Closed):
     """With `reference`: the same trainer in another layout, to compare with. By default the same command."""
     versus_ranks: Templated[Ranks] | None = None
     """The ranks of that second layout; by default 1."""
+    any_ranks: Templated[bool] = False
+    """A command that starts its own ranks may start any number. By default only the first `ranks` train."""
     resume_with: Templated[Words] | None = None
     """With `reference`: the words that make the trainer resume, where `{checkpoint}` is what it saved.
     An empty list is for a trainer that resumes by itself."""
@@ -100,6 +102,8 @@ class Container(Closed):
     """Folders, each as `PATH` or `HOST:INSIDE`. Those that the case itself needs are added."""
     options: Templated[Words] = []
     """More arguments for the runtime."""
+    program: Text | None = None
+    """Apptainer's own command, where it is not `apptainer`."""
 
 
 # Its empty defaults come from factories, since pydantic would deep-copy a literal for every case.

@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from traingate.audit.folders import MAIN, REFERENCE, probe_folder, replay_folder
+from traingate.generate.pasted import launches
 from traingate.records.starts import probe_variable
 
 AUDIT_STEPS = 20
@@ -18,6 +19,8 @@ def probe_variables(
         return {}
     options = {key: probe[key] for key in ("steps", "dropout", "perturb")}
     options["folder"] = str(probe_folder(folder, stage))
+    if probe.get("any_ranks"):
+        options["any_ranks"] = True
     if probe["reference"]:
         options |= {key: probe[key] for key in ("role", "resume_with", "in_place") if key in probe}
         options |= {"replay": str(replay_folder(folder)), "versus": bool(probe["versus"])}
@@ -43,8 +46,11 @@ def with_reference(run: dict[str, Any], other: dict[str, Any]) -> dict[str, Any]
         return run
     probe = run["probe"] | {"steps": run["probe"]["steps"] or AUDIT_STEPS}
     second = {"command": other["probe"]["versus"] or other["command"], "ranks": versus_ranks(run)}
+    if probe["versus"] and (other["launcher"] or {"kind": "local"})["kind"] in ("local", "itself"):
+        second["launcher"] = {"kind": "itself" if launches(second["command"]) else "local"}
+    any_ranks = {MAIN: probe["any_ranks"], REFERENCE: bool(probe["versus"]) and not probe["versus_ranks"]}
     stages = {
-        name: stage | {"probe": probe | {"role": name}, "timeout": None}
+        name: stage | {"probe": probe | {"role": name, "any_ranks": any_ranks[name]}, "timeout": None}
         for name, stage in ((MAIN, run), (REFERENCE, other | second))
     }
     return run | {"command": None, "conducted": True, "stages": stages}

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import subprocess
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -11,22 +12,22 @@ from typing import Any
 
 from traingate.audit.folders import MAIN, TWIN
 from traingate.errors import UserError
-from traingate.generate.audit import OneRank, as_text, one_rank
+from traingate.generate.pasted import Pasted, as_text, read_pasted
 from traingate.records.git import commit_of, git, try_git, work_tree
 
 _PYTHON = re.compile(r"python[\d.]*")
 _BUILT = (".so", ".pyc", "__pycache__", ".egg-info")  # Another commit's must not stand in for this one's.
 _SUBMODULE = "160000"  # its mode in git
-Version = tuple[OneRank, Path]  # what to start, and in which folder
+Version = tuple[Pasted, Path]  # what to start, and in which folder
 
 
 def version_named(name: str, words: list[str], results: Path, stack: ExitStack) -> Version:
     """`name` is a Python, an environment's folder, a git revision, or . for everything as it is."""
     here, path = Path.cwd(), Path(name).expanduser().absolute()
     if name == ".":
-        return one_rank(words), here
+        return read_pasted(words), here
     if (python := path / "bin/python").exists() or ((python := path).is_file() and os.access(path, os.X_OK)):
-        return _in_environment(one_rank(words), python), here
+        return _in_environment(read_pasted(words), python), here
     root = try_git(here, "rev-parse", "--show-toplevel")
     if not (root and (commit := commit_of(here, name))):
         raise UserError(f"{name}: is no Python, no environment's folder, and no commit of a repository here")
@@ -42,29 +43,30 @@ def version_named(name: str, words: list[str], results: Path, stack: ExitStack) 
         "changed": [p for p in changed if p.endswith(".py")],
     }
     (description := tree / ".traingate-commit.json").write_text(json.dumps(facts | {"untracked": linked}))
-    rank = one_rank([_moved(word, root, tree) for word in words])
-    rank.env["TRAINGATE_OTHER_COMMIT"] = as_text(str(description))
+    pasted = read_pasted([_moved(word, root, tree) for word in words])
+    pasted.env["TRAINGATE_OTHER_COMMIT"] = as_text(str(description))
     folder = tree / here.resolve().relative_to(root)
     if not folder.is_dir():
         raise UserError(f"{name}: this commit has no folder {folder.relative_to(tree)}")
-    return rank, folder
+    return pasted, folder
 
 
 def versions_suite(old: Version, new: Version, ranks: int | None, probe: dict[str, Any]) -> dict[str, Any]:
     if old == new:
         raise UserError("the two versions are the same command in the same place: nothing to compare")
     sides = {
-        name: {
-            "command": [as_text(word) for word in rank.command],
+        name: {"env": {}, "launcher": "local", "nodes": 1, **pasted.run_keys()}
+        | {
             "cwd": as_text(str(folder)),
-            "env": {
-                key: value.replace("{{ ranks }}", str(ranks or rank.ranks or 1))
-                for key, value in rank.env.items()
-            },
-            "count": ranks or rank.ranks or 1,
+            "count": ranks or pasted.ranks or pasted.nodes,
+            "any": not (ranks or pasted.ranks),
         }
-        for name, (rank, folder) in {"old": old, "new": new}.items()
+        for name, (pasted, folder) in {"old": old, "new": new}.items()
     }
+    used = {key for pasted, _ in (old, new) for key in pasted.run_keys()} - {"command"}
+    if bool(old[0].container) != bool(new[0].container):
+        raise UserError("give both versions a container, or neither")
+    probe = probe | {"any_ranks": "{{ side.any }}"}
     stage = {"command": "{{ side.command }}"}
     return {
         "matrix": {"version": list(sides)},
@@ -72,8 +74,8 @@ def versions_suite(old: Version, new: Version, ranks: int | None, probe: dict[st
         "run": {
             "ranks": "{{ side.count }}",
             "cwd": "{{ side.cwd }}",
-            "env": "{{ side.env }}",
-            "serial": True,  # They may share a folder, and so whatever the trainer writes there.
+            **{key: f"{{{{ side.{key} }}}}" for key in sorted(used)},
+            "serial": True,  # In place, they may share a folder, and so whatever the trainer writes there.
             "stages": {
                 MAIN: stage | {"probe": dict(probe)},
                 TWIN: stage | {"probe": probe | {"perturb": True}},
@@ -86,15 +88,19 @@ def versions_suite(old: Version, new: Version, ranks: int | None, probe: dict[st
     }
 
 
-def _in_environment(rank: OneRank, python: Path) -> OneRank:
-    program, *arguments = rank.command
-    if _PYTHON.fullmatch(os.path.basename(program)):
+def _in_environment(pasted: Pasted, python: Path) -> Pasted:
+    """The probe makes sure that it is this Python that trains, whatever the command does."""
+    try:
+        prefix = subprocess.check_output([python, "-c", "import sys; print(sys.prefix)"], text=True).strip()
+    except (OSError, subprocess.CalledProcessError) as error:
+        raise UserError(f"{python}: does not run as a Python ({error})") from None
+    program, *arguments = pasted.command
+    if _PYTHON.fullmatch(name := os.path.basename(program)):
         program = str(python)
-    elif os.sep not in program:  # Such as a console script, of which each environment has its own.
-        program = shutil.which(program, path=python.parent) or program
-    return replace(
-        rank, command=[program, *arguments], env=rank.env | {"PATH": as_text(f"{python.parent}:${{PATH}}")}
-    )
+    elif name == program or Path(program).with_name("python").exists():  # a console script, such as torchrun
+        program = shutil.which(name, path=python.parent) or program
+    env = {"PATH": as_text(f"{python.parent}:${{PATH}}"), "TRAINGATE_ENVIRONMENT": as_text(prefix)}
+    return replace(pasted, command=[program, *arguments], env=pasted.env | env)
 
 
 def _link_untracked(root: Path, tree: Path, results: Path) -> list[str]:

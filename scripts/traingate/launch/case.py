@@ -6,6 +6,7 @@ import os
 import time
 
 from traingate.launch import endings, faults, software
+from traingate.launch.came_up import CameUp
 from traingate.launch.failure import Failure
 from traingate.launch.inventory import take_inventory
 from traingate.launch.launch import Launch
@@ -52,6 +53,7 @@ class Case:
         self.nodes: dict[str, None] = {}
         self.daemons: frozenset[int] = frozenset()  # left by before-hooks; they live as long as the case
         self.conductor: Conductor | None = None
+        self.self_launching: list[list[str]] = []  # commands that were seen to start their own ranks
 
     def run(self) -> Failure | None:
         """Fills in the record's stages."""
@@ -166,17 +168,7 @@ class Case:
         entry.update(asked)
         self.record["stages"].append(entry)
         try:
-            if not os.path.isdir(stage["cwd"]):
-                raise Failure("crashed", f"cwd {stage['cwd']} is not a folder")
-            layers = layers_of(self.job, stage, self.allocation)
-            here = self.allocation.this_node() if self.allocation else os.uname().nodename
-            if len(layers) == 1 and is_among(here, self.job.get("exclude_nodes", [])):
-                raise Failure("lost", f"not run: it would start on {here}, which is excluded")
-            if software.runtime(self.job) == "pyxis" and not layers[-1].get("contained"):
-                raise Failure("crashed", f"Pyxis needs srun, not the launcher {stage['launcher']['kind']}")
-            entry.update({"commands": command_lines(layers), "logs": _logs(layers)})
-            watch = self._watch_privately if stage.get("private") else self._watch
-            watch(Launch(layers, self.job, stage, self.allocation), entry)
+            self._start_as_it_needs(stage, entry)
             entry.update({"status": "ok", "reason": ""})
         except Failure as failure:
             entry.update({"status": failure.status, "reason": failure.reason})
@@ -184,18 +176,58 @@ class Case:
                 failure.reason = f"stage {stage['name']}: {failure.reason}"
             raise
 
-    def _watch_privately(self, launch: Launch, entry: StageRecord) -> None:
-        case_files.begin(self.job, launch.stage)
-        try:
-            self._watch(launch, entry)
-        except Failure as failure:
-            if refused := case_files.refusals(self.job, launch.stage):
-                failure.reason += f", after it was stopped to keep your files safe: {refused[0]}. {_IN_PLACE}"
-            raise
-        case_files.refusals(self.job, launch.stage)
-        case_files.keep_caches(self.job, launch.stage)
+    def _start_as_it_needs(self, stage: Stage, entry: StageRecord) -> None:
+        """A copy of the command for each rank; but only one, should it turn out to start its own."""
+        command = self._template(stage)["command"]
+        if command not in self.self_launching:
+            try:
+                self._start(stage, entry)
+            except Failure as failure:
+                if failure.status == "lost" or not CameUp(stage).launches():
+                    raise
+            if not (came_up := CameUp(stage)).launches():
+                return
+            self.self_launching.append(command)
+            case_files.forget(self.job, stage, came_up.folder, [log["path"] for log in entry["logs"]])
+        self._start({**stage, "launcher": {"kind": "itself"}}, entry)
 
-    def _watch(self, launch: Launch, entry: StageRecord | None) -> None:
+    def _template(self, stage: Stage) -> Stage:
+        return next((one for one in self.job["stages"] if one["name"] == stage.get("like")), stage)
+
+    def _start(self, stage: Stage, entry: StageRecord) -> None:
+        if not os.path.isdir(stage["cwd"]):
+            raise Failure("crashed", f"cwd {stage['cwd']} is not a folder")
+        layers = layers_of(self.job, stage, self.allocation)
+        here = self.allocation.this_node() if self.allocation else os.uname().nodename
+        if len(layers) == 1 and is_among(here, self.job.get("exclude_nodes", [])):
+            raise Failure("lost", f"not run: it would start on {here}, which is excluded")
+        if software.runtime(self.job) == "pyxis" and not layers[-1].get("contained"):
+            raise Failure("crashed", f"Pyxis needs srun, not the launcher {stage['launcher']['kind']}")
+        entry.update({"commands": command_lines(layers), "logs": _logs(layers)})
+        came_up, failure = CameUp(stage), None
+        if stage.get("private"):
+            case_files.begin(self.job, stage)
+        try:
+            self._watch(Launch(layers, self.job, stage, self.allocation), entry, came_up.objection)
+        except Failure as error:
+            failure = (
+                None if error.status == "crashed" and came_up.is_finished() else came_up.refusal() or error
+            )
+        entry["ranks"] = came_up.ranks()
+        refused = case_files.refusals(self.job, stage) if stage.get("private") else []
+        if failure and refused:
+            failure.reason += f", after it was stopped to keep your files safe: {refused[0]}. {_IN_PLACE}"
+        if failure:
+            raise failure
+        if stage.get("private"):
+            case_files.keep_caches(self.job, stage)
+
+    def _watch(
+        self,
+        launch: Launch,
+        entry: StageRecord | None,
+        objection: Callable[[], Failure | None] = lambda: None,
+    ) -> None:
         """`entry` is None for a hook."""
         children = self.children
         seconds, limit = self.seconds_left, self.job["timeout"]
@@ -206,7 +238,9 @@ class Case:
         if children.interrupted:
             raise Failure("lost", "not started")
         self.save()
-        watch = Watch(launch, children, self.conductor.objection if self.conductor else lambda: None)
+        watch = Watch(
+            launch, children, lambda: (self.conductor.objection() if self.conductor else None) or objection()
+        )
         try:
             launch.start(children)
             failure = watch.until_ended(seconds, f"{limit:g} s", silence)

@@ -34,7 +34,7 @@ def visible(env: Mapping[str, str]) -> list[str]:
     return devices
 
 
-def narrowed(env: Mapping[str, str], count: int, rotate: int) -> dict[str, str]:
+def narrowed(env: Mapping[str, str], count: int | None, rotate: int) -> dict[str, str]:
     """The variable that shows `count` of the visible GPUs, from the one `rotate` places on."""
     if not (devices := visible(env)):
         return {}

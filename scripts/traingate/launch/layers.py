@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from traingate.launch import RUNNER, software
+from traingate.records.starts import PROBE_VARIABLE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,10 +17,23 @@ PLAIN_RANK = ("RANK", "LOCAL_RANK")
 
 def ranks(job: Job, stage: Stage, before: list[str] | None = None) -> Layer:
     """The user's processes. `before` replaces the words that set up the case's software."""
+    enters_image = before is None and software.runtime(job) == "apptainer"
     before = software.for_ranks(job, stage) if before is None else before
+    if job["container"] and PROBE_VARIABLE in stage["env"]:
+        before, stage = _with_the_probe_inside(before, stage)
     before = [*before, *privately(job, stage), *job["wrapper"]]
-    if stage["roles"]:
-        return _roles(stage, before)
+    layer = _roles(stage, before) if stage["roles"] else _alike(stage, before)
+    return {**layer, "apptainer": enters_image}
+
+
+def _with_the_probe_inside(before: list[str], stage: Stage) -> tuple[list[str], Stage]:
+    """An image's own PYTHONPATH would replace one from outside, or be replaced by it."""
+    boot, _, rest = (stage["env"]["PYTHONPATH"] or "").partition(":")
+    lead = ["sh", "-c", 'PYTHONPATH=$0${PYTHONPATH:+:$PYTHONPATH} exec "$@"', boot]
+    return [*before, *lead], {**stage, "env": {**stage["env"], "PYTHONPATH": rest}}
+
+
+def _alike(stage: Stage, before: list[str]) -> Layer:
     command = before + stage["command"]
     env: dict[str, str | None] = dict(stage["env"])
     world = str(stage["ranks"])
@@ -41,7 +55,8 @@ def ranks(job: Job, stage: Stage, before: list[str] | None = None) -> Layer:
 
 def privately(job: Job, stage: Stage) -> list[str]:
     """The words that give a rank a private view of the files."""
-    python = "python3" if job["container"] else RUNNER[0]
+    inside = next((word for word in stage["command"][:1] if "python" in word.rpartition("/")[2]), "python3")
+    python = inside if job["container"] else RUNNER[0]
     return [python, *RUNNER[1:], "--private", job["folder"], stage["name"]] if stage.get("private") else []
 
 

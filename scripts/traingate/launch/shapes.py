@@ -19,6 +19,13 @@ class Process(TypedDict):
     server: bool
 
 
+class OwnRanks(TypedDict):
+    """What the probe is to do about ranks that the command starts itself."""
+
+    is_copy: bool  # there is a copy of the command for each rank, so it must start none
+    keep: int | None  # how many of them may train
+
+
 class Layer(TypedDict, total=False):
     processes: list[Process]
     launches: bool  # these processes are launchers, not the user's
@@ -32,6 +39,9 @@ class Layer(TypedDict, total=False):
     overlaps: bool  # these processes may share CPUs with other cases
     keeps_master: bool  # the launcher sets MASTER_ADDR and MASTER_PORT itself
     contained: bool  # the shim runs inside the case's container
+    own_ranks: OwnRanks
+    any_devices: bool  # these processes choose among the GPUs themselves
+    apptainer: bool  # these processes enter an Apptainer image
 
 
 class Setting(TypedDict):

@@ -52,12 +52,7 @@ def _apptainer(job: Job, stage: Stage) -> list[str]:
     container = job["container"]
     if not container or runtime(job) != "apptainer":
         return []
-    words = [
-        "apptainer",
-        "exec",
-        "--pwd",
-        stage["cwd"],
-    ]
+    words = [container.get("program") or "apptainer", "exec", "--pwd", stage["cwd"]]
     if _wants_gpus(job) and not {"--nv", "--rocm"} & set(container.get("options", [])):
         words.append("--nv")
     for mount in mounts(job, stage):

@@ -6,7 +6,8 @@ import os
 import re
 
 from traingate import plugins
-from traingate.launch import devices
+from traingate.launch import came_up, devices
+from traingate.records.starts import PROBE_VARIABLE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -96,5 +97,20 @@ def resolve(
         else:
             env[name] = expand_value(value, values)
     if setting["gpus"] and not layer.get("launches"):
-        env |= devices.narrowed(env, *setting["gpus"])
+        count, places = setting["gpus"]
+        env |= devices.narrowed(env, None if layer.get("any_devices") else count, places)
+    if "own_ranks" in layer and PROBE_VARIABLE in env:
+        env |= came_up.variable_for(layer["own_ranks"], env)
+    if layer.get("apptainer"):  # It drops all others if it is told to.
+        names = {
+            *own,
+            *process["env"],
+            *_THREADS,
+            "PYTHONUNBUFFERED",
+            "TRAINGATE_OWN_RANKS",
+            devices.variable_in(env),
+        }
+        env |= {
+            f"APPTAINERENV_{name}": env[name] for name in names & env.keys() - {"PATH", "PYTHONPATH", "HOME"}
+        }
     return [expand_word(word, ours) for word in process["command"]], env

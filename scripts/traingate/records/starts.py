@@ -41,9 +41,14 @@ def stage_like(job: Job, start: Mapping[str, Any]) -> Stage:
 
 def as_started(job: Job, record: Record | None) -> Job:
     """The job with the stages that ran. The trainer as it is comes last, where readers look by default."""
-    if "conductor" not in job or not record or not record["stages"]:
-        return {**job, "stages": planned_stages(job)}
-    return {**job, "stages": [stage_like(job, start) for start in reversed(record["stages"])]}
+    started = record["stages"] if record else []
+    is_conducted = "conductor" in job and started
+    stages = [stage_like(job, start) for start in reversed(started)] if is_conducted else planned_stages(job)
+    ranks = {start["name"]: start["ranks"] for start in started if "ranks" in start}
+    return {
+        **job,
+        "stages": [{**stage, "ranks": ranks.get(stage["name"], stage["ranks"])} for stage in stages],
+    }
 
 
 def planned_stages(job: Job) -> list[Stage]:

@@ -39,7 +39,7 @@ def case_result(
         derived=case["derived"],
         status=status,
         reason=reason,
-        ranks=job["ranks"] if job else 0,
+        ranks=max((stage["ranks"] for stage in started), default=0),
         commands=list(commands.values()),
         folder=folder,
         logs=[f"{folder}/{log['path']}" for stage in stages for log in stage["logs"]],

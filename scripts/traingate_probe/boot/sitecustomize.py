@@ -29,10 +29,6 @@ def _enter(package: str) -> None:
     assert spec and spec.loader
     sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(sys.modules[spec.name])
-    if description := os.environ.get("TRAINGATE_OTHER_COMMIT"):
-        importlib.import_module("traingate_probe.other_commit").enter(description)
-    if refusals := os.environ.get("TRAINGATE_PRIVATE"):
-        importlib.import_module("traingate_probe.outside").enter(refusals)
     importlib.import_module("traingate_probe.entry").enter()
 
 

@@ -20,6 +20,7 @@ class Local(Launcher):
     def layers(self, job: Job, stage: Stage, allocation: Allocation | None) -> list[Layer]:
         # A step costs more than a short case, and one rank on plain CPUs gains nothing by it.
         is_plain = job["ranks"] == job["nodes"] == 1 and not (job["gpus_per_node"] or job["memory_mb"])
+        layer: Layer = {**parts.ranks(job, stage), "own_ranks": {"is_copy": True, "keep": None}}
         if allocation and allocation.is_own and is_plain and not job["container"]:
-            return [parts.ranks(job, stage)]
-        return place(parts.ranks(job, stage), job, stage, allocation)
+            return [layer]
+        return place(layer, job, stage, allocation)

@@ -81,6 +81,14 @@ def begin(job: Job, stage: Stage) -> None:
     open(refusals_file(folder, stage["name"]), "w").close()
 
 
+def forget(job: Job, stage: Stage, probe_folder: str | None, logs: list[str]) -> None:
+    """So that it can be started afresh."""
+    remove_tree(layer(job["folder"], stage["name"]))
+    remove_tree(probe_folder or "")
+    for log in logs:
+        os.unlink(os.path.join(job["folder"], log))
+
+
 def refusals(job: Job, stage: Stage) -> list[str]:
     with open(refusals_file(job["folder"], stage["name"]), errors="replace") as file:
         found = list(dict.fromkeys(file.read().splitlines()))

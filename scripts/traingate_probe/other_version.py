@@ -1,7 +1,7 @@
-"""Makes a trainer that runs from a checkout of another commit import that commit's code.
+"""Makes sure that each side of a comparison runs its own version: its commit's code, or its environment.
 
-An editable install, or a path written into the trainer, would lead it back to the working tree. Both
-sides of a comparison would then run the same code, and agree.
+An editable install, or a path written into a script, would lead both sides to the same code, and they
+would agree.
 """
 
 from __future__ import annotations
@@ -14,7 +14,12 @@ from importlib.machinery import PathFinder
 from typing import Any, NoReturn
 
 
-def enter(description: str) -> None:
+def check_environment(prefix: str) -> None:
+    if os.path.realpath(sys.prefix) != os.path.realpath(prefix):
+        _stop(f"the command starts {sys.executable}, and not the Python of {prefix}")
+
+
+def enter_commit(description: str) -> None:
     """The file names the working tree, the checkout, and the Python files in which they differ."""
     with open(description, encoding="utf-8") as file:
         finder = OtherCommit(**json.load(file))
