@@ -86,6 +86,19 @@ def test_renames(folder):
     assert "formerly: [s]" in watched(run(folder, slow, name="t"))["message"]
 
 
+def test_a_renamed_site(tmp_path):
+    (sites := tmp_path / "sites").mkdir()
+    (sites / "old.yaml").write_text("max_ranks: 2")
+    for _ in range(4):
+        run(tmp_path, site="old")
+    assert watched(run(tmp_path))["verdict"] == "skip"
+    (sites / "old.yaml").rename(sites / "new.yaml")
+    assert "the site old had one" in watched(run(tmp_path, site="new"))["message"]
+    builds = tmp_path / "archive/builds"
+    shutil.copytree(builds / "old", builds / "new", dirs_exist_ok=True)
+    assert watched(run(tmp_path, site="new"))["verdict"] == "pass"
+
+
 def test_a_new_case_may_wait(folder):
     summary = run(folder, SUITE.replace("[small]", "[small, large]"))
     assert [check["verdict"] for check in summary["suites"][0]["checks"][:2]] == ["pass", "skip"]

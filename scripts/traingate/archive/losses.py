@@ -1,6 +1,6 @@
 """A check finds nothing in the archive to compare with. Is it new, or has it lost what it had?"""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from contextlib import suppress
 from functools import cached_property
 from itertools import islice
@@ -52,6 +52,16 @@ class Losses:
                     "whose file is gone" if in_archive else self._but_absent
                 )
         return "" if any(archived for _, archived in self._runs) else self._former_suite(name, yardstick)
+
+    def under_another_site(self, name: str, yardstick: str, host: str, sites: Container[str]) -> str:
+        """This machine had the check on a site that is none of today's `sites`."""
+        for old in self._latest_of_other_sites if not self._runs else ():
+            suite = same_suite(old, self.look.names)
+            had = suite and any(c["name"] == name and _had(c, yardstick) for c in suite["checks"])
+            if had and old["host"] == host and old["site"] not in sites:
+                folder = self.look.archive / "builds"
+                return f"the site {old['site']} had one; if it was renamed, move its builds in {folder} too"
+        return ""
 
     def other_experiments(self) -> int:
         """How many of the latest runs in a row had other overrides than this one."""
@@ -112,6 +122,12 @@ class Losses:
                         f"if it was renamed, add `formerly: [{suite['name']}]`"
                     )
         return ""
+
+    @cached_property
+    def _latest_of_other_sites(self) -> list[Summary]:
+        builds = list_builds(self.look.archive, tier=self.look.tier)[:WINDOW]
+        found = (read_build(build, []) for build in builds)
+        return [old for old in found if old and old["site"] != self.look.site]
 
     @cached_property
     def _latest_builds(self) -> list[Summary]:

@@ -14,6 +14,7 @@ from traingate.archive.past import Past, read_past
 from traingate.archive.restarts import LEVEL_BUILDS
 from traingate.archive.store import refusal
 from traingate.checks.outcome import Outcome
+from traingate.config.load_site import LOCAL, site_files
 from traingate.records.plan import Plan, PlannedCheck, PlannedSuite
 from traingate.records.redaction import Redactor
 from traingate.records.summary import Params
@@ -46,6 +47,9 @@ class ArchivedEvidence:
     def without_yardstick(self, check: PlannedCheck, yardstick: str, outcome: Outcome) -> Outcome:
         """Only a history that is being gathered may wait. What was lost is an error until it is accepted."""
         lost = self._losses.of(check["name"], check["params"], yardstick)
+        lost = lost or self._losses.under_another_site(
+            check["name"], yardstick, self.plan["host"], self._sites
+        )
         if yardstick == "baseline" and not lost and self._baselines.exist(check["name"], check["params"]):
             lost = f"its file is missing from {self.look.archive}"
         if lost:
@@ -81,6 +85,10 @@ class ArchivedEvidence:
         if ci and ci["number"] != "1" and not list_builds(self.look.archive):
             return f"{self.look.archive} is empty in this CI build; keep it from one build to the next"
         return ""
+
+    @cached_property
+    def _sites(self) -> set[str]:
+        return {LOCAL, *site_files([Path(self.suite["file"])])}
 
     @cached_property
     def _past(self) -> Past:
