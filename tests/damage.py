@@ -257,7 +257,10 @@ class Target:
 
     def refuted(self):
         path, ending = self.file("stdout"), self.dice.choice(REFUTING)
-        return Trial("refuted", repr(ending), path, path.read_bytes() + ending.encode())
+        # An `expect` that is met declares the real length, and a resume check judges that of its parts.
+        is_declared = self.expect or (self.check.startswith("resume") and self.stage != "straight")
+        matters = "/100" not in ending or not is_declared
+        return Trial("refuted", repr(ending), path, path.read_bytes() + ending.encode(), matters)
 
     def unwanted_line(self):
         path, line = self.file("stdout"), self.dice.choice([b"falling back\n", b"falling back\r"])
