@@ -15,6 +15,7 @@ from traingate_probe.entry import leave
 from traingate_probe.generators import seed_by_rank
 from traingate_probe.journal import leave_note
 from traingate_probe.options import Options
+from traingate_probe.outputs import Outputs, Products
 from traingate_probe.patching import guarded, replace
 from traingate_probe.probe import Probe
 from traingate_probe.replay.recorder import Recorder
@@ -51,7 +52,7 @@ def attach(options: Options) -> None:
     for watch in (probe.modules, StepWatch(probe, probe.modules), LoaderWatch(probe)):
         watch.attach()
     kinds = OBSERVERS.get(options.role, [Perturbed] if options.perturb else OBSERVERS["resume"])
-    for kind in kinds:
+    for kind in [*kinds, Outputs, Products]:
         probe.observers.append(kind(probe))
     _watch_files(probe)
     if torch.distributed.is_available():

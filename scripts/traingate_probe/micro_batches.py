@@ -20,9 +20,8 @@ class MicroBatch:
     def __init__(self, models: Models) -> None:
         self.models = models
         self.calls: list[dict[str, Any]] = []  # of whole models
-        self.sums: list[
-            tuple[Any, str, Any]
-        ] = []  # a module, "input", "output", "again" or "norm", and a sum
+        # A module; "input", "output", "again" or "norm"; and a sum.
+        self.sums: list[tuple[Any, str, Any]] = []
         self.types: set[Any] = set()
         self.random = False
         self.fields: dict[str, Any] = {}

@@ -33,6 +33,9 @@ class Observer:
     def leave_model(self, model: Any) -> None:
         pass
 
+    def left_module(self, module: Any, inputs: Any, result: Any) -> None:
+        """Any module of a model that trains, the model itself last."""
+
     def begin_backward(self, losses: Any) -> None:
         pass
 

@@ -58,7 +58,9 @@ class Probe:
         if self._journal is None:
             self.rank, self.world, joined = rank_and_world()
             start = {"world": self.world, "joined": joined, "torch": str(torch.__version__)}
-            start.update(host=socket.gethostname(), device=self.models.device())
+            start.update(
+                host=os.environ.get("SLURMD_NODENAME") or socket.gethostname(), device=self.models.device()
+            )
             self._journal = Journal(self.options.folder, self.rank, {**start, "steps": self.options.steps})
             self._process = os.getpid()
             self.watchdog.start()

@@ -48,7 +48,7 @@ class ModuleWatch:
                 result = original(module, *inputs[0], **inputs[1])
                 return result
             finally:
-                after(module, outermost, result)
+                after(module, outermost, inputs, result)
 
         def compile_(original: Any, *arguments: Any, **keywords: Any) -> Any:
             compiled = original(*arguments, **keywords)
@@ -105,12 +105,15 @@ class ModuleWatch:
         self.inside, self._model = True, model
 
     @guarded
-    def after(self, module: Any, outermost: bool, result: Any) -> None:
+    def after(self, module: Any, outermost: bool, inputs: Any, result: Any) -> None:
         current = self.probe.current
         if self.in_backward:
             current.saw(module, "again", result)
         elif self.training:
-            current.saw(unwrapped(module) if outermost else module, "output", result)
+            module = unwrapped(module) if outermost else module
+            current.saw(module, "output", result)
+            for observer in self.probe.observers:
+                observer.left_module(module, inputs, result)
             if outermost:
                 current.returned(self._call, result)
                 current.random |= self._generators != generator_states()

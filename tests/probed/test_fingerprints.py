@@ -44,6 +44,8 @@ def test_a_change_is_located(judged, change, update, phase, words):
     (outcome,) = judged(versions("", f"change={change}"))
     assert found(outcome) == ("fail", update, phase), outcome.message
     assert words in outcome.message
+    if change in ("gelu", "doubled"):
+        assert outcome.details["place"]["file"] == SMALL[1], outcome.details["place"]
 
 
 @pytest.mark.parametrize(
@@ -113,6 +115,6 @@ def test_unchanged_compares_with_what_an_earlier_build_stored(judged):
     assert found(build("change=no_reshuffle", stored)) == ("fail", 7, "data")
     assert build("change=", stored, steps=5).verdict == "fail"
     assert "damaged" in build("change=", stored | {"trace": stored["trace"][:-40]}).message
-    assert "the format 2" in build("change=", stored | {"format": 2}).message
+    assert "the format 3" in build("change=", stored | {"format": 3}).message
     broken = build("change=nan", None)
     assert broken.verdict == "fail" and "baseline" not in broken.details

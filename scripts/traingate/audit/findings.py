@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
+from traingate.records.summary import ModulePlace
+
 Phase = Literal[
     "init", "data", "forward", "gradient", "reduction", "clipping", "update", "evaluation", "resume"
 ]
@@ -46,6 +48,7 @@ class Finding:
     alone: bool = False  # it is no effect of another finding, and has none
     indirect: bool = False  # seen only against the reference, which any other fault of the gradient upsets
     ranks: list[int] = field(default_factory=list)  # those that are wrong, where not all are
+    place: ModulePlace | None = None  # the first module that differs
 
     @property
     def order(self) -> tuple[int, float]:

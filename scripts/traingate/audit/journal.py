@@ -39,7 +39,7 @@ def read_run(folder: Path, *, partial: bool = False) -> Run:
         raise UserError(f"{folder}: the probe's files are damaged ({error!r})") from None
     if not steps and not partial:
         raise UserError(f"the probe saw no update: {why_it_ended(ranks)}")
-    return Run(ranks, steps, journals[0][0]["steps"])
+    return Run(ranks, steps, journals[0][0]["steps"], journals[0][0]["format"])
 
 
 def note(folder: Path, name: str) -> str:

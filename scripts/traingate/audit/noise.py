@@ -13,6 +13,7 @@ UNIT = {"bfloat16": 2**-8, "float16": 2**-11, "tf32": 2**-11, "float32": 2**-21}
 EQUAL = 2e-6  # Copies are equal to the bit, but two devices may round their fingerprints differently.
 MARGIN = 5  # times the noise
 BLIND = 0.5  # A tolerance beyond this would pass a gradient that is half as large.
+KINK = 0.05  # the most by which one input on the other side of a ReLU is taken to change a gradient
 PER_DRIFT = 20  # the error of a gradient, for each share by which the weights have drifted apart
 
 

@@ -8,17 +8,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from statistics import median
 
-from traingate.audit import explanations
+from traingate.audit import explanations, machine
 from traingate.audit.context import Audit
 from traingate.audit.findings import Finding, NotJudged, listed
 from traingate.audit.fingerprints import added, distance, errors
 from traingate.audit.folders import MAIN
+from traingate.audit.modules import first_differing, outputs_of, owner_of, places_of
 from traingate.audit.noise import MARGIN, UNIT, moves, rounding_of
 from traingate.audit.pairs import Pair, pairs_of, played
 from traingate.audit.run import Run
 from traingate.audit.starts import Start, Stopped
 
 _PLAIN = 0.2  # A difference above this, with the same loss in float32, is no flipped ReLU or routing choice.
+_NO_ROUNDING = 0.01  # Noise above this in every update, in float32, has another source.
 _WITH_OPERANDS = Start("operands", "the run that records rows where they are used", MAIN, {"operands": True})
 
 
@@ -197,6 +199,14 @@ def _settled(audit: Audit, tried: list[Replay], failures: list[NotJudged]) -> Re
     )
     for sign in () if _is_plainly_wrong(audit, best) else (1, -1):
         add_twin(audit, best, sign)
+        first = best.pairs[0]
+        if audit.floor < 1e-3 and min(pair.noise.typical for pair in best.pairs) > _NO_ROUNDING:
+            if not (device := machine.faulty_device(audit, first.update)):
+                reason = "one process gives other gradients each time, on the same rows and weights"
+                raise NotJudged(reason, "Seed every generator that the loss or the model draws from.")
+            best.pairs = list(pairs_of(audit, best.recorded, best.reference))
+            best.findings = [device]
+            return best
         if not best.compared:
             raise NotJudged(best.why_not(best.pairs[0]), "Audit the trainer in float32.")
         if not best.differing:
@@ -204,10 +214,21 @@ def _settled(audit: Audit, tried: list[Replay], failures: list[NotJudged]) -> Re
     first = best.differing[0]
     if failures and not first.same_loss and not explanations.wrong_outputs(first):
         raise failures[0]  # The way of dealing that could not be tried may be the one that it needs.
-    best.findings = [
-        explanations.by_outputs(pair) or explanations.unexplained(pair) for pair in best.differing
-    ]
+    best.findings = [_located(best, pair) for pair in best.differing]
+    if audit.ranks > 1 and not first.same_loss:
+        if device := machine.faulty_device(audit, first.update):
+            best.findings = [device]
+        else:
+            best.findings[0].message += machine.how_it_repeats(audit, first.update)
     return best
+
+
+def _located(replay: Replay, pair: Pair) -> Finding:
+    found = explanations.by_outputs(pair) or explanations.unexplained(pair)
+    outputs = outputs_of([pair.ours]), outputs_of(pair.parts)
+    module = first_differing(*outputs, pair.tolerance("")) if pair.same_inputs and not pair.same_loss else ""
+    found.place = places_of(replay.recorded).get(module or owner_of(next(iter(found.tensors), "")))
+    return found
 
 
 def add_twin(audit: Audit, replay: Replay, sign: int) -> None:

@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 import numpy as np
 
-from traingate.audit.divergence import Divergence, named, unequal_settings, unequal_weights
+from traingate.audit.compare import Divergence, named, unequal_settings, unequal_weights
 from traingate.audit.findings import listed
 from traingate.audit.fingerprints import Table, distance, size
 from traingate.audit.run import RankTable, Run, Step, whole
@@ -109,12 +109,12 @@ class Chain:
         start = next((i for i, step in enumerate(self.straight.steps) if step.update > done), None)
         if start is None:
             raise UserError(f"{STRAIGHT} has no update after {done}: nothing to compare")
-        weights = self.trace.moments[start - 1].weights if start else self.trace.initial
+        weights = self.trace.steps[start - 1].weights if start else self.trace.initial
         divergence = Divergence(trace, replace(self.trace, initial=weights), STRAIGHT, self.rel_tol)
-        for index, (step, ours) in enumerate(zip(run.steps, trace.moments, strict=True), start):
+        for index, (step, ours) in enumerate(zip(run.steps, trace.steps, strict=True), start):
             if index == len(self.straight.steps):
                 break
-            theirs, update = self.trace.moments[index], done + step.update
+            theirs, update = self.trace.steps[index], done + step.update
             differs = divergence.step(ours, theirs) if self.on_path else None
             words, keys = unequal_settings(ours, theirs)
             if words:
@@ -124,7 +124,7 @@ class Chain:
             if (differs or not self.on_path) and (names := self._other_generators(step, index)):
                 lost.setdefault("generator", Loss(update, f"{names} draws other random numbers", []))
             if differs and not lost:
-                lost[OTHER] = Loss(update, differs.words, differs.tensors)
+                lost[OTHER] = Loss(update, differs.message, differs.tensors)
             self.on_path &= not differs and not lost
         due = min(self.straight.updates - done, run.wanted or self.straight.updates)
         if not lost.keys() - self.ignored and (run.updates < due or not run.ended):
@@ -165,7 +165,7 @@ class Chain:
         return {}
 
     def _other_rows(self, rows: str, update: int) -> str:
-        seen = [moment.update for moment in self.trace.moments if moment.rows == rows]
+        seen = [moment.update for moment in self.trace.steps if moment.rows == rows]
         return f"update {update} gets " + (f"the rows of update {seen[0]}" if seen else "other rows")
 
     def _other_generators(self, step: Step, index: int) -> str:

@@ -184,6 +184,7 @@ class Run:
     ranks: list[Rank]
     steps: list[Step]  # those that every rank made
     wanted: int | None  # updates
+    format: int = 2  # of its journals
     cut_short: str = ""  # why a later start ended before the probe ended it
 
     @property

@@ -1,20 +1,33 @@
-"""A probed run, reduced to what is the same however its ranks and micro-batches share the work."""
+"""A probed run, reduced to what is the same however its ranks and micro-batches share the work.
 
+The archive keeps it: names, settings, hashes and fingerprints, and nothing of any row.
+"""
+
+import base64
 import hashlib
 import json
-from dataclasses import dataclass, field
+import math
+import zlib
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
-from traingate.audit.fingerprints import Table, added
+from traingate.audit.findings import NotJudged
+from traingate.audit.fingerprints import WIDTH, Table, added
+from traingate.audit.modules import Outputs, outputs_of, places_of
 from traingate.audit.run import RankTable, Run, Step, differences, whole
+from traingate.records.summary import ModulePlace
 
+FORMAT = 2  # Since 2, a very thin tensor is folded for its fingerprint, and modules are kept.
 OUTPUTS_KEPT = 16
+_TABLES = ("own", "reduced", "applied", "weights")
+_MOST_SIGNS = 2**20  # rows and columns together of a tensor that the probe does not fold
 _ONLY_SPEED = {"fused", "foreach", "capturable", "differentiable"}  # of an optimizer's settings
 
 
 @dataclass
-class Moment:
+class StepTrace:
     """One step of one optimizer."""
 
     update: int
@@ -30,6 +43,7 @@ class Moment:
     reduced: Table
     applied: Table
     weights: Table
+    modules: Outputs = field(default_factory=dict)
 
 
 @dataclass
@@ -37,19 +51,23 @@ class Trace:
     precision: str
     dtypes: dict[str, str]
     initial: Table
-    moments: list[Moment] = field(default_factory=list)
+    steps: list[StepTrace] = field(default_factory=list)
+    places: dict[str, ModulePlace] = field(default_factory=dict)  # by the module's path
+    folded: list[str] = field(default_factory=list)
 
     @property
     def updates(self) -> int:
-        return self.moments[-1].update
+        return self.steps[-1].update
 
 
 def trace_of(run: Run) -> Trace:
     dtypes = {key: tensor.dtype for key, tensor in run.tensors.items()}
-    return Trace(run.precision, dtypes, run.initial, [_moment(step) for step in run.steps])
+    thin = [k for k, t in run.tensors.items() if sum(t.shape[:1]) + math.prod(t.shape[1:]) > _MOST_SIGNS]
+    steps = [_step_trace(step) for step in run.steps]
+    return Trace(run.precision, dtypes, run.initial, steps, places_of(run), thin if run.format > 1 else [])
 
 
-def _moment(step: Step) -> Moment:
+def _step_trace(step: Step) -> StepTrace:
     calls = [call for rank in step.ranks for call in rank.calls]
     rows = sorted({row for call in calls for row in call.rows})
     norms = {(c.model, row): norm for c in calls for row, norm in zip(c.rows, c.outputs, strict=False)}
@@ -66,7 +84,7 @@ def _moment(step: Step) -> Moment:
         if rank.micro_batches
     ]
     copies = differences([rank.tables["reduced"] for rank in step.ranks])
-    return Moment(
+    return StepTrace(
         update=step.update,
         skipped=step.skipped,
         split=[len(rank.micro_batches) for rank in step.ranks],
@@ -80,8 +98,81 @@ def _moment(step: Step) -> Moment:
         reduced=step.whole("reduced"),
         applied=step.whole("applied"),
         weights=step.whole("weights"),
+        modules=outputs_of([step]),
     )
 
 
 def _hash(value: object) -> str:
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
+
+
+def with_shared_names(trace: Trace, reference: Trace) -> tuple[Trace, Trace, list[str]]:
+    """A name seeds its tensor's projections, so of a renamed tensor only the norms can be compared.
+
+    The same holds for a tensor that only one of two releases folds.
+    """
+    lost = [key for key in reference.initial if key not in trace.initial]
+    names = {key: key for key in sorted({*trace.folded} ^ {*reference.folded}) if key in trace.initial}
+    for key in (key for key in trace.initial if key not in reference.initial):
+        same = (
+            old
+            for old in lost
+            if math.isclose(trace.initial[key][0], reference.initial[old][0], rel_tol=1e-5)
+        )
+        if old := next(same, None):
+            names[key] = names[old] = key
+            lost.remove(old)
+
+    def norms(table: Table) -> Table:
+        return {names.get(k, k): np.full(WIDTH, one[0]) if k in names else one for k, one in table.items()}
+
+    def renamed(side: Trace) -> Trace:
+        steps = [
+            replace(
+                one,
+                own={key: value for key, value in one.own.items() if key not in names},
+                reduced=norms(one.reduced),
+                applied=norms(one.applied),
+                weights=norms(one.weights),
+                settings={names.get(key, key): own for key, own in one.settings.items()},
+            )
+            for one in side.steps
+        ]
+        dtypes = {names.get(key, key): dtype for key, dtype in side.dtypes.items()}
+        return replace(side, dtypes=dtypes, initial=norms(side.initial), steps=steps)
+
+    return renamed(trace), renamed(reference), list(dict.fromkeys(names.values()))
+
+
+def to_stored(trace: Trace) -> dict[str, Any]:
+    data = asdict(trace) | {"initial": _packed(trace.initial)}
+    for step in data["steps"]:
+        step.update({name: _packed(step[name]) for name in _TABLES})
+    # Names and settings repeat at every step.
+    return {"format": FORMAT, "trace": base64.b64encode(zlib.compress(json.dumps(data).encode())).decode()}
+
+
+def from_stored(stored: dict[str, Any], build: str) -> Trace:
+    if stored.get("format") not in (1, FORMAT):
+        raise NotJudged(
+            f"the fingerprints of the build {build} have the format {stored.get('format')}; "
+            f"this release reads {FORMAT}"
+        )
+    try:
+        data = json.loads(zlib.decompress(base64.b64decode(stored["trace"])))
+        own = data["moments" if stored["format"] == 1 else "steps"]
+        steps = [StepTrace(**one | {name: _table(one[name]) for name in _TABLES}) for one in own]
+        more = data.get("places", {}), data.get("folded", [])
+        return Trace(data["precision"], data["dtypes"], _table(data["initial"]), steps, *more)
+    except (LookupError, TypeError, ValueError, zlib.error):
+        raise NotJudged(f"the archive's fingerprints of the build {build} are damaged") from None
+
+
+def _packed(table: Table) -> list[Any]:
+    """In full, since a mean over ranks is no float32, and an unchanged run should match exactly."""
+    return [list(table), base64.b64encode(np.array(list(table.values()), "<f8").tobytes()).decode()]
+
+
+def _table(packed: list[Any]) -> Table:
+    keys, values = packed
+    return dict(zip(keys, np.frombuffer(base64.b64decode(values), "<f8").reshape(-1, WIDTH), strict=True))

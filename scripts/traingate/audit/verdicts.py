@@ -1,6 +1,5 @@
 """Applying the rules, telling causes from their effects, and stating what the verdict covers."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from types import ModuleType
@@ -8,7 +7,7 @@ from types import ModuleType
 import numpy as np
 
 from traingate.audit.context import Audit
-from traingate.audit.findings import Finding, NotJudged, Ruling, name_of
+from traingate.audit.findings import Finding, NotJudged, Ruling
 from traingate.audit.journal import why_it_ended
 from traingate.audit.replay import find_replay
 from traingate.audit.rules import (
@@ -28,13 +27,12 @@ from traingate.audit.rules import (
     updates,
 )
 from traingate.audit.run import Run
-from traingate.records.summary import Grid, Scope, TensorErrors
+from traingate.records.summary import Scope, TensorErrors
 
 # Each has a TITLE and `judge(audit)`. Those that compare with the second layout also get the replay.
 RULES: list[ModuleType] = [finite, rows, epochs, modes, replicas, conservation, accumulation, updates]
 RULES += [between, samplers, evaluation, resume]
 REPLAY_RULES: list[ModuleType] = [reference, optimizer]
-_MOST_LAYERS = 60
 
 
 @dataclass
@@ -145,23 +143,3 @@ def errors_of(audit: Audit, results: list[Result]) -> TensorErrors | None:
     cells = [[worst.get((key, step), (None, None)) for step in steps] for key in keys]
     found, allowed = ([[cell[side] for cell in row] for row in cells] for side in (0, 1))
     return TensorErrors(tensors=keys, steps=steps, error=found, tolerance=allowed) if keys else None
-
-
-def grid_of(errors: TensorErrors) -> Grid:
-    """Layers by update. In a deep model, a row stands for a whole block."""
-    keys = errors["tensors"]
-    for depth in range(max(key.count(".") for key in keys) or 1, 0, -1):
-        layers = [_layer(key, depth) for key in keys]
-        if len(set(layers)) <= _MOST_LAYERS:
-            break
-    rows: dict[str, list[float | None]] = {layer: [None] * len(errors["steps"]) for layer in layers}
-    for layer, found, allowed in zip(layers, errors["error"], errors["tolerance"], strict=True):
-        for column, (error, tolerance) in enumerate(zip(found, allowed, strict=True)):
-            if error is not None and tolerance:
-                rows[layer][column] = max(min(error / tolerance, 1e12), rows[layer][column] or 0.0)
-    return Grid(rows=list(rows), steps=errors["steps"], used=list(rows.values()))
-
-
-def _layer(key: str, depth: int) -> str:
-    layer = ".".join(re.sub(r"\.[^.]*$", "", name_of(key)).split(".")[:depth])
-    return f"{layer} ({key.partition('#')[2]})" if "#" in key else layer

@@ -3,20 +3,19 @@
 from pydantic import Field, field_validator
 
 from traingate.audit.context import Audit
-from traingate.audit.findings import CHOICES, Finding, name_of
+from traingate.audit.findings import CHOICES, Finding
 from traingate.audit.folders import MAIN, probe_folder
 from traingate.audit.journal import read_run
 from traingate.audit.starts import no_starts, stored_starts
-from traingate.audit.verdicts import Result, apply_rules, errors_of, grid_of, scope_of, shortfall
+from traingate.audit.verdicts import Result, apply_rules, errors_of, scope_of, shortfall
 from traingate.checks.check import Traits
 from traingate.checks.evidence import Evidence
 from traingate.checks.keys import OnStage
 from traingate.checks.outcome import CannotJudge, Outcome, missing
+from traingate.checks.probed import failure
 from traingate.config.fields import Texts, is_template
 from traingate.errors import UserError, did_you_mean
 from traingate.records.starts import probe_options
-
-_MOST_TENSORS = 1000
 
 
 class AuditRules(OnStage):
@@ -65,9 +64,7 @@ class AuditRules(OnStage):
         outcomes.sort(key=lambda outcome: ("fail", "error", "pass", "skip").index(outcome.verdict))
         scope, errors = scope_of(audit, results), errors_of(audit, results)
         outcomes[0].not_covered = scope["left_out"]
-        outcomes[0].details |= {"scope": scope} | (
-            {"errors": errors, "grid": grid_of(errors)} if errors else {}
-        )
+        outcomes[0].details |= {"scope": scope} | ({"errors": errors} if errors else {})
         return outcomes
 
     def _outcome(self, result: Result, failed: bool) -> Outcome | None:
@@ -75,14 +72,14 @@ class AuditRules(OnStage):
         ruling, name, details = result.ruling, f"{self.name} {result.rule}", {"title": result.title}
         if ruling.findings:
             first, *later = ruling.findings
-            found = {
-                "phase": first.phase,
-                "tensors": [name_of(key) for key in first.tensors[:_MOST_TENSORS]],
+            outcome = failure(first)
+            outcome.name = name
+            outcome.details |= details | {
                 "advice": _advice(first),
                 "effects": [f"update {one.update}, {one.phase}: {one.message}" for one in later],
                 "effect_of": result.effect_of and f"{self.name} {result.effect_of}",
             }
-            return Outcome("fail", first.message, first.update, name=name, details=details | found)
+            return outcome
         if (gap := ruling.unjudged) and "partial" not in result.declared and not failed:
             advice = f"{gap.advice} To accept an audit without this, add {_flag('partial')}.".strip()
             outcome = missing(f"{gap.reason}. {gap.advice}".strip())

@@ -28,7 +28,7 @@ class Identical(Measuring, OnStage, Tolerances, MetricFileOrProbe):
     def judge(self, case: Evidence) -> Iterator[Outcome]:
         tolerance, metric = Tolerance(self.abs_tol, self.rel_tol), self.metric or ""
         if self.probe:
-            from traingate.checks.traces.ranks import compare_ranks
+            from traingate.checks.probed import compare_ranks
 
             yield compare_ranks(case, self.stage, self.rel_tol)
             return

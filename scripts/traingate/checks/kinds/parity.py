@@ -51,7 +51,7 @@ class Parity(Measuring, WithTwin, OnSeries, Tolerances, PrintedDigits, SameLengt
     def judge(self, case: Evidence, reference: Evidence) -> Outcome:
         comparison = self._comparison(case, reference)
         if self.probe:
-            from traingate.checks.traces.layouts import compare_cases
+            from traingate.checks.probed import compare_cases
 
             stages = self.stage, self.twin
             return compare_cases(case, reference, stages, self.rel_tol, lenient=self.where_comparable)

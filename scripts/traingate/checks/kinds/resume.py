@@ -85,7 +85,7 @@ class Resume(Measuring, Tolerances, PrintedDigits, MetricFileOrProbe):
 
     def _by_the_probe(self, case: Evidence) -> Outcome:
         from traingate.audit.resumes import Chain
-        from traingate.checks.traces.verdict import run_of
+        from traingate.checks.probed import run_of
 
         chain = Chain(run_of(case, self.straight), self.not_restored, self.rel_tol)
         resumed = [run_of(case, stage, whole=False) for stage in self._resumed]

@@ -24,19 +24,19 @@ class Unchanged(WithTwin):
         return too_wide(self.rel_tol)
 
     def judge(self, case: Evidence) -> Outcome:
-        from traingate.audit.trace import trace_of
-        from traingate.checks.traces import stored, verdict
-        from traingate.checks.traces.verdict import run_of
+        from traingate.audit.trace import from_stored, to_stored, trace_of
+        from traingate.checks.probed import compare_traces, judging, noise_of, run_of
 
         run = run_of(case, self.stage)
         trace = trace_of(replace(run, steps=[step for step in run.steps if step.update <= MOST_UPDATES]))
-        noise = verdict.noise_of(case, self.twin, trace)
+        noise = noise_of(case, self.twin, trace)
         # Against itself it fails only for NaN or a missing seed, and such a run must be no baseline.
-        if (outcome := verdict.compare_traces(trace, trace, "itself", self.rel_tol, noise)).verdict != "pass":
+        if (outcome := compare_traces(trace, trace, "itself", self.rel_tol, noise)).verdict != "pass":
             return outcome
         if found := case.context.baseline(self.name or self.kind, case.params):
-            build, earlier = found[0], stored.from_stored(found[1], found[0])
-            outcome = verdict.compare_traces(trace, earlier, f"the build {build}", self.rel_tol, noise)
+            with judging():
+                build, earlier = found[0], from_stored(found[1], found[0])
+            outcome = compare_traces(trace, earlier, f"the build {build}", self.rel_tol, noise)
             # Another length is a change like any other, and only a failure can be accepted.
             outcome = replace(outcome, verdict="fail", flaws=frozenset()) if outcome.flaws else outcome
         else:
@@ -45,5 +45,5 @@ class Unchanged(WithTwin):
             )
         if run.updates > MOST_UPDATES:
             outcome.not_covered.append(f"changes after update {MOST_UPDATES}: the archive keeps no more")
-        outcome.details["baseline"] = stored.to_stored(trace)
+        outcome.details["baseline"] = to_stored(trace)
         return outcome

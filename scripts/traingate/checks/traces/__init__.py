@@ -1,1 +1,0 @@
-"""Comparing probed runs with one another: two layouts, two versions, or a resumed and a straight run."""
