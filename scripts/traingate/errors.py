@@ -2,6 +2,10 @@
 
 from collections.abc import Iterable
 
+TYPE_CHECKING = False  # typing would slow the start of every job.
+if TYPE_CHECKING:
+    from argparse import ArgumentParser
+
 
 class UserError(Exception):
     """Bad input or usage. The message names file, place and cause, and is printed with no traceback."""
@@ -23,3 +27,8 @@ def did_you_mean(word: object, choices: Iterable[object]) -> str:
     if not names:
         return ""
     return f"; there are: {', '.join(names[:20])}{', …' if len(names) > 20 else ''}"
+
+
+def flags_of(parser: "ArgumentParser") -> list[str]:
+    """To sort words by, and to suggest. argparse has no public way to list them."""
+    return [flag for action in parser._actions for flag in action.option_strings]

@@ -17,7 +17,7 @@ class Batch(NamedTuple):
         return [Batch(*part) for part in zip(*(np.array_split(field, parts) for field in self), strict=True)]
 
 
-class Rows:
+class DataPart:
     def __init__(self, folder: Path, part: str, mask: float = 0) -> None:
         self.inputs: Array = np.asarray(np.load(folder / f"{part}_inputs.npy", mmap_mode="r"))
         self.labels: Array = np.load(folder / f"{part}_labels.npy")
@@ -32,8 +32,8 @@ class Rows:
 
 class Data:
     def __init__(self, folder: Path, mask: float) -> None:
-        self.train = Rows(folder, "train", mask)
-        self.test = Rows(folder, "test")
+        self.train = DataPart(folder, "train", mask)
+        self.test = DataPart(folder, "test")
         self.features: int = self.train.inputs.shape[1]
         self.classes = int(self.train.labels.max()) + 1
 

@@ -10,7 +10,7 @@ from traingate_trainer.model import Array, Model
 from traingate_trainer.optimizers import OPTIMIZERS
 from traingate_trainer.options import Options
 from traingate_trainer.trainer import Sums, Trainer, make_schedule
-from traingate_trainer.world import Group, place
+from traingate_trainer.world import RankGroup, place
 
 
 def _address(endpoint: str) -> tuple[str, int]:
@@ -50,7 +50,7 @@ def _first_ready(links: list[SocketLink]) -> SocketLink:
 
 class Worker(Trainer):
     def __init__(self, options: Options, data: Data) -> None:
-        world = Group(*place())
+        world = RankGroup(*place())
         self.servers = [call(*_address(endpoint), world.rank) for endpoint in options.servers]
         super().__init__(options, data, world, world)
 

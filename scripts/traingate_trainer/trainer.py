@@ -13,7 +13,7 @@ from traingate_trainer.data import Batch, Data, Sampler
 from traingate_trainer.model import Array, Model
 from traingate_trainer.optimizers import OPTIMIZERS, Schedule
 from traingate_trainer.options import Options
-from traingate_trainer.world import Group
+from traingate_trainer.world import RankGroup
 
 
 class Sums(NamedTuple):
@@ -41,7 +41,7 @@ def make_schedule(options: Options, data: Data) -> Schedule:
 
 
 class Trainer:
-    def __init__(self, options: Options, data: Data, world: Group, group: Group) -> None:
+    def __init__(self, options: Options, data: Data, world: RankGroup, group: RankGroup) -> None:
         self.options, self.data, self.world, self.group = options, data, world, group
         self.instance = world.rank // group.size
         self.model = Model(data.features, options.hidden, data.classes)

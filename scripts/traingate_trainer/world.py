@@ -11,7 +11,7 @@ from traingate_trainer.links import Link, MpiLink, accept, call, listen
 from traingate_trainer.model import Array
 
 
-class Group:
+class RankGroup:
     """Ranks in a star: the root, rank 0, has a link to each other rank, and they have one to it."""
 
     def __init__(self, rank: int = 0, size: int = 1, links: Sequence[Link] = ()) -> None:
@@ -46,7 +46,7 @@ class Group:
 
 
 @contextmanager
-def join(procs_per_model: int | None) -> Iterator[tuple[Group, Group]]:
+def join(procs_per_model: int | None) -> Iterator[tuple[RankGroup, RankGroup]]:
     """All ranks, and those of this rank's model instance."""
     # srun also sets PMI_RANK and PMIX_RANK. These two come only from Open MPI's and MPICH's launchers.
     under_mpi = "OMPI_COMM_WORLD_SIZE" in os.environ or "MPI_LOCALNRANKS" in os.environ
@@ -61,9 +61,9 @@ def join(procs_per_model: int | None) -> Iterator[tuple[Group, Group]]:
         raise OSError(f"under an MPI launcher the trainer needs mpi4py: {error}") from None
     rank, size = MPI.COMM_WORLD.rank, MPI.COMM_WORLD.size
 
-    def star(root: int, members: int) -> Group:
+    def star(root: int, members: int) -> RankGroup:
         peers = range(root + 1, root + members) if rank == root else [root]
-        return Group(rank - root, members, [MpiLink(MPI.COMM_WORLD, peer) for peer in peers])
+        return RankGroup(rank - root, members, [MpiLink(MPI.COMM_WORLD, peer) for peer in peers])
 
     try:
         members = _instance_size(procs_per_model, size)
@@ -87,16 +87,16 @@ def _instance_size(procs_per_model: int | None, size: int) -> int:
     return procs_per_model or size
 
 
-def _join_by_sockets(procs_per_model: int | None) -> tuple[Group, Group]:
+def _join_by_sockets(procs_per_model: int | None) -> tuple[RankGroup, RankGroup]:
     rank, size = place()
     members = _instance_size(procs_per_model, size)
     if size == 1:
-        return Group(), Group()
+        return RankGroup(), RankGroup()
     if not (os.environ.get("MASTER_ADDR") and os.environ.get("MASTER_PORT")):
         raise ValueError("several ranks need MASTER_ADDR and MASTER_PORT")
     master = socket.gethostbyname(os.environ["MASTER_ADDR"]), int(os.environ["MASTER_PORT"])
     links = accept(listen(*master), range(1, size)) if rank == 0 else [call(*master, rank)]
-    world = Group(rank, size, links)
+    world = RankGroup(rank, size, links)
 
     # Each instance's root listens where the master reaches it, and the master passes the address on.
     member = rank % members
@@ -105,5 +105,5 @@ def _join_by_sockets(procs_per_model: int | None) -> tuple[Group, Group]:
     addresses = world.gather(np.array([*socket.inet_aton(host), port]))
     *octets, port = world.scatter([address for address in addresses[::members] for _ in range(members)])
     if listener:
-        return world, Group(0, members, accept(listener, range(1, members)))
-    return world, Group(member, members, [call(".".join(map(str, octets)), int(port), member)])
+        return world, RankGroup(0, members, accept(listener, range(1, members)))
+    return world, RankGroup(member, members, [call(".".join(map(str, octets)), int(port), member)])

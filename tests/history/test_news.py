@@ -10,7 +10,7 @@ from traingate.archive.history import add_history
 from traingate.archive.restarts import record_restart
 from traingate.archive.store import store
 from traingate.archive.trends import SuiteTrends
-from traingate.workflow.notify import notify
+from traingate.workflow.publish import notify
 
 WATCHED = {"checks": [{"kind": "history", "metric": "loss"}]}
 MEDIAN = {"checks": [{"kind": "history", "name": "c", "metric": "loss", "reduce": "median"}]}

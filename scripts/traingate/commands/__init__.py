@@ -6,7 +6,7 @@ import os
 import re
 import sys
 
-from traingate.errors import UserError, did_you_mean
+from traingate.errors import UserError, did_you_mean, flags_of
 
 TYPE_CHECKING = False  # typing would slow the start.
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ def _redacted(message: str) -> str:
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> "NoReturn":
         if unknown := re.match(r"unrecognized arguments:.*? (--[\w-]+)", message):
-            hint = did_you_mean(unknown[1], re.findall(r"--[\w-]+", self.format_usage()))
+            hint = did_you_mean(unknown[1], flags_of(self))
             message = f"unknown flag {unknown[1]}{hint}"
         super().error(_redacted(message))
 

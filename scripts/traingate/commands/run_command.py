@@ -10,10 +10,9 @@ Arguments after -- go to the trainer.
 """
 
 import argparse
-import re
 
 from traingate.commands.options import add_selection, settings_from, split_trainer_args
-from traingate.errors import UserError
+from traingate.errors import UserError, flags_of
 from traingate.workflow import flags
 from traingate.workflow.startup import report_failed_start, reporting_failure, results_of
 from traingate.workflow.supervisor import on_stop_signals
@@ -41,7 +40,7 @@ def parse(parser: argparse.ArgumentParser, argv: list[str]) -> argparse.Namespac
     argv, trainer_args = split_trainer_args(argv)
     own: list[str] = []
     foreign: list[str] = []
-    own_flags = set(re.findall(r"(?<![\w-])--?[\w-]+", parser.format_usage())) | {"--help"}
+    own_flags = flags_of(parser)
     words = own
     for word in argv:
         if word.startswith("-"):

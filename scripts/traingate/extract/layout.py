@@ -35,13 +35,13 @@ class _RowDraft:
     loose: set[str] = field(default_factory=set)
 
 
-class Layout(NamedTuple):
+class LineLayout(NamedTuple):
     rows: list[tuple[dict[str, Place], Wording, Units]]
     is_bar: bool
 
 
 @lru_cache(maxsize=2**14)
-def layout(texts: tuple[str, ...], only_equals: bool) -> Layout:
+def layout(texts: tuple[str, ...], only_equals: bool) -> LineLayout:
     """`texts` are what stands before, between and after the numbers."""
     line = masked(texts)
     if tracker := TRACKER.match(line):
@@ -87,7 +87,7 @@ def layout(texts: tuple[str, ...], only_equals: bool) -> Layout:
         if all(isinstance(at, int) for at in places.values()):  # as a Shape has them, to share its table
             places = dict(sorted(places.items(), key=itemgetter(1)))
         rows.append((places, wording, tuple(item for item in units.items() if item[1])))
-    return Layout(rows, is_bar)
+    return LineLayout(rows, is_bar)
 
 
 def _records(pairs: list[NamedValue], counts: dict[str, Place]) -> list[_RowDraft]:

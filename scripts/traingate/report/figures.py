@@ -53,6 +53,8 @@ def candidates(
     """`featured` are the checks that head its incidents."""
     found = [Candidate(0, partial(_comparison, check)) for check in featured if _has_curve(check)]
     found += [Candidate(0, partial(_trend, check["trend"], check)) for check in featured if "trend" in check]
+    if any("scope" in check for check in suite["checks"]) and not trends:
+        return found  # The probe's map of layers says more than a loss curve, and needs no Matplotlib.
     changed = [check["trend"] for check in suite["checks"] if "trend" in check and check["verdict"] == "pass"]
     changed += [trend for trend in trends if trend["changes"]]
     found += [Candidate(1 if n < 2 else 5, partial(_trend, trend)) for n, trend in enumerate(changed[:4])]

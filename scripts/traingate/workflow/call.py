@@ -33,18 +33,18 @@ def write_draft(plan: Plan) -> str:
     return path
 
 
-def open_call(config: Mapping[str, Any], is_main_process: bool) -> "Call":
+def open_call(config: Mapping[str, Any], is_main_process: bool) -> "WorkflowCall":
     ignore_snakemakes_folder()
     try:
         if is_main_process and DRAFT_KEY in config:
-            call = Call(read_json(config[DRAFT_KEY]), config[DRAFT_KEY])
+            call = WorkflowCall(read_json(config[DRAFT_KEY]), config[DRAFT_KEY])
         elif is_main_process:
             plan = _make_plan(config)
-            call = Call(plan, write_draft(plan))
+            call = WorkflowCall(plan, write_draft(plan))
         else:  # The job of another rule parses the Snakefile again, and must not plan again.
             folder = Path(os.environ[CALL_VARIABLE])
             nothing: Any = {"suites": [], "jobs": [], "preparations": [], "max_ranks": 1}
-            return Call(nothing | {"folder": str(folder.parents[1]), "call": folder.name}, "")
+            return WorkflowCall(nothing | {"folder": str(folder.parents[1]), "call": folder.name}, "")
     except (UserError, OSError) as error:
         print(redacted(f"traingate: {error}"), file=sys.stderr)
         raise SystemExit(2) from None
@@ -74,7 +74,7 @@ def runner_retries(jobs: Iterable[list[Job]]) -> int:
     return max((cases[0]["retries"] for cases in jobs), default=0) + 1
 
 
-class Call:
+class WorkflowCall:
     def __init__(self, plan: Plan, draft: str) -> None:
         self.plan, self.draft = plan, draft
         folder = call_folder(plan)

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from traingate.errors import UserError, did_you_mean
+from traingate.errors import UserError, did_you_mean, flags_of
 from traingate.records.assets import workflow_root
 
 # With any of these Snakemake runs no job.
@@ -42,10 +42,10 @@ def checked(flags: list[str], own_flags: list[str]) -> argparse.Namespace | None
     given, unknown = without_profiles(flags)
     if unknown:
         flag = unknown[0].partition("=")[0]
-        theirs = [word.strip("[]") for word in _parser().format_usage().split() if word.startswith("[--")]
+        theirs = flags_of(_parser())
         # Ours come first, since Snakemake has hundreds.
         hints = [
-            did_you_mean(flag.lstrip("-"), (name.lstrip("-") for name in names))
+            did_you_mean(flag.lstrip("-"), (name[2:] for name in names if name.startswith("--")))
             for names in (own_flags, theirs)
         ]
         hint = next((hint.replace(" '", " '--") for hint in hints if hint.endswith("?")), "; see --help")

@@ -7,12 +7,12 @@ from typing import Any
 
 from traingate import schedulers
 from traingate.errors import UserError
-from traingate.workflow.call import Call, in_allocation
+from traingate.workflow.call import WorkflowCall, in_allocation
 from traingate.workflow.startup import report_failed_start
 from traingate.workflow.supervisor import Supervisor
 
 
-def on_start(call: Call, workflow: Any) -> None:
+def on_start(call: WorkflowCall, workflow: Any) -> None:
     if call.is_started:
         return
     call.is_started = True
@@ -54,7 +54,7 @@ def _submits(workflow: Any) -> bool:
     return True
 
 
-def started(call: Call, workflow: Any) -> str:
+def started(call: WorkflowCall, workflow: Any) -> str:
     """The plan's draft. Snakemake asks for it just before the first job, also where it fires no `onstart`."""
     if workflow.scheduler and not workflow.dryrun:
         on_start(call, workflow)

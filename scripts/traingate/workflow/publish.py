@@ -1,10 +1,12 @@
-"""The report step: the files that people and CI read, and room for the next build's."""
+"""The report step: the files that people and CI read, the notification, and room for the next build."""
 
 import csv
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
+from traingate.archive.matching import left_out
 from traingate.records.files import replacing, write_json, write_text
 from traingate.records.plan import Plan
 from traingate.records.redaction import Redactor
@@ -15,10 +17,11 @@ from traingate.records.table import safe_cell
 from traingate.report.index import write_index
 from traingate.report.junit import junit_xml
 from traingate.report.page import render_report
-from traingate.report.text import markdown_summary
+from traingate.report.text import markdown_summary, short_summary
 from traingate.workflow.claims import read_claims
 
 _SIGNS = ("plan.json", "startup_error.txt")
+NOTIFY_SECONDS = 60
 
 
 def publish(summary: Summary, folder: Path) -> None:
@@ -124,3 +127,19 @@ def _made(folder: Path) -> float | None:
         return next(((folder / sign).stat().st_mtime for sign in _SIGNS if (folder / sign).is_file()), None)
     except OSError:
         return None
+
+
+def notify(plan: Plan, summary: Summary) -> None:
+    """Of a changed verdict or a new failure. A first build is news unless it passes; a narrowed one never."""
+    command = plan["settings"]["notify"]
+    previous = summary["history"]["previous"] if "history" in summary else "pass"
+    is_news = summary["verdict"] != previous or (
+        "history" in summary and summary["history"].get("has_new_failure")
+    )
+    if not command or not is_news or any(map(left_out, summary["suites"])):
+        return
+    try:
+        text = short_summary(summary).encode(errors="replace")
+        subprocess.run(command, input=text, timeout=NOTIFY_SECONDS, check=True)
+    except (OSError, subprocess.SubprocessError) as error:
+        print(f"traingate: warning: `notify` failed: {error}", file=sys.stderr)

@@ -38,8 +38,7 @@ def archive(plan: Plan, suites: list[SuiteResult], output: Path, stopped: str = 
 
 
 def report(plan: Plan, summary: Summary, output: Path) -> None:
-    from traingate.workflow.notify import notify
-    from traingate.workflow.publish import prune, publish, write_metrics
+    from traingate.workflow.publish import notify, prune, publish, write_metrics
 
     write_metrics(plan)
     publish(summary, Path(plan["folder"]))

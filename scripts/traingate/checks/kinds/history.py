@@ -11,7 +11,7 @@ from traingate.checks.track import reduce
 from traingate.config.fields import Count, Templated, Text
 
 
-class History(OnStage, OnSeries, Tolerances):
+class HistoryCheck(OnStage, OnSeries, Tolerances):
     """The value has not changed for the worse, beyond the noise of earlier builds and the tolerances."""
 
     kind = "history"

@@ -15,7 +15,7 @@ from traingate.config.fields import Patterns
 SECONDS_FOR_A_LINE = 2
 
 
-class Output(OnStage):
+class OutputCheck(OnStage):
     """A case prints some lines, and does not print others."""
 
     kind = "output"

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _NAME_VARIABLE = "TRAINGATE_JOB_NAME"
 
 
-class Local(Scheduler):
+class LocalScheduler(Scheduler):
     name = "local"
     poll_seconds = 0.05
 
