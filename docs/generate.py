@@ -67,7 +67,7 @@ def sections(title: str, schema: Schema, shown: set[str]) -> Iterator[str]:
         if (name := waiting.pop()) not in shown and "properties" in models[name]:
             shown.add(name)
             about = f"{one_line(models[name]['description'])}\n\n" if "description" in models[name] else ""
-            yield f"### {name}\n\n{about}{table(models[name], models)}"
+            yield f"### {heading(name)}\n\n{about}{table(models[name], models)}"
             waiting += list(references(models[name]))[::-1]
 
 
@@ -76,7 +76,8 @@ def table(model: Schema, models: Schema) -> str:
     for key, field in model["properties"].items():
         forms = field.get("anyOf", [field])
         choices = [f"`{choice}`" for form in forms for choice in form.get("enum", ())]
-        links = [f"[{name}](#{name.lower()})" for name in references(field) if "properties" in models[name]]
+        tables = [heading(name) for name in references(field) if "properties" in models[name]]
+        links = [f"[{name}](#{name.lower()})" for name in tables]
         meaning = [
             f"`{field['const']}`" if "const" in field else one_line(field.get("description", "")),
             f"One of {', '.join(choices)}." if choices else "",
@@ -87,6 +88,11 @@ def table(model: Schema, models: Schema) -> str:
         cells = [f"`{key}`", "required" if key in model.get("required", ()) else usual]
         rows.append(f"| {' | '.join(cells)} | {' '.join(filter(None, meaning))} |")
     return "\n".join(rows) + "\n"
+
+
+def heading(model: str) -> str:
+    """As a suite calls it, less what tells the class from others of that name."""
+    return model.removesuffix("Keys").removesuffix("Check").removesuffix("Rules")
 
 
 def references(node: object) -> Iterator[str]:

@@ -46,7 +46,7 @@ def make_job(folder, command=(), stages=({},), **keys):
         **{"ranks": max(stage["ranks"] for stage in stages), "nodes": 1, "cpus_per_rank": 1, "pack": 1},
         **{"gpus_per_node": 0, "exclusive": False, "serial": False, "programs": {}, "needs": {}},
         **dict.fromkeys(["memory_mb", "silence", "partition", "account", "inherit", "conda", "container"]),
-        **{key: [] for key in ("sbatch_options", "wrapper", "modules", "before", "after")},
+        **{key: [] for key in ("submit_options", "wrapper", "modules", "before", "after")},
         **keys,
     }
 

@@ -62,7 +62,7 @@ def test_the_cron_script_in_an_empty_environment(cluster):
 def test_faults_of_the_trainer_and_of_the_cluster_in_one_build(cluster):
     cluster.suite("slow_limit", "slow_cancelled", "slow_killed", name="running")
     cluster.suite("slow_silent", name="silent", silence="2s")
-    cluster.suite("queued", name="queued", sbatch_options=["--hold"])
+    cluster.suite("queued", name="queued", submit_options=["--hold"])
     cluster.suite("refused", name="refused", partition="nowhere")
     cluster.suite("too_wide", name="wide", ranks=3, nodes=3, retries=0)
     process = cluster.start_plain(*PROFILE, "--config", "max_ranks=12")  # The cluster has six CPUs.
@@ -140,7 +140,7 @@ def test_a_bad_node_is_named_and_the_offered_command_reruns_its_cases_elsewhere(
 def test_a_stop_cancels_only_the_builds_own_jobs_and_a_resume_repeats_nothing(cluster, name):
     stranger = cluster.slurm("sbatch", "--parsable", "--hold", "--chdir=/", "--wrap=true").strip()
     cluster.suite("fast", "slow")
-    cluster.suite("queued", name="queued", sbatch_options=["--hold"])
+    cluster.suite("queued", name="queued", submit_options=["--hold"])
     process = cluster.start(*PROFILE)
     cluster.wait_until_training("slow")
     cluster.wait_until_ended(process, "fast")
@@ -202,7 +202,7 @@ def test_a_silent_squeue_and_jobs_that_slurm_forgets_or_preempts(cluster):
     squeue.chmod(0o755)
     cluster.env["PATH"] = f"{squeue.parent}:{cluster.env['PATH']}"
     cluster.suite("slow")
-    cluster.suite("queued", name="queued", sbatch_options=["--hold"], retries=0)
+    cluster.suite("queued", name="queued", submit_options=["--hold"], retries=0)
     eager = "import sys, traingate.commands as c, traingate.workflow.progress as p; p.HEARTBEAT_SECONDS = 1; "
     results = "odd $HOME 'name' 5%j"
     process = cluster.start(

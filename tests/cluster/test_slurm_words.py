@@ -44,12 +44,12 @@ OWN = ["--gres=gpu:v100-32:1,tmp:10G", "--mem-per-cpu=2G", "-C", "a&b"]
             "--nodes=2 --ntasks=8 --ntasks-per-node=4 --cpus-per-task=6 --time=4 --gpus-per-node=4"
             " --exclusive --export=ALL",
         ),
-        ({"sbatch_options": OWN, "gpus_per_node": 1}, f"{PLAIN} --time=4 --export=ALL {' '.join(OWN)}"),
+        ({"submit_options": OWN, "gpus_per_node": 1}, f"{PLAIN} --time=4 --export=ALL {' '.join(OWN)}"),
         ({"submit_options": ["--gpus=1"]}, f"{PLAIN} --time=4 --export=ALL --gpus=1"),
         ({"container": {"runtime": "pyxis"}}, f"{PLAIN} --time=19 --export=ALL"),
-        ({"sbatch_options": ["--signal=USR1@300"]}, f"{PLAIN} --time=10 --export=ALL --signal=USR1@300"),
+        ({"submit_options": ["--signal=USR1@300"]}, f"{PLAIN} --time=10 --export=ALL --signal=USR1@300"),
         (
-            {"sbatch_options": ["-x", "n9"], "exclude_nodes": ["n1"]},
+            {"submit_options": ["-x", "n9"], "exclude_nodes": ["n1"]},
             f"{PLAIN} --time=4 --export=ALL -x n9 --exclude=n9,n1",
         ),
     ],
@@ -98,7 +98,7 @@ def test_which_pending_jobs_can_never_start(scheduler, reason, nodes, kind):
 
 def test_a_job_on_another_cluster_is_followed_and_cancelled_there(scheduler):
     scheduler.answers |= {"sbatch": "7;far\n", "squeue": "CLUSTER: far\n7|RUNNING|None|p|1|tg.call\n"}
-    job = submit(scheduler, sbatch_options=["-M", "far"])
+    job = submit(scheduler, submit_options=["-M", "far"])
     assert scheduler.poll("call", [job]) == {job: ("running", "")}
     scheduler.cancel([job])
     assert "--clusters=far" in scheduler.asked[1]

@@ -47,7 +47,7 @@ def test_a_step_always_names_its_tasks_per_node_as_lightning_needs():
 
 
 def test_gpus_asked_for_by_gres_reach_srun_and_the_container():
-    words = line("srun", sbatch_options=["--gres", "gpu:a100:2"], container={"image": "torch.sif"}).split()
+    words = line("srun", submit_options=["--gres", "gpu:a100:2"], container={"image": "torch.sif"}).split()
     assert {"--gres=gpu:a100:2", "--nv"} <= set(words)
 
 

@@ -9,7 +9,7 @@ from traingate.config.fields import Closed, Count, Templated, Text, Texts, Words
 from traingate.errors import UserError
 
 
-class Launcher(Closed):
+class LauncherKeys(Closed):
     kind: Text = "local"
     """What starts the ranks: local, srun, mpirun, torchrun, tf_config, roles, poprun, jsrun, prefix, none,
     itself, or a plugin's name."""

@@ -19,10 +19,10 @@ from traingate.config.fields import (
     Whole,
     Words,
 )
-from traingate.config.launcher import Launcher
+from traingate.config.launcher import LauncherKeys
 
 
-class Probe(Closed):
+class ProbeKeys(Closed):
     enabled: Templated[bool] = True
     """`probe: true` and `probe: false` are short for this key."""
     steps: Templated[Count] | None = None
@@ -54,7 +54,7 @@ class Probe(Closed):
         return {"enabled": data} if isinstance(data, bool) else data
 
 
-class Role(Closed):
+class RoleKeys(Closed):
     command: Templated[Words]
     """A list of arguments."""
     count: Templated[Whole] = 1
@@ -65,10 +65,10 @@ class Role(Closed):
     """A server is stopped once the other roles have ended."""
 
 
-class Stage(Closed):
+class StageKeys(Closed):
     command: Templated[Words] | None = None
     """A list of arguments. A list inside it is spliced in, and a null is left out."""
-    roles: dict[Name, Role] | None = None
+    roles: dict[Name, RoleKeys] | None = None
     """Groups of processes with their own commands, in place of `command`."""
     ranks: Templated[Ranks] | None = None
     """How many processes to start; by default the axis `ranks`, or 1."""
@@ -78,13 +78,13 @@ class Stage(Closed):
     """Where the command runs, relative to the suite file; by default the case's own folder."""
     timeout: Templated[Seconds] | None = None
     """Seconds, or a time such as `90s`, `1h30m` or `01:30:00`; by default an hour for each stage."""
-    launcher: Templated[Launcher] | None = None
+    launcher: Templated[LauncherKeys] | None = None
     """What starts the ranks: a name, or a mapping with `kind` and its options."""
-    probe: Templated[Probe] | None = None
+    probe: Templated[ProbeKeys] | None = None
     """Record fingerprints of each update of a PyTorch trainer: `true`, or a mapping."""
 
 
-class Hook(Closed):
+class HookKeys(Closed):
     command: Templated[Words]
     """A list of arguments. It runs in the case's folder."""
     per_node: Templated[bool] = False
@@ -107,8 +107,8 @@ class Container(Closed):
 
 
 # Its empty defaults come from factories, since pydantic would deep-copy a literal for every case.
-class Run(Stage):
-    stages: dict[Label, Stage] | None = None
+class RunKeys(StageKeys):
+    stages: dict[Label, StageKeys] | None = None
     """Commands to run in order in the case's folder, in place of `command`."""
     nodes: Templated[Count] = 1
     """On one machine, this is ignored."""
@@ -126,8 +126,6 @@ class Run(Stage):
     """The account or project to charge."""
     submit_options: Templated[Words] = Field(default_factory=list)
     """More arguments for the scheduler's submit command: sbatch, bsub or qsub."""
-    sbatch_options: Templated[Words] = Field(default_factory=list)
-    """The same, but only Slurm gets them."""
     exclusive: Templated[bool] = False
     """Reserve whole nodes; on one machine, run nothing else meanwhile."""
     serial: Templated[bool] = False
@@ -146,9 +144,9 @@ class Run(Stage):
     """Environment modules to load."""
     container: Templated[Container] | None = None
     """An image in which the ranks run."""
-    before: Templated[list[Hook]] = Field(default_factory=list)
+    before: Templated[list[HookKeys]] = Field(default_factory=list)
     """Commands to run before the first stage. If one fails, so does the case."""
-    after: Templated[list[Hook]] = Field(default_factory=list)
+    after: Templated[list[HookKeys]] = Field(default_factory=list)
     """Commands to run after the last stage, even if it failed."""
     inputs: Templated[Texts] = Field(default_factory=list)
     """Globs, relative to the suite file, of more files whose change makes a resumed build train again."""

@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import Field
 
 from traingate.config.fields import Closed, Count, Name, Text, Texts
-from traingate.config.run import Run
+from traingate.config.run import RunKeys
 
 
 class Match(Closed):
@@ -33,5 +33,5 @@ class Site(Variant):
     """For all running cases together; a larger case is skipped."""
     variants: dict[Text, Variant | None] = {}
     """Builds of the trainer, such as one for each compiler. They form the axis `variant`."""
-    run: Run = Field(default_factory=Run)
+    run: RunKeys = Field(default_factory=RunKeys)
     """Defaults for every suite."""

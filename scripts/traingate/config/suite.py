@@ -20,7 +20,7 @@ from traingate.config.fields import (
     Words,
 )
 from traingate.config.metric import Metric as Metric
-from traingate.config.run import Run
+from traingate.config.run import RunKeys
 
 Condition = Templated[dict[str, Values]]
 
@@ -114,7 +114,7 @@ class Suite(Layers):
     """Conditions. Cases that meet one do not exist."""
     skip: list[Skip] = []
     """Cases that are shown as skipped, with a reason."""
-    run: Run
+    run: RunKeys
     """What each case runs, and how."""
     metrics: list[Metric] = []
     """Where numbers are read from. By default that is the ranks' output, in a detected format."""

@@ -62,5 +62,5 @@ def _apptainer(job: Job, stage: Stage) -> list[str]:
 
 def _wants_gpus(job: Job) -> bool:
     """Each scheduler has several ways to ask for GPUs. --nv does no harm where there is none."""
-    options = [*job["sbatch_options"], *job.get("submit_options", [])]
+    options = job["submit_options"]
     return bool(job["gpus_per_node"]) or any("gpu" in word or word.startswith("-G") for word in options)

@@ -21,7 +21,6 @@ _SHAPE = (
     "memory_mb",
     "partition",
     "account",
-    "sbatch_options",
     "submit_options",
     "exclusive",
     "serial",
@@ -67,7 +66,7 @@ class JobMaker:
             silence=run["silence"],
             partition=run["partition"],
             account=run["account"],
-            sbatch_options=run["sbatch_options"],
+            submit_options=run["submit_options"],
             exclusive=run["exclusive"],
             serial=run["serial"],
             pack=run["pack"],
@@ -82,8 +81,6 @@ class JobMaker:
             programs=self._programs(stages, run["wrapper"]),
             needs=needs,
         )
-        if run["submit_options"]:  # Only when given, so that the fingerprints of released jobs stay.
-            job["submit_options"] = run["submit_options"]
         if run.get("conducted"):
             job["conductor"] = conductor_of(folder)
         if run["probe"] and run["probe"]["keep_rows"]:

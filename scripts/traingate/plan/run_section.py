@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from traingate.config.load_suite import LoadedSuite
-from traingate.config.run import Run, Stage
+from traingate.config.run import RunKeys, StageKeys
 from traingate.config.templates import Context, TemplatedSection
 from traingate.errors import UserError
 from traingate.generate.stages import versus_ranks, with_reference
@@ -24,13 +24,15 @@ class RunSection:
         document, run = suite.document, suite.document.data["run"]
         named = "{{ ranks }}" if "ranks" in {*suite.model.matrix, *suite.model.derive} else None
         self._has_ranks = bool(run.get("ranks") or named)
-        self._ranks = TemplatedSection(Run, document, ("run",), {"ranks": run.get("ranks") or named})
-        self._software = TemplatedSection(Run, document, ("run",), {key: run.get(key) for key in _SOFTWARE})
-        self._rest = TemplatedSection(Run, document, ("run",), run | {"ranks": None, "stages": None})
+        self._ranks = TemplatedSection(RunKeys, document, ("run",), {"ranks": run.get("ranks") or named})
+        self._software = TemplatedSection(
+            RunKeys, document, ("run",), {key: run.get(key) for key in _SOFTWARE}
+        )
+        self._rest = TemplatedSection(RunKeys, document, ("run",), run | {"ranks": None, "stages": None})
         self._stages = {
             name: (
-                TemplatedSection(Stage, document, ("run", "stages", name), {"ranks": stage.get("ranks")}),
-                TemplatedSection(Stage, document, ("run", "stages", name), stage | {"ranks": None}),
+                TemplatedSection(StageKeys, document, ("run", "stages", name), {"ranks": stage.get("ranks")}),
+                TemplatedSection(StageKeys, document, ("run", "stages", name), stage | {"ranks": None}),
             )
             for name, stage in (run.get("stages") or {}).items()
         }

@@ -58,8 +58,7 @@ class Job(TypedDict):
     silence: float | None  # seconds without output
     partition: str | None
     account: str | None
-    sbatch_options: list[str]
-    submit_options: NotRequired[list[str]]
+    submit_options: list[str]
     exclusive: bool
     serial: bool
     pack: int

@@ -102,7 +102,6 @@ class Scheduler:
 
     title = ""  # as messages name it
     program = ""  # It is installed where this is on PATH.
-    own_options = ""  # a key of `run` whose words only this scheduler gets
     poll_seconds = 1.0
 
     def __init_subclass__(cls) -> None:

@@ -3,10 +3,9 @@
 import math
 import os
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, cast
 
 from traingate.records.job import Job
 from traingate.schedulers.allocation import OWN_JOB_VARIABLE
@@ -44,7 +43,6 @@ def request_for(cases: Sequence[Job], scheduler: Scheduler, name: str, script: s
     ranks = max(job["ranks"], job["nodes"])
     asked = (stage["launcher"].get("ranks_per_node") or 0 for stage in job["stages"])
     per_node = max(math.ceil(ranks / job["nodes"]), *asked)
-    own_options = cast(Mapping[str, Any], job).get(scheduler.own_options, [])
     return Request(
         name=name,
         script=script,
@@ -59,7 +57,7 @@ def request_for(cases: Sequence[Job], scheduler: Scheduler, name: str, script: s
         account=job["account"],
         exclusive=job["exclusive"],
         exclude_nodes=job.get("exclude_nodes", []),
-        options=[*own_options, *job.get("submit_options", [])],
+        options=list(job["submit_options"]),
         launcher=job["stages"][0]["launcher"].get("kind", "local"),
     )
 

@@ -73,6 +73,7 @@ class Progress:
         for number, text in enumerate(record.get("said", [])):
             if (key := (job["folder"], record["started"], number)) not in self.said:
                 self.said.add(key)
+                text = self._redactor.hide(text)
                 self._print(f"{one_line(self.names[job['folder']])}: {text}" if self.total > 1 else text)
         if record["status"] == "running":
             return

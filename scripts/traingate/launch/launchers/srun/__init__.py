@@ -95,7 +95,7 @@ def _on_chosen_nodes(share: list[str], job: Job, stage: Stage, allocation: Alloc
 
 
 def _gpu_options(job: Job) -> list[str]:
-    options = " ".join([*job["sbatch_options"], *job.get("submit_options", [])])
+    options = " ".join(job["submit_options"])
     found = re.findall(r"(?:^| )(--gpus[\w-]*|--gres(?=[= ]\S*gpu)|-G)[= ]?(\S+)", options)
     return [f"{flag}{'=' * flag.startswith('--')}{value}" for flag, value in found]
 

@@ -26,7 +26,6 @@ class Slurm(Scheduler):
     title = "Slurm"
     job_variable = "SLURM_JOB_ID"
     program = "sbatch"
-    own_options = "sbatch_options"
 
     def submit(self, request: Request) -> str:
         from traingate.schedulers.kinds.slurm.flags import flags
