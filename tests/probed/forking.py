@@ -32,10 +32,9 @@ def be_a_rank(request, rank, port):
     atexit._clear()
     torch.seed()
     if "TRAINGATE_PROBE" in os.environ:
-        from traingate_probe import attach, entry, options
+        from traingate_probe import entry
 
         entry.enter()
-        attach.attach(options.Options())
     sys.argv, sys.path[0], status = request["command"], os.path.dirname(request["command"][0]), 0
     try:
         runpy.run_path(sys.argv[0], run_name="__main__")
