@@ -104,13 +104,9 @@ second_epoch_resume:
   bad: transformers==4.57.1 accelerate==1.14.0
   fixed: transformers==4.57.1 accelerate==1.15.0
   trainer: *llama
-  arguments: --output_dir={stage}
+  arguments: --output_dir=output
   ranks: 1
-  suites: [resume]
-  battery:
-    epoch_steps: 12
-    checkpoint: "{stage}/checkpoint-{step}"
-    flags: {save_every: --save_steps, resume: --resume_from_checkpoint}
+  resume_with: --resume_from_checkpoint {checkpoint}
   phase: resume
   first_try: caught; known at design
 resumed_twice:
@@ -119,13 +115,9 @@ resumed_twice:
   bad: datasets==5.0.0
   fixed: datasets==5.0.1
   trainer: stateful_data.py
-  arguments: datasets --output={stage}
+  arguments: datasets --save_every=4
   ranks: 1
-  suites: [resume]
-  battery: &saving
-    epoch_steps: 12
-    checkpoint: "{stage}/{step}.pt"
-    flags: {save_every: --save_every, resume: --resume}
+  resume_with: --resume {checkpoint}
   phase: resume
   first_try: caught after a change
 dropped_epoch:
@@ -134,9 +126,8 @@ dropped_epoch:
   bad: torchdata==0.10.1
   fixed: torchdata==0.11.0
   trainer: stateful_data.py
-  arguments: torchdata --output={stage}
+  arguments: torchdata --save_every=4
   ranks: 1
-  suites: [resume]
-  battery: *saving
+  resume_with: --resume {checkpoint}
   phase: resume
   first_try: missed

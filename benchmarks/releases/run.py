@@ -38,7 +38,8 @@ def train(pair: dict[str, Any], python: Path, folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     command = [str(python), str((HERE / pair["trainer"]).resolve()), *pair.get("arguments", "").split()]
-    words = ["audit", "--build=only", f"--ranks={pair['ranks']}", "--", *command]
+    resume = [f"--resume-with={pair['resume_with']}"] if "resume_with" in pair else []
+    words = ["audit", "--build=only", f"--ranks={pair['ranks']}", *resume, "--", *command]
     if "battery" in pair:
         battery = {"probe": True, "ranks": [pair["ranks"]], **pair["battery"]}
         (folder / "b.yaml").write_text(json.dumps({"run": {"command": command}, "battery": battery}))
