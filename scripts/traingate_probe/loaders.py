@@ -7,7 +7,7 @@ import weakref
 from collections import deque
 from typing import Any
 
-from torch.utils.data import IterableDataset
+from torch.utils.data import DistributedSampler, IterableDataset
 
 from traingate_probe.rows import Rows, short_hash
 
@@ -24,6 +24,7 @@ class Epoch:
         self.iterator = weakref.ref(iterator)
         self.indices: deque[Any] = deque(maxlen=4096)  # Workers are sent theirs ahead of time.
         self.asked: list[Any] = []  # the indices of each batch so far
+        self.needs_telling = False  # whether only set_epoch makes its sampler shuffle anew
         self.kind = ""  # of data set
         self.length: int | None = None  # in batches
         self.fetches, self.has_ended = 0, False
@@ -56,6 +57,7 @@ class Loaders:
         about["listed"] = loader.batch_sampler is not None  # so collating gets a list of rows
         epoch = Epoch(self._number(loader, (type(loader.dataset), size)), about, iterator)
         epoch.kind = kind_of(loader)
+        epoch.needs_telling = type(getattr(loader.batch_sampler, "sampler", None)) is DistributedSampler
         epoch.length = None if isinstance(loader.dataset, IterableDataset) else _length(iterator)
         return epoch
 

@@ -37,7 +37,9 @@ def scope(outcomes, part):
 def test_the_end_of_a_long_epoch_is_judged_with_two_starts(audit):
     outcomes = audit("rows=40000 noise centre")
     assert (said(outcomes), starts()) == ([], ["main", "reference"])
-    assert {"audit between", "audit samplers", "audit evaluation"} <= {one.name for one in outcomes}
+    assert {"audit epochs", "audit between", "audit samplers", "audit evaluation"} <= {
+        one.name for one in outcomes
+    }
     assert "the evaluation after update 5" in scope(outcomes, "compared")
     assert "saved 0.pt; add --resume-with=" in scope(outcomes, "left_out")
 
@@ -58,8 +60,9 @@ def test_a_result_that_depends_on_the_batches_is_no_finding(audit):
             ],
         ),
         (
-            "rows=40000 own_shuffle noise same_seed own_shard label=error",
+            "rows=40000 own_shuffle noise same_seed one_order own_shard label=error",
             [
+                (6, "data", "epoch 2 begins with"),
                 (1, "data", "the same noise"),
                 (1, "data", "no rank reads about"),
                 (5, "evaluation", "error is"),

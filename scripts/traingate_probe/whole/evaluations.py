@@ -8,12 +8,13 @@ from __future__ import annotations
 import os
 import sys
 from contextlib import suppress
+from itertools import chain, zip_longest
 from typing import Any
 
 import torch
 
 from traingate_probe import private
-from traingate_probe.fingerprints import fingerprint
+from traingate_probe.fingerprints import PROJECTIONS, fingerprint, together
 from traingate_probe.generators import generator_states
 from traingate_probe.journal import OVERTIME, leave_note, read_journals
 from traingate_probe.loaders import MOST_ASKED, kind_of
@@ -24,7 +25,7 @@ from traingate_probe.replay.weights import bytes_of, load_weights, save_tensors,
 from traingate_probe.rows import Rows, short_hash
 from traingate_probe.whole import frameworks
 from traingate_probe.whole.lasting import saved_buffers
-from traingate_probe.whole.printed import is_measure, measures_in
+from traingate_probe.whole.printed import measures_in
 from traingate_probe.whole.samplers import as_numbers
 
 EVALUATED = "evaluated"  # a note, since often only one rank evaluates
@@ -44,7 +45,9 @@ class Round:
         self.rows: list[Rows] = []
         self.types: set[str] = set()
         self.random = False
+        self.collectives: list[int | None] = []  # after each call
         self.weights: dict[str, Any] = {}  # by model: what this rank holds whole, as one fingerprint
+        self.buffers: dict[str, Any] = {}
         self.borrowed: dict[str, list[Any]] = {}  # by model: the other run's weights
         self.given: set[bool] = set()  # whether a model was given all its weights
         self.running: list[Any] = []  # measures printed between calls
@@ -68,7 +71,9 @@ class Round:
             "count": sum(rows.count for rows in self.rows),
             "types": self.types,
             "random": self.random,
+            "talks": len(set(self.collectives[:1] + self.collectives[-1:])) > 1 or self.calls == 1,
             "weights": self.weights,
+            "buffers": self.buffers,
             "given": self.given == {True},
             "running": self.running[-50:],
             "measures": self.measures[-200:],
@@ -86,7 +91,7 @@ class Round:
 class Evaluations(Observer):
     def __init__(self, probe: Any) -> None:
         super().__init__(probe)
-        # "record", or what a run in one process does: "replay", "regroup" or "spoil".
+        # "record", or what a run in one process does: "replay", "regroup", "join" or "spoil".
         self.task = (
             "record" if self.options.role == "main" else self.options.given.get("evaluation", "replay")
         )
@@ -96,6 +101,7 @@ class Evaluations(Observer):
         self._source: Any = None  # the epoch of the latest batch
         self._generators: dict[str, str] = {}
         self._tries = self._windows = 0
+        self._reads_board = False
         self._text: list[str] = []  # printed while no model evaluates
         self._usual: list[Any] = []
         self._pause: dict[str, list[Any]] = {}  # state, at several moments between two updates
@@ -104,8 +110,10 @@ class Evaluations(Observer):
         for stream in (sys.stdout, sys.stderr):
             with suppress(AttributeError, TypeError):
                 replace(stream, "write", self._print)
-        if self.task in ("regroup", "spoil"):
-            batches = _batches_of_the_ranks(recorded_evaluations(self.options.folder_of("main")))
+        if self.task in ("regroup", "join", "spoil"):
+            batches = _batches_of_the_ranks(
+                recorded_evaluations(self.options.folder_of("main")), self.task == "join"
+            )
             private.steer_loaders(lambda loader, own: batches.get(f"{kind_of(loader)} 0") or own)
 
     def _print(self, original: Any, text: Any) -> Any:
@@ -115,7 +123,16 @@ class Evaluations(Observer):
             del kept[:-2000]
         return original(text)
 
+    def _add_scalar(self, original: Any, writer: Any, *arguments: Any, **keywords: Any) -> Any:
+        if self._between and not self.is_done and len(arguments) > 1:
+            with suppress(TypeError, ValueError, RuntimeError):
+                self._print(len, _as_logged(arguments[0], float(arguments[1])))
+        return original(writer, *arguments, **keywords)
+
     def after_step(self, optimizer: Any, step: dict[str, Any]) -> None:
+        if board := not self._reads_board and sys.modules.get("torch.utils.tensorboard"):
+            replace(board.SummaryWriter, "add_scalar", self._add_scalar)
+            self._reads_board = True
         # While operands are replayed, those of an evaluation are replaced too.
         self._between = self.task == "record" or not (self.is_done or self.probe.modules.mode)
         self._source, self._generators = None, generator_states()
@@ -192,11 +209,13 @@ class Evaluations(Observer):
             return
         current, name = self.rounds[-1], type(model).__name__
         self._look_for_draws()
+        current.collectives[1:] = [private.count_collectives()]
         if current.is_held_out and self.task == "record" and name not in current.weights:
             tensors = _state_of(model)
             current.types.update(str(tensor.dtype).partition(".")[2] for tensor in tensors.values())
-            prints = [fingerprint(key, tensor) for key, tensor in tensors.items()]
-            current.weights[name] = sum((row.cpu() for row, part in prints if not part), torch.zeros(17))
+            weights = {key for key, _ in named_tensors(model)}
+            current.weights[name] = _as_one({key: one for key, one in tensors.items() if key in weights})
+            current.buffers[name] = _as_one({key: one for key, one in tensors.items() if key not in weights})
             if bytes_of(tensors) <= _MOST_BYTES:
                 os.makedirs(self._folder, 0o700, exist_ok=True)
                 save_tensors(self._path(current, model), tensors, self.probe.rank, tensors)
@@ -246,12 +265,15 @@ class Evaluations(Observer):
             self._usual = (self._usual + measures_in("".join(text)))[-50:]
             return
         logged = frameworks.logged_metrics()
-        rounds[-1].text += [
-            f"\nlogged {name} {value:.9e}" for name, value in logged.items() if is_measure(name)
-        ]
+        rounds[-1].text += [_as_logged(name, value) for name, value in logged.items()]
+
         was_read = any(one.epoch and (one.epoch.evaluates or one.epoch.is_used_up) for one in held_out)
         if was_read or any(one.measures for one in held_out):
-            about = {"usual": self._usual, "trims": frameworks.trims_last_batch()}
+            about = {
+                "usual": self._usual,
+                "trims": frameworks.trims_last_batch(),
+                "rough": frameworks.means_of_batches(),
+            }
             about["ends_epoch"] = any(epoch.is_used_up for epoch in self.probe.loaders.training.values())
             self.probe.journal.write("evaluation", update=self.probe.update, rounds=rounds, **about)
             leave_note(self.options.folder, EVALUATED)
@@ -260,9 +282,19 @@ class Evaluations(Observer):
             self._tries += 1
 
 
+def _as_logged(name: str, value: float) -> str:
+    return f"\nlogged {name} {value:.9e}\n"
+
+
 def _state_of(model: Any) -> dict[str, Any]:
     weights = {name: one for name, one in named_tensors(model) if not torch.nn.parameter.is_lazy(one)}
     return {**weights, **{name: buffer for name, _, buffer in saved_buffers(model)}}
+
+
+def _as_one(tensors: dict[str, Any]) -> Any:
+    prints = [fingerprint(key, tensor) for key, tensor in tensors.items()]
+    rows = [row for row, part in prints if not part]
+    return together(rows).sum(0) if rows else [0.0] * (1 + PROJECTIONS)
 
 
 def recorded_evaluations(folder: str) -> list[dict[str, Any]]:
@@ -270,14 +302,17 @@ def recorded_evaluations(folder: str) -> list[dict[str, Any]]:
     return [record for journal in journals for record in journal if record["record"] == "evaluation"]
 
 
-def _batches_of_the_ranks(records: list[dict[str, Any]]) -> dict[str, list[list[int]]]:
-    """By round: one rank's after another's, less the rows that came before."""
-    found: dict[str, list[list[int]]] = {}
-    for one in (one for record in records for one in record["rounds"]):
-        batches = found.setdefault(one["key"], [])
-        seen = {row for batch in batches for row in batch}
-        for batch in (one.get("batches") or []) if one["held_out"] else []:
+def _batches_of_the_ranks(records: list[dict[str, Any]], joined: bool) -> dict[str, list[list[int]]]:
+    """By round, less the rows that came before: each as it was, or joined with those of the other ranks."""
+    shards: dict[str, list[list[list[int]]]] = {}
+    for one in (one for record in records for one in record["rounds"] if one["held_out"]):
+        shards.setdefault(one["key"], []).append(one.get("batches") or [])
+    found: dict[str, list[list[int]]] = {key: [] for key in shards}
+    for key, ranks in shards.items():
+        across = [list(chain(*batches)) for batches in zip_longest(*ranks, fillvalue=[])]
+        seen: set[int] = set()
+        for batch in across if joined else chain(*ranks):
             if fresh := [row for row in dict.fromkeys(batch) if row not in seen]:
-                batches.append(fresh)
+                found[key].append(fresh)
                 seen.update(fresh)
     return found

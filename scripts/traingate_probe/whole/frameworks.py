@@ -55,6 +55,11 @@ def logged_metrics() -> dict[str, float]:
     return {}
 
 
+def means_of_batches() -> list[str]:
+    """Measures that are by design a mean over batches, and so change with the number of ranks."""
+    return ["eval_loss"] * any(_running("transformers", "Trainer"))
+
+
 def steps_schedules_by_rank() -> bool:
     """Accelerate advances a schedule once for each rank, by design."""
     return "accelerate.scheduler" in sys.modules

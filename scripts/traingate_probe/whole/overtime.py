@@ -12,6 +12,8 @@ import threading
 import time
 from typing import Any
 
+import torch
+
 from traingate_probe import private
 from traingate_probe.entry import leave
 from traingate_probe.journal import OVERTIME, read_journals
@@ -21,6 +23,7 @@ from traingate_probe.patching import guarded, replace
 from traingate_probe.whole import frameworks
 from traingate_probe.whole.checkpoints import Checkpoints
 from traingate_probe.whole.evaluations import EVALUATED, Evaluations, recorded_evaluations
+from traingate_probe.whole.samplers import as_numbers
 
 _UPDATES = 6  # Some trainers evaluate only every few epochs.
 _READINGS = 50  # of a loader. More, and the trainer is asking an ended one again and again.
@@ -37,12 +40,20 @@ class Overtime(Observer):
         self._began: dict[Any, int] = {}  # each epoch's first update
         self._training = self._is_hurried = False
         self._first_step, self._made = 0.0, 0
+        self._first: dict[int, Any] = {}  # by loader, the epoch whose successor's order is yet to be seen
+        self._latest: Any = None  # of the epochs that began here
+        self._was_told = False  # whether a sampler was ever told its epoch
+        replace(torch.utils.data.DistributedSampler, "set_epoch", self._set_epoch)
+
+    def _set_epoch(self, original: Any, *arguments: Any, **keywords: Any) -> Any:
+        self._was_told = True
+        return original(*arguments, **keywords)
 
     def prolongs(self) -> bool:
         probe = self.probe
         if self.options.given.get("in_place"):  # What it then saves would pass for a whole epoch's work.
             return False
-        if self.is_on or self.evaluations.is_done or not self._has_a_chance():
+        if self.is_on or not self._has_a_chance():
             return False
         self.is_on, probe.is_done, self.options.steps = True, False, None
         probe.observers = [
@@ -65,8 +76,12 @@ class Overtime(Observer):
         probe = self.probe
         self._last = probe.update + _UPDATES
         if self.evaluations.task == "record":
-            is_over = os.path.exists(os.path.join(probe.options.folder, EVALUATED))
-            return not is_over and bool(probe.loaders.training.values()) and not frameworks.never_evaluates()
+            epochs = probe.loaders.training.values()
+            self._first = {e.loader: e for e in epochs if e.number == 1 and e.about["shuffles"] and e.asked}
+            self.evaluations.is_done |= os.path.exists(os.path.join(probe.options.folder, EVALUATED))
+            self.evaluations.is_done |= not epochs or frameworks.never_evaluates()
+        if self.evaluations.is_done or self.evaluations.task == "record":
+            return not self._is_over()
         main = self.options.folder_of("main")
         seen, ranks = recorded_evaluations(main)[0], len(read_journals(main))
         self._cuts = seen["ends_epoch"] or os.path.exists(os.path.join(main, OVERTIME))
@@ -74,10 +89,22 @@ class Overtime(Observer):
         self._seconds *= ranks
         return True
 
+    def _is_over(self) -> bool:
+        is_suspect = not self._was_told and any(epoch.needs_telling for epoch in self._first.values())
+        return self.evaluations.is_done and not is_suspect
+
+    def _tell_order(self) -> None:
+        epoch = self._latest
+        if epoch and epoch.asked and not epoch.evaluates and (first := self._first.pop(epoch.loader, None)):
+            batches = [as_numbers(one.asked[0]) for one in (first, epoch)]
+            is_stuck = epoch.needs_telling and not self._was_told
+            self.probe.journal.write("order", update=self.probe.update + 1, batches=batches, untold=is_stuck)
+
     def begin_step(self) -> None:
         self._first_step, self._training = self._first_step or time.monotonic(), True
         if self.is_on:
-            if self.evaluations.is_done or self.probe.update >= self._last:
+            self._tell_order()
+            if self._is_over() or self.probe.update >= self._last:
                 self._end()
             self._is_hurried = self._cuts and frameworks.hurry_to_evaluation()
             self.probe.journal.write("overtime", update=self.probe.update)
@@ -88,6 +115,7 @@ class Overtime(Observer):
     def _next(self, original: Any, iterator: Any) -> Any:
         epoch = getattr(iterator, EPOCH, None)
         if self._cuts and epoch and epoch.loader in self.probe.loaders.training:
+            self._latest = self._latest if epoch in self._began else epoch
             has_trained = self._began.setdefault(epoch, self.probe.update) < self.probe.update
             if len(self._began) > _READINGS:
                 self._end()

@@ -71,7 +71,8 @@ if __name__ == "__main__":
     loader = DataLoader(rows, 4, sampler=sampler, generator=torch.Generator())
     with torch.autocast("cpu", enabled=False) if "stale" in given else contextlib.nullcontext():
         for epoch in range(first_epoch, 50):
-            sampler.set_epoch(epoch)
+            if "one_order" not in given:
+                sampler.set_epoch(epoch)
             for x, y in loader:
                 noisy = x + torch.randn_like(x) if "noise" in given else x
                 for piece, labels in zip(noisy.chunk(2), y.chunk(2), strict=True):

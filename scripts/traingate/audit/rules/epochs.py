@@ -10,6 +10,7 @@ from traingate.audit.run import Run
 
 TITLE = "Each epoch is shuffled anew"
 _HOLDS = "no epoch repeats an order that should be shuffled"
+_SHUFFLE = "Call sampler.set_epoch(epoch) before each epoch, or seed the shuffle by the epoch."
 _FEWEST_ROWS = 6  # fewer can come in the same order by chance
 Batches = list[dict[str, Any]]
 
@@ -21,6 +22,16 @@ def judge(audit: Audit) -> Ruling:
     findings = list(_findings(audit))
     if findings or any(len(own) > 1 for own in epochs.values()):
         return Ruling(findings, _HOLDS)
+    # After an epoch was cut short, a trainer that computes the epoch from its step is still in the first.
+    for order in audit.main.ranks[0].records.get("order", []):
+        before, after = order["batches"]
+        if before != after:
+            return Ruling(compared=_HOLDS)
+        if order["untold"]:
+            message = (
+                "epoch 2 begins with the rows of epoch 1 in the same order, though its sampler should shuffle"
+            )
+            return Ruling([Finding(order["update"], "data", message, _SHUFFLE, [], "fixed_order", True)])
     return Ruling(left_out=["whether the next epoch is shuffled anew: the audit ends within the first"])
 
 
@@ -41,10 +52,7 @@ def _findings(audit: Audit) -> Iterator[Finding]:
                     message = (
                         f"epoch {number} has the rows of epoch {number - 1} in the same order, though {why}"
                     )
-                    advice = (
-                        "Call sampler.set_epoch(epoch) before each epoch, or seed the shuffle by the epoch."
-                    )
-                    yield Finding(after[0]["update"], "data", message, advice, [], "fixed_order", True)
+                    yield Finding(after[0]["update"], "data", message, _SHUFFLE, [], "fixed_order", True)
 
 
 def _epochs(run: Run, rank: int) -> dict[int, list[Batches]]:

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from math import isclose
 from typing import Any
@@ -23,6 +23,7 @@ Label = tuple[str, str]  # a line's first word, and the words before the number
 _HELD_OUT = re.compile("val|test|dev", re.IGNORECASE)
 _UNMOVED = {"float32": 1e-5, "float64": 1e-5}  # relative; an optimizer may swap its average in and out
 _SPOILED = 0.02  # the least change that spoiled weights make
+_TASKS = {"regroup": "the ranks' batches", "join": "the ranks' batches joined", "spoil": "spoiled weights"}
 _NUMBERS = "the evaluation's numbers"
 
 
@@ -33,6 +34,7 @@ class Reading:
     ranks: list[Record]
     usual: set[Label]  # of measures that training prints too
     trims: bool  # whether a framework expects the last batch to have a certain length
+    rough: list[str]  # measures that a framework takes as a mean over batches
 
     @property
     def indices(self) -> Counter[int] | None:
@@ -57,6 +59,12 @@ class Reading:
         # In "loss=0.5 test_loss=0.7 accuracy=0.8", what precedes the first held-out measure is training's.
         first = next((at for at, (_, label) in enumerate(found) if _HELD_OUT.search(label)), 0)
         return dict(list(found.items())[first:])
+
+    def ranks_differ(self, kind: str) -> bool:
+        first, *others = (one[kind] for one in self.ranks)
+        return any(
+            _moved(first[name], one[name], 1e-5) for one in others for name in first.keys() & one.keys()
+        )
 
     def value(self, label: Label) -> float:
         return self.measures[label][0][0]
@@ -85,15 +93,20 @@ def judge(audit: Audit) -> Ruling:
         ruling.compared = "evaluating leaves training as it was"
         return ruling
     update = min(record["update"] for rank in run.ranks for record in rank.records.get("evaluation", []))
+    agreed: set[Label] = set()
     for key, reading in readings.items():
+        comparison = _Comparison(audit, key, reading, update)
         try:
-            if finding := _compare(audit, key, reading, update):
-                ruling.findings.append(finding)
-            ruling.compared = (
-                f"the evaluation after update {update} reports what one process does with the same weights"
-            )
+            ruling.findings += filter(None, [comparison.finding()])
         except NotJudged as why:
             ruling.left_out.append(f"{_NUMBERS}: {why.reason}")
+        agreed |= comparison.agreed
+        ruling.left_out += comparison.left_out
+    if agreed:
+        names = listed(sorted({label for _, label in agreed}))
+        ruling.compared = (
+            f"the evaluation after update {update} reports the same {names} as one process with its weights"
+        )
     return ruling
 
 
@@ -104,59 +117,83 @@ def _readings(run: Run) -> dict[str, Reading]:
         is_mixed = False  # whether what follows may report on rows that differ between runs
         for one in record["rounds"]:
             if one["held_out"]:
-                reading = readings.setdefault(one["key"], Reading([], set(), record["trims"]))
+                reading = readings.setdefault(
+                    one["key"], Reading([], set(), record["trims"], record["rough"])
+                )
                 reading.ranks.append(one | {"mixed": is_mixed})
                 reading.usual |= usual
             is_mixed = (is_mixed or one["random"]) and not one["measures"]
     return readings
 
 
-def _compare(audit: Audit, key: str, ours: Reading, update: int) -> Finding | None:
+@dataclass
+class _Comparison:
     """Each further start only clears a number that differs, so a healthy trainer seldom needs one."""
-    alone = _alone(audit.alone, key)
-    own, theirs = ours.indices, alone.indices
-    if own and theirs and len(own) < len(theirs):
-        message = f"the ranks evaluate {len(own)} of the {len(theirs)} rows that one process evaluates"
-        advice = "Drop no last batch, and let every rank evaluate its shard."
-        return Finding(update, "evaluation", message, advice, [], "inexact_evaluation", True)
-    _refuse_unfair(ours, alone)
-    if not (labels := [label for label in ours.measures if label in alone.measures]):
-        raise NotJudged("the trainer prints no loss, accuracy or other measure after evaluating")
-    if not (labels := [label for label in labels if not ours.agrees(alone, label)]):
+
+    audit: Audit
+    key: str
+    ours: Reading
+    update: int
+    agreed: set[Label] = field(default_factory=set)
+    left_out: list[str] = field(default_factory=list)
+
+    def finding(self) -> Finding | None:
+        ours, alone = self.ours, _alone(self.audit.alone, self.key)
+        own, theirs = ours.indices, alone.indices
+        if own and theirs and len(own) < len(theirs):
+            message = f"the ranks evaluate {len(own)} of the {len(theirs)} rows that one process evaluates"
+            advice = "Drop no last batch, and let every rank evaluate its shard."
+            return Finding(self.update, "evaluation", message, advice, [], "inexact_evaluation", True)
+        _refuse_unfair(ours, alone, self.audit.allows("local_steps"))
+        if not (labels := [label for label in ours.measures if label in alone.measures]):
+            raise NotJudged("the trainer prints no loss, accuracy or other measure after evaluating")
+        labels = self._differing(labels, alone)
+        labels = self._without(labels, [label for label in labels if label[1] in ours.rough])
+        # A loss may depend on which rows share a batch, as a contrastive one does, even across the ranks.
+        for task in ("regroup", "join")[: 1 + any(one["talks"] for one in ours.ranks)]:
+            if labels:
+                labels = self._after_regrouping(labels, alone, self._again(task))
+        if labels and (labels := self._of_the_evaluation(labels)):
+            return _finding(ours, alone, labels[0], self.update)
+        if not (self.agreed or self.left_out):
+            raise NotJudged("no measure that the trainer prints after evaluating depends on it")
         return None
-    # A loss may depend on which rows share a batch, as a contrastive one does.
-    again = _alone(audit.start(_evaluating("regroup", "the ranks' batches")), key)
-    if not (
-        labels := [label for label in labels if label not in again.measures or not ours.agrees(again, label)]
-    ):
-        return None
-    if 2 * len(ours.rows & again.rows) < min(len(ours.rows), len(again.rows)):
-        raise NotJudged("the model gets other inputs in each run, as with random augmentation")
-    labels = [label for label in labels if label in again.measures and _is_steady(ours, alone, again, label)]
-    if not labels:
-        raise NotJudged("they depend on which rows share a batch")
-    if not (named := [label for label in labels if _HELD_OUT.search(label[1])]):
-        # A bare "loss" may be that of training, which other weights in the evaluation do not change.
-        spoiled = _alone(audit.start(_evaluating("spoil", "spoiled weights")), key)
-        named = [
+
+    def _again(self, task: str) -> Reading:
+        probe = {"role": "evaluation", "evaluation": task, "steps": 1}
+        start = Start(f"evaluation-{task}", f"the evaluation with {_TASKS[task]}", probe=probe)
+        return _alone(self.audit.start(start), self.key)
+
+    def _differing(self, labels: list[Label], other: Reading) -> list[Label]:
+        self.agreed |= {
+            label for label in labels if label in other.measures and self.ours.agrees(other, label)
+        }
+        return [label for label in labels if label not in self.agreed]
+
+    def _without(self, labels: list[Label], unsteady: list[Label]) -> list[Label]:
+        self.left_out += [
+            f"{label} of the evaluation: it depends on which rows share a batch" for _, label in unsteady
+        ]
+        return [label for label in labels if label not in unsteady]
+
+    def _after_regrouping(self, labels: list[Label], alone: Reading, again: Reading) -> list[Label]:
+        ours, labels = self.ours, self._differing(labels, again)
+        rows = self._again("regroup").rows  # Joined batches may be padded to another length.
+        if labels and 2 * len(ours.rows & rows) < min(len(ours.rows), len(rows)):
+            raise NotJudged("the model gets other inputs in each run, as with random augmentation")
+        return self._without(labels, [label for label in labels if not _is_steady(ours, alone, again, label)])
+
+    def _of_the_evaluation(self, labels: list[Label]) -> list[Label]:
+        """A bare "loss" may be that of training, which other weights in the evaluation do not change."""
+        if named := [label for label in labels if _HELD_OUT.search(label[1])]:
+            return named
+        sound, spoiled = self._again("regroup"), self._again("spoil")
+        return [
             label
             for label in labels
             if label in spoiled.measures
-            and not isclose(spoiled.value(label), again.value(label), rel_tol=_SPOILED)
+            and not isclose(spoiled.value(label), sound.value(label), rel_tol=_SPOILED)
         ]
-    if named:
-        return _finding(ours, alone, named[0], update)
-    if any(label in alone.measures and label not in labels for label in ours.measures):
-        return None
-    raise NotJudged("no measure that the trainer prints after evaluating depends on it")
-
-
-def _evaluating(task: str, given: str) -> Start:
-    return Start(
-        f"evaluation-{task}",
-        f"the evaluation with {given}",
-        probe={"role": "evaluation", "evaluation": task, "steps": 1},
-    )
 
 
 def _alone(run: Run | None, key: str) -> Reading:
@@ -165,7 +202,7 @@ def _alone(run: Run | None, key: str) -> Reading:
     return reading
 
 
-def _refuse_unfair(ours: Reading, alone: Reading) -> None:
+def _refuse_unfair(ours: Reading, alone: Reading, may_differ: bool) -> None:
     if any(one["random"] or one["mixed"] for one in ours.ranks):
         raise NotJudged("it draws random numbers")
     own, theirs = ours.indices, alone.indices
@@ -173,12 +210,13 @@ def _refuse_unfair(ours: Reading, alone: Reading) -> None:
         raise NotJudged("the ranks evaluate other rows than one process, as with a fixed number of batches")
     if not all(one["given"] for one in alone.ranks):
         raise NotJudged("one process could not be given the ranks' weights")
-    first, *others = (one["weights"] for one in ours.ranks)
-    if any(_moved(first[name], one[name], 1e-5) for one in others for name in first.keys() & one.keys()):
-        raise NotJudged("the ranks evaluate with different weights or batch statistics")
+    if ours.ranks_differ("buffers") or (may_differ and ours.ranks_differ("weights")):
+        raise NotJudged("each rank evaluates with its own batch statistics or weights")
 
 
 def _is_steady(ours: Reading, alone: Reading, again: Reading, label: Label) -> bool:
+    if label not in again.measures:
+        return False
     wanted = alone.value(label)
     return not ours.trims or abs(ours.value(label) - wanted) > 3 * abs(again.value(label) - wanted)
 
@@ -189,7 +227,10 @@ def _finding(ours: Reading, alone: Reading, label: Label, update: int) -> Findin
         "with the same weights"
     )
     advice = "Add up the sums and the counts of all ranks, and divide once."
-    if (counts := ours.indices) and (padding := counts.total() - len(counts)):
+    if ours.ranks_differ("weights"):
+        message = message.replace("the same weights", "rank 0's weights; the other ranks evaluate other ones")
+        advice = "Update the average, or load the weights, on every rank that evaluates."
+    elif (counts := ours.indices) and (padding := counts.total() - len(counts)):
         message += f"; to even out their shards, the ranks evaluate {padding} of the {len(counts)} rows twice"
         advice = (
             f"DistributedSampler pads: shard with range(rank, rows, ranks), or drop the repeats. {advice}"
