@@ -7,6 +7,7 @@ matrix:
   model: [partitioned, distributed]
 derive:
   num_models: "{{ 300 // mini_batch_size }}"
+skip: [{where: "{{ tier == 'weekly' and ranks > max_ranks }}", reason: needs a larger site}]
 run:
   ranks: "{{ procs_per_model * num_models }}"
   nodes: "{{ 2 if ranks > 3 else 1 }}"

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from traingate import plugins, schedulers
 from traingate.errors import UserError
-from traingate.launch import attempts, endings, faults, futility
+from traingate.launch import attempts, endings, faults, shared_crashes
 from traingate.launch.case import Case
 from traingate.launch.failure import Failure
 from traingate.launch.guard import guarded
@@ -94,7 +94,7 @@ class Runner:
         tries = attempts.tries(last, self.path)
         if last and tries > job["retries"]:
             return attempts.end(job, last, Failure("lost", attempts.ENDED_UNSEEN))
-        if reason := futility.reason_not_to_run(job, self.call):
+        if reason := shared_crashes.reason_not_to_run(job, self.call):
             return attempts.never_began(job, self.path, job["retries"] + 1, reason)
         return self._attempt(job, tries + 1)
 
@@ -132,7 +132,7 @@ class Runner:
         with suppress(FileNotFoundError):
             os.unlink(reserve)
         if failure and failure.status == "crashed" and failure.log:
-            futility.note_crash(job, record, failure.log, self.call)
+            shared_crashes.note_crash(job, record, failure.log, self.call)
         return attempts.end(job, record, failure)
 
     def _blame_the_cluster(self, folder: str, failure: Failure | None) -> Failure | None:

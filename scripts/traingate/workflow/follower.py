@@ -64,7 +64,7 @@ class Follower:
         for job in jobs:
             if (self.call / STOPPED).exists():
                 return
-            if job.work.is_futile():
+            if job.work.would_only_crash():
                 self._close(job, Failure("lost", "it was not submitted"))
                 continue
             try:
@@ -102,7 +102,7 @@ class Follower:
         if (
             kind == "stuck"
             or (kind == "unreachable" and waited >= UNREACHABLE_SECONDS)
-            or (kind == "queued" and job.work.is_futile())
+            or (kind == "queued" and job.work.would_only_crash())
         ):
             self._give_up(job, failure)
         elif kind in ("killed", "timeout", "memory", "failed"):

@@ -5,7 +5,7 @@ from pathlib import Path
 from traingate import plugins
 from traingate.errors import UserError
 from traingate.launch.attempts import link, set_aside
-from traingate.launch.futility import kin_of
+from traingate.launch.shared_crashes import kin_of
 from traingate.records.build_folder import call_folder, jobs_of
 from traingate.records.files import read_json, write_json
 from traingate.records.job import JobFile

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import Protocol
 
-from traingate.launch import attempts, futility
+from traingate.launch import attempts, shared_crashes
 from traingate.launch.failure import Failure
 from traingate.records.files import read_json
 from traingate.records.job import Job, JobFile
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 class Work(Protocol):
     log: Path
 
-    def is_futile(self) -> bool: ...
+    def would_only_crash(self) -> bool: ...
 
     def has_answered(self) -> bool:
         """Whether the job has left its last word."""
@@ -43,11 +43,11 @@ class Training:
                 os.listdir(case["folder"])
         return [attempts.own_attempt(case) for case in self.cases]
 
-    def _futility(self, case: Job) -> str:
-        return futility.reason_not_to_run(case, self.job_file.get("call", ""))
+    def _reason_not_to_run(self, case: Job) -> str:
+        return shared_crashes.reason_not_to_run(case, self.job_file.get("call", ""))
 
-    def is_futile(self) -> bool:
-        return all(map(self._futility, self.cases))
+    def would_only_crash(self) -> bool:
+        return all(map(self._reason_not_to_run, self.cases))
 
     def has_answered(self) -> bool:
         return all(
@@ -72,7 +72,7 @@ class Training:
                 ):
                     record = attempts.end(case, record, failure)
             elif not attempts.is_settled(case, self.path, record):
-                reason = self._futility(case)
+                reason = self._reason_not_to_run(case)
                 tries = (case["retries"] if reason else attempts.tries(record, self.path)) + 1
                 record = attempts.never_began(
                     case, self.path, tries, reason or f"it never began: {failure.reason}"
@@ -89,7 +89,7 @@ class OtherRule:
     def __init__(self, log: Path) -> None:
         self.log, self.status = log, log.with_suffix(".status")
 
-    def is_futile(self) -> bool:
+    def would_only_crash(self) -> bool:
         return False
 
     def has_answered(self) -> bool:
