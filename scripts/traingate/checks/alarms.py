@@ -26,18 +26,19 @@ from traingate.records.job import Job, Record
 from traingate.records.series import NO_STEP, Alarm, CaseMetrics, Source
 
 _NAN = r"(?:nans?|non-?finite|not finite|inf|infinite|infinity)"
-_ODD_VALUE = re.compile(rf"(?<![a-z]){_NAN}(?![a-z])")
+_SKIP = r"(?:\bskip (?:the |this )?(?:batch|step|update|iter)|(?<![a-z])skip(?:ping|ped)(?![a-z]))"
+_ODD_VALUE = re.compile(rf"(?<![a-z/]){_NAN}(?![a-z]|\.[a-z])")
 _BAD_LOSS = re.compile(
     rf"\b{_NAN}(?: ?(?:/|or) ?{_NAN})?(?: (?:values?|detected|found|encountered))*(?: in(?: the)?)?"
     rf"(?: \w+)? loss\b(?! ?scal|\W*\w*\(?-?\.?\d)"
     rf"|\bloss(?: \w+)? (?:is|was|became|contains|has become) {_NAN}\b"
-    rf"|\bskip(?:ping|ped)\b.{{0,60}}\b{_NAN}\b|\b{_NAN}\b.{{0,60}}\bskip(?:ping|ped)\b"
+    rf"|{_SKIP}.{{0,60}}{_ODD_VALUE.pattern}|{_ODD_VALUE.pattern}.{{0,60}}{_SKIP}"
 )
 # Overflows that a GradScaler skips, settings, and counts of none.
 _HARMLESS = re.compile(
     r"\b(?:no|if|when|whether|will|would|true|false|enabled|disabled|check(?:s|ing)?)\b"
     rf"|(?<![\w./:=-])0 (?:{_NAN}|batches|steps|updates|iterations|skipped)|[a-z)] ?[:=] *0\W*$"
-    rf"|(?:skipped|{_NAN})[a-z ]*[:=] *0\b(?!\.)"
+    rf"|(?:skipped|{_NAN})[a-z_ ]*['\"]?[:=] *0\b(?!\.)"
 )
 _OF_GRADIENTS = re.compile(r"grad|overflow|scale")
 _NAN_COUNT = re.compile(
@@ -60,13 +61,11 @@ def extract_with_alarms(folder: Path, job: Job, record: Record, sources: list[So
     for log in logs.values():
         with suppress(UserError, Unread):  # That counts only where a source reads the log.
             log.examine(workers[log.stage], is_resumed=log.stage != job["stages"][0]["name"])
-    numbered = {(log.stage, name) for log in logs.values() for name in log.lengths}
+    with_loss = {log.stage for log in logs.values() if any(map(is_training_loss, log.lengths))}
     lengths = metrics["lengths"] = {stage: {} for stage in workers}
     for log in logs.values():
-        # A pipeline's first stages have no loss to print.
-        alarms += log.alarms + [
-            one for one in log.without_value if (log.stage, one["metric"]) not in numbered
-        ]
+        # A pipeline's first stages have no loss to print, and a term of the loss may be turned off.
+        alarms += log.alarms + ([] if log.stage in with_loss else log.without_value)
         for name, length in log.lengths.items():
             lengths[log.stage][name] = max(length, lengths[log.stage].get(name, 0))
     metrics["alarms"] = list({(alarm["stage"], alarm["message"]): alarm for alarm in alarms}.values())

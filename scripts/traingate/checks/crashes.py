@@ -12,7 +12,7 @@ _EXCEPTION = re.compile(r"[A-Za-z_][\w.]*(?:: .*|:?\s*)$")
 _IGNORED = re.compile(r"Exception ignored|Error in atexit|--- Logging error")
 _LIBRARY = re.compile(r"/lib(?:64)?/python[\d.]+t?/")
 _NO_BACKGROUND_WORK = re.compile(r"-packages/|/runpy\.py|/process\.py")
-_SIGNALS = "Segmentation fault|Killed|Aborted|Bus error|Illegal instruction|Floating point exception"
+_SIGNALS = "Segmentation fault|Killed|Terminated|Aborted|Bus error|Illegal instruction|Floating point \\w+"
 # What shells, runtimes and launchers print when a process has died.
 _DEATH = re.compile(
     rf"^(?:\S+: (?:line )?\d+:)?(?: *\d+ )?(?:{_SIGNALS})(?:: \d+)?(?: *\(core dumped\)|\s*$|  )"
@@ -20,11 +20,12 @@ _DEATH = re.compile(
     r"|^MPI_ABORT was invoked|called MPI_Abort|BAD TERMINATION OF ONE OF YOUR|exits with return code = "
     r"|^(?:mpirun|mpiexec|prterun) (?:noticed|detected|has exited)|^srun: error: .*tasks? \d"
     r"|^slurmstepd: error: .*(?:CANCELLED|oom.kill)|^thread 'main'.* panicked|^panic: |^ERROR: LoadError"
-    r'|^Exception in thread "main"|^Error executing job with overrides|^LBANN error'
+    r'|^Exception in thread "main"|^Error executing job with overrides|^LBANN error|^Execution halted'
 )
 # A program may print these and go on.
 _ERROR = re.compile(
-    r"^(?:[\w.]*[a-z]Error|Exception): |\b(?:FATAL|CRITICAL)\b|CUDA (?:error|out of memory)"
+    r"^(?:[\w.]*[a-z]Error|Exception): (?!\d*\.\d+%?\s*$)|\b(?:FATAL|CRITICAL)\b\W+\w"
+    r"|CUDA (?:error|out of memory)"
     r"|^\S+: (?:error: |can't open file|No module named|(?:line )?\d+: .*not found)"
 )
 _ONE_DIGIT = str.maketrans("023456789", "1" * 9)

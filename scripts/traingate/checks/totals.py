@@ -8,11 +8,13 @@ from itertools import pairwise
 from traingate.extract.prefixes import split_prefix
 
 _WHOLE = r"\d{1,3}(?:,\d{3})+|\d{1,18}"
-_FRACTION = re.compile(rf"(?<![\w./:])(?:{_WHOLE}) ?(?:/|of) *\d|:\d+/\d")
+_FRACTION = re.compile(rf"(?<![\w./:])(?:{_WHOLE}) ?(?:/|of|out of) *\d|:\d+/\d")
 _COUNT = re.compile(
     r"(?:(?<![a-z])(?P<name>(?:global[_ ]?)?step|iter(?:ation)?|update|batch|episode|epoch|round)s?"
-    r"(?:\(train\))?[\"']?[ :=#]*[\"'\[(]?|(?P<bar>%\|[^|]*\|)|^|[\[|]|(?<=\d):(?= ))"
-    rf" *(?P<count>{_WHOLE}) ?(?:/|of) *(?P<total>{_WHOLE})(?![\w/%]|\.\d| ?[kmg]i?b\b)",
+    r"(?:\(train\))?[\"']?[ :=#]*[\"'\[(]?|(?P<bar>%\|[^|]*\|)|^|[\[|]|(?<=\d):(?= )"
+    r"|(?P<opening>\btrain(?:ing)?:?|(?<= )-(?= )|(?<=\d),(?= )))"
+    rf" *(?P<count>{_WHOLE}) ?(?:/|of|out of) *(?P<total>{_WHOLE})(?![\w/%]|\.\d| ?[kmg]i?b\b)"
+    r"(?!:? (?!done|finished|complete)[a-z]\D*$)",  # not the heading of a script's next task
     re.IGNORECASE,
 )
 _EPOCH = re.compile(r"epoch(?:\(train\))?[\s:=#\[\"']*(\d+)(?![\d.%])", re.IGNORECASE)
@@ -91,7 +93,9 @@ def training_counts(lines: list[str]) -> list[Count]:
             epoch = found[1]
         for match in _COUNT.finditer(line := split_prefix(line, None)[0]) if at in wanted else ():
             value, total = (int(match[group].replace(",", "")) for group in ("count", "total"))
-            if not _NOT_TRAINING.search(line[: match.start("count")]):
+            before = line[: match.start("count")]
+            is_tally = match["opening"] and re.search("(?i)loss|acc|correct", before)
+            if not (is_tally or _NOT_TRAINING.search(before)):
                 name = (match["name"] or "").lower()
                 count = counts.setdefault((name, total), Count(name, total, bool(match["bar"])))
                 count.values.append(value)

@@ -16,7 +16,7 @@ from traingate.records.numbers import unit_at
 _ECHO = re.compile(rf"^\s*(?:\++ |export )|\bpython[\d.]* |\.py | --\w|\w\([^()]*$|{SETTINGS_TITLE}")
 _SUBGROUP = re.compile(
     r"(?i)(?<![a-z])(?:(?<!process.)(?<!default.)(?<!global.)(?<!world.)(?:sub.?)?group"
-    r"|sub.?comm\w*|sub.?mesh|[tpdecs]p|(?:tensor|pipeline|model|expert|context|sequence).parallel)"
+    r"|sub.?comm\w*|sub.?mesh|shard|[tpdecs]p|(?:tensor|pipeline|model|expert|context|sequence).parallel)"
     rf"(?![a-z]|\w* ?[:=]? ?{N}(?!:)).*\bworld_size"
 )
 _SHAPE = re.compile(rf"=\({N}, ?{N}")  # of a layer

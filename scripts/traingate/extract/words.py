@@ -48,7 +48,7 @@ _NO_RESULT = re.compile(
     r"(?:^|_)(?:scale|scaling|scaler|weights?|coeff?|coefficient|factor|lambda|alpha|beta|gamma|thresh\w*"
     r"|target|tol|(?<!loss_)steps?|every|interval|freq|type|max|min|use|num|mixed|window|size|timeout|level|code|limit)(?:_|$)"
 )
-_LOSS = re.compile(r"loss(?:es)?(?:_|\d|$)|objective_function|(?:^|_)nll$")
+_LOSS = re.compile(r"loss(?:es)?(?:_|\d|$)|objective_function|(?:^|_)(?:nll|ce|xent|cross_?entropy)$")
 _NO_LOSS = re.compile(
     r"(?:^|_)(?:best|lowest|prev\w*|last|old|std\w*|var|delta|diff|change|ratio|grad|gradient|nans?|fn|func\w*ion$"
     r"(?<!objective_function)|name|clip|cap|ppl)(?:_|$)"
