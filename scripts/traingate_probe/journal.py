@@ -21,7 +21,7 @@ class Journal:
         except FileExistsError:  # The gate will report that two processes claimed this rank.
             self.path = os.path.join(folder, f"rank{rank}.{os.getpid()}.jsonl")
         self._waiting: list[tuple[str, dict[str, Any]]] = []
-        self.checksum = 0  # of the lines so far
+        self._checksum = 0  # of the lines so far
         self.write("start", format=FORMAT, rank=rank, **start)
 
     def write_with_the_next(self, record: str, **fields: Any) -> None:
@@ -34,9 +34,13 @@ class Journal:
         for earlier, own in waiting:
             self.write(earlier, **own)
         line = json.dumps({"record": record, **fields}, separators=(",", ":"), default=_settled)
-        self.checksum = zlib.crc32(line.encode(), self.checksum)
+        self._checksum = zlib.crc32(line.encode(), self._checksum)
         with open(self.path, "a") as file:
             file.write(line + "\n")
+
+    def end(self, why: str, **fields: Any) -> None:
+        """By its checksum the gate knows that the journal is whole."""
+        self.write("end", why=why, **fields, checksum=lambda: zlib.crc32(why.encode(), self._checksum))
 
 
 def _settled(value: Any) -> Any:

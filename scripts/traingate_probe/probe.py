@@ -182,7 +182,7 @@ class Probe:
             for observer in self.observers:
                 observer.finish()
             unfinished = [*self.passes[-3:], self.current]
-            self.journal.write("end", why=why, passes=unfinished, checksum=lambda: self.journal.checksum)
+            self.journal.end(why, passes=unfinished)
 
     def stop(self, why: str) -> None:
         self.finish(why)

@@ -78,10 +78,12 @@ def _records(path: Path) -> list[Record]:
         if any(record["record"] == "end" for record in records[:-1]):
             raise ValueError("it goes on after its end")
         is_signed = records[-1]["record"] == "end" and (records[0]["format"] > 1 or "checksum" in records[-1])
-        if is_signed and records[-1]["checksum"] != zlib.crc32(b"".join(lines[:-1])):
+        if is_signed and records[-1]["checksum"] != zlib.crc32(
+            b"".join([*lines[:-1], records[-1]["why"].encode()])
+        ):
             raise ValueError("its checksum is wrong")
         int(records[0]["rank"]), int(records[0]["world"])
-    except (LookupError, TypeError, ValueError) as error:
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise UserError(f"{path}: is damaged ({error!r})") from None
     return records
 
