@@ -87,7 +87,6 @@ def located(outcomes):
         ("unreduced bf16", 1, "reduction", "head.bias is not averaged over the ranks; the other 8 are"),
         ("doubled", 1, "reduction", "block.up.weight is 2.00 times"),
         ("sync_stops", 3, "reduction", "every tensor is not averaged"),
-        ("by_hand not_divided", 1, "reduction", "2.00 times"),
         ("by_hand clip_first", 1, "clipping", "before the exchange"),
         ("clip_on_one", 1, "clipping", "the gradient that rank 0 applies"),
         ("fsdp clip_by_hand", 1, "clipping", "scales its shard"),

@@ -35,7 +35,7 @@ class Stopped(NotJudged):
 
 
 def no_starts(start: Start) -> Run:
-    raise NotJudged(f"{start.what} was not asked for", "Add `reference: true` to `run.probe`.")
+    raise NotJudged("the suite asks for no second run", "Add `reference: true` to `run.probe`.")
 
 
 def stored_starts(case_folder: Path) -> Starter:
