@@ -15,7 +15,7 @@ from traingate.checks.totals import short_count, training_counts
 from traingate.checks.track import track_of
 from traingate.errors import UserError
 from traingate.extract.case import extract_case
-from traingate.extract.file import Reading, read_parts, read_text
+from traingate.extract.file import FileReading, read_parts, read_text
 from traingate.extract.format import GENERIC, Format, find_format
 from traingate.extract.inputs import Input, output_of
 from traingate.extract.part import Part
@@ -83,7 +83,7 @@ class _Log:
         self._formats: list[Callable[[], Format]] = []
         self._gave_loss = self._was_read_whole = False
 
-    def note(self, reading: Reading) -> None:
+    def note(self, reading: FileReading) -> None:
         """Before a source renames these series, or leaves them out."""
         self._formats += filter(None, [reading.new_format])
         is_frameworks = reading.new_format and 0 < reading.new_format()._precedence < GENERIC

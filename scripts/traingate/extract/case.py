@@ -9,7 +9,7 @@ import numpy as np
 
 from traingate.errors import UserError
 from traingate.extract.detect import samples
-from traingate.extract.file import Reading, no_metrics, read_parts
+from traingate.extract.file import FileReading, no_metrics, read_parts
 from traingate.extract.inputs import Input, inputs_of
 from traingate.extract.part import Part
 from traingate.extract.sources import as_series, without_rivals
@@ -25,7 +25,7 @@ def extract_case(
     job: Job,
     record: Record,
     sources: list[Source],
-    on_read: Callable[[str, Input, Reading], None] = lambda *_: None,
+    on_read: Callable[[str, Input, FileReading], None] = lambda *_: None,
 ) -> CaseMetrics:
     """Never raises for anything that the job wrote. `on_read` gets each stage's files as they are read."""
     metrics = CaseMetrics(stages={}, problems=[])
@@ -57,7 +57,7 @@ def _read_source(
     inputs: list[Input],
     ended_well: bool,
     metrics: CaseMetrics,
-    note: Callable[[Input, Reading], None],
+    note: Callable[[Input, FileReading], None],
 ) -> Iterator[Series]:
     pattern = (source["name"] or "value", source["pattern"]) if source["pattern"] else None
     tracks: list[tuple[str, Found]] = []
@@ -90,7 +90,7 @@ def _read_source(
     return as_series(tracks, source, index)
 
 
-def _is_one_run(whole: Reading, end: Reading) -> bool:
+def _is_one_run(whole: FileReading, end: FileReading) -> bool:
     """Whether the steps of a whole file begin before those of its end, and never start again."""
     steps, own = (
         max((running_steps(track.series) for track in reading.tracks), key=len, default=np.array([]))

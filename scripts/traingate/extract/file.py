@@ -24,7 +24,7 @@ from traingate.extract.tracks import Found, found_in
 from traingate.records.series import Series
 
 
-class Reading(NamedTuple):
+class FileReading(NamedTuple):
     format: str | None  # None where none was found, or a pattern was given
     tracks: list[Found]
     new_format: Callable[[], Format] | None
@@ -58,7 +58,7 @@ def read_parts(
     pattern: tuple[str, str] | None = None,
     rank: int | None = None,
     ended_well: bool = True,
-) -> Reading:
+) -> FileReading:
     """Several parts are read as one. `pattern` is a metric's name and its regular expression."""
     new_format: Callable[[], Format] | None = None
     detected = not (format or pattern)
@@ -73,7 +73,7 @@ def read_parts(
             if format == "pairs" and parts[0].path.stat().st_size > SAMPLE_BLOCKS * BLOCK_BYTES:
                 keywords = _keywords(tables_in(next(samples(parts[0])), cls))
         if new_format is None:
-            return Reading(None, [], None, detected)
+            return FileReading(None, [], None, detected)
         rows = (read_rows(part, new_format, rank, ended_well, keywords) for part in parts)
         tables = reviewed(chain.from_iterable(rows), own_names=pattern is not None)
     streams: dict[Stream, list[RowGroup]] = defaultdict(list)
@@ -87,7 +87,7 @@ def read_parts(
         mark_empty(own)
         mark_stopped(own, found := list(found_in(own)))
         tracks += found
-    return Reading(format, tracks, new_format, detected)
+    return FileReading(format, tracks, new_format, detected)
 
 
 def read_text(text: str, new_format: Callable[[], Format]) -> Iterator[Found]:
