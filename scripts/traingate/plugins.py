@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     Room = Literal["check", "format", "launcher", "scheduler"]
 
 ENTRY_POINTS = "traingate.plugins"
-# A built-in one is the module of its own name in its room's package, and is imported when first used.
+# A built-in one is the module of its own name in its room's package, unless that package's MODULES says
+# otherwise. It is imported when first used.
 _PACKAGES: dict[Room, str] = {
     "check": "traingate.checks.kinds",
     "format": "traingate.extract.formats",
@@ -40,7 +41,7 @@ def register(room: Room, name: str, cls: type) -> None:
 
 def find(room: Room, name: str) -> Any:
     if name in built_in(room):
-        importlib.import_module(f"{_PACKAGES[room]}.{name}")
+        importlib.import_module(f"{_PACKAGES[room]}.{_modules(room)[name]}")
     if name not in _registered[room]:
         _load_entry_points()
     if name not in _registered[room]:
@@ -83,10 +84,15 @@ def blame(error: BaseException) -> str:
     return f"{places[-1]}: {cause}" if places else ""
 
 
-@cache
 def built_in(room: Room) -> frozenset[str]:
-    folder = os.path.join(os.path.dirname(__file__), *_PACKAGES[room].split(".")[1:])
-    return frozenset(name.removesuffix(".py") for name in os.listdir(folder) if name[0] not in "_.")
+    return frozenset(_modules(room))
+
+
+@cache
+def _modules(room: Room) -> dict[str, str]:
+    package = importlib.import_module(_PACKAGES[room])
+    files = [name.removesuffix(".py") for name in os.listdir(package.__path__[0]) if name[0] not in "_."]
+    return getattr(package, "MODULES", {name: name for name in files})
 
 
 @cache

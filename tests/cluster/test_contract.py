@@ -12,7 +12,8 @@ import pytest
 from batch_systems import SYSTEMS
 from launch_support import alive, hook, job_command, make_job, output_of, pids_in, record_of, sh, wait_for
 from traingate import plugins, schedulers
-from traingate.schedulers.request import job_script, request_for
+from traingate.schedulers.base import job_script
+from traingate.schedulers.request import request_for
 from traingate.workflow import follower, submitted
 from traingate.workflow.scheduler_diagnosis import check_schedulers
 from traingate.workflow.work import Training
@@ -42,9 +43,7 @@ class Queue:
         command = job_command(Path(f"{cases[0]['folder']}.json"), *cases)
         work = Training(command[-1], Path(f"{cases[0]['folder']}.log"))
         script = job_script(f"exec {shlex.join(command)}", work.log, self.scheduler)
-        self.jobs.append(
-            follower.Followed(request_for(cases, self.scheduler, f"tg.{self.call.name}", script), work)
-        )
+        self.jobs.append(follower.Followed(request_for(cases, f"tg.{self.call.name}", script), work))
         self.follower.advance([job for job in self.jobs if not job.is_over])
         return self.jobs[-1]
 

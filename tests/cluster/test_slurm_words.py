@@ -5,8 +5,8 @@ import pytest
 from launch_support import make_job
 from traingate import schedulers
 from traingate.launch import endings
-from traingate.schedulers.allocation import Allocation
-from traingate.schedulers.kinds.slurm.allocation import cpus_by_node
+from traingate.schedulers.base import Allocation
+from traingate.schedulers.kinds.slurm import cpus_by_node
 from traingate.schedulers.request import request_for
 
 
@@ -27,7 +27,7 @@ def scheduler(monkeypatch):
 
 
 def submit(scheduler, count=1, **keys):
-    return scheduler.submit(request_for([make_job("case", **keys)] * count, scheduler, "tg.x", "true"))
+    return scheduler.submit(request_for([make_job("case", **keys)] * count, "tg.x", "true"))
 
 
 PLAIN = "--nodes=1 --ntasks=1 --cpus-per-task=1"
@@ -144,3 +144,30 @@ def test_a_case_counts_only_if_its_job_is_known_to_run_on(scheduler, monkeypatch
     scheduler.answers["scontrol"] = answer
     found = endings.of_own_job(Allocation(scheduler, "7"), Idle(), has_failed=False)
     assert (found and found.status) == status
+
+
+@pytest.mark.parametrize(
+    ("keys", "minutes"),
+    [
+        ({}, 30),
+        ({"partition": "debug"}, 10),
+        ({"submit_options": ["-p", "debug"]}, 10),
+        ({"partition": "x"}, 30),
+    ],
+)
+def test_an_audit_asks_for_a_time_that_fits_it_and_the_partition(scheduler, keys, minutes):
+    scheduler.answers["scontrol"] = (
+        "PartitionName=debug Default=NO MaxTime=00:10:00\nPartitionName=long Default=YES MaxTime=UNLIMITED"
+    )
+    submit(scheduler, timeout=7200, is_short=True, **keys)
+    assert f" --time={minutes} " in scheduler.asked[-1]
+
+
+@pytest.mark.parametrize(
+    ("kind", "asked"), [("INT <= YES YES", "2"), ("INT <= YES JOB", "8"), ("INT <= YES NO", "8")]
+)
+def test_grid_engine_multiplies_a_consumable_by_the_slots(monkeypatch, kind, asked):
+    engine, heard = schedulers.find("gridengine"), []
+    monkeypatch.setattr(engine, "run", lambda *words, **_: heard.append(words) or f"gpu g {kind} 0 0")
+    submit(engine, ranks=4, gpus_per_node=8, submit_options=["-pe", "smp", "4"])
+    assert f"h_rt=240,gpu={asked}" in heard[-1]

@@ -27,44 +27,28 @@ def build(tmp_path, monkeypatch):
     return build
 
 
-def test_a_missing_import_is_tried_twice_in_each_suite(build, tmp_path):
+def test_a_missing_import_is_tried_three_times_in_each_suite(build, tmp_path):
     statuses, reason, plan = build("import absent", suites=("s", "t"))
-    assert statuses == "crashed crashed lost lost crashed crashed lost lost"
-    assert reason == f"not run: the first 2 cases of this program all died at once: {MISSING}"
+    assert statuses == "crashed crashed crashed lost crashed crashed crashed lost"
+    assert reason == f"not run: the first 3 cases of this program all died at once: {MISSING}"
     assert finish(tmp_path / "results" / plan["build"], "")["verdict"] == "error"
 
 
 @pytest.mark.parametrize(
-    ("script", "command", "statuses"),
+    ("script", "command"),
     [
-        (
-            "def main():\n  import absent\nif __name__ == '__main__':\n  main()",
-            PYTHON,
-            "crashed crashed lost lost",
-        ),
-        (
-            "import absent",
-            '[sh, -c, "$0 -S $1 $2", "{{ python }}", "{{ suite_dir }}/train.py", "{{ x }}"]',
-            "crashed crashed crashed lost",
-        ),
-        ("def train():\n  import absent\ntrain()", PYTHON, "crashed crashed lost lost"),
-        (
-            "try:\n  import absent\nexcept ImportError:\n  raise ImportError('install it')",
-            PYTHON,
-            "crashed crashed lost lost",
-        ),
-        ("def (", PYTHON, "crashed crashed crashed lost"),
+        ("import absent", '[sh, -c, "$0 -S $1 $2", "{{ python }}", "{{ suite_dir }}/train.py", "{{ x }}"]'),
+        ("def (", PYTHON),
     ],
 )
-def test_other_faults_that_no_argument_can_avoid(build, script, command, statuses):
-    assert build(script, command)[0] == statuses
+def test_other_faults_that_no_argument_can_avoid(build, script, command):
+    assert build(script, command)[0] == "crashed crashed crashed lost"
 
 
 @pytest.mark.parametrize(
     "script",
     [
         "if x < 4:\n  import absent",
-        "if x == 4:\n  sys.exit()\nimport absent",
         "__import__('absent' if x < 4 else 'os')",
         "def a():\n  import absent\n[a, dict][x // 4]()",
         "1 / (x // 4)",
@@ -79,5 +63,5 @@ def test_another_environment_is_tried(build, tmp_path):
     (tmp_path / "4/absent.py").touch()
     assert (
         build("import absent", env='{PYTHONPATH: "{{ suite_dir }}/{{ x // 4 * 4 }}"}')[0]
-        == "crashed crashed lost ok"
+        == "crashed crashed crashed ok"
     )

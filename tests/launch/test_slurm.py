@@ -52,8 +52,9 @@ def allocation(slurm, ask):
 def submit(ask, tmp_path):
     submitted = []
 
-    def submit(job, *options):
+    def submit(job, *options, own=False):
         script = f"exec {shlex.join(job_command(tmp_path / 'job.json', job))}"
+        script = "export TRAINGATE_OWN_JOB=$SLURM_JOB_ID; " * own + script
         submitted.append(
             ask("sbatch", "--parsable", "-o", tmp_path / "slurm.log", *options, "--wrap", script)
         )
@@ -265,3 +266,14 @@ def test_ranks_on_two_nodes_share_a_private_view(case, allocation, tmp_path, lau
     job = conducted(case, srun + sh(script), 'start("main")', nodes=2, cwd=str(home), launcher=launcher)
     assert run(job, env=allocation)["status"] == "ok", explained(job)
     assert "\n".join(output_of(job)).splitlines() == ["old new new"] * 2 and snapshot(home) == before
+
+
+@pytest.mark.parametrize("is_needed_again", [False, True])
+def test_an_audit_gives_back_the_node_that_it_no_longer_uses(case, submit, is_needed_again):
+    script = f'start("main"); start("alone", like="reference"); {is_needed_again} and start("again")'
+    job = conducted(case, sh("squeue -h -j $SLURM_JOB_ID -o %N"), script, nodes=2)
+    submit(job, "--nodes=2", "--ntasks=2", own=True)
+    wait_for(lambda: (case / "record.json").exists() and record_of(job)["ended"])
+    assert (output_of(job, 0), output_of(job, 1)) == (["n[1-2]"] * 2, ["n1"]), explained(job)
+    assert record_of(job)["status"] == ("lost" if is_needed_again else "ok")
+    assert not list(case.rglob("slurm_job*"))

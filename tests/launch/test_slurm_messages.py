@@ -3,7 +3,7 @@
 import pytest
 
 from traingate.launch.failure import Failure
-from traingate.launch.launchers.srun.messages import by_slurms_words
+from traingate.launch.launchers.srun import by_slurms_words
 
 CRASH = Failure("crashed", "rank 1 was killed by signal 9 (SIGKILL)", "rank1.log")
 CANCELLED = "slurmstepd: error: *** STEP 7.0 ON n1 CANCELLED AT 2024-05-01T10:00:00"

@@ -82,7 +82,7 @@ def test_a_second_layout_and_a_resume_reach_the_plan(traingate, capsys):
     job = make_plan(load_settings({"suites": [str(suite)]}))["suites"][0]["cases"][0]["job"]
     other = next(stage for stage in job["stages"] if stage["name"] == "reference")
     assert (other["command"], other["ranks"], job["keep_rows"]) == (["env", "A=1", "sh", "--tp=2"], 2, True)
-    assert probe_options(other)["resume_with"] == ["--resume", "{checkpoint}/a b"]
+    assert job["is_short"] and probe_options(other)["resume_with"] == ["--resume", "{checkpoint}/a b"]
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import time
+from contextlib import suppress
 
 from traingate.launch import endings, faults, software
 from traingate.launch.came_up import CameUp
@@ -12,10 +13,11 @@ from traingate.launch.inventory import take_inventory
 from traingate.launch.launch import Launch
 from traingate.launch.launcher import command_lines, layers_of
 from traingate.launch.private import case_files
-from traingate.launch.programs import check_needs, check_programs
+from traingate.launch.software import check_needs, check_programs
 from traingate.launch.watch import Watch
 from traingate.records.origin import drop_outputs, note_touched, survey
-from traingate.schedulers.allocation import is_among
+from traingate.records.starts import probe_options
+from traingate.schedulers.base import is_among
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,7 +28,7 @@ if TYPE_CHECKING:
     from traingate.launch.conductor import Conductor
     from traingate.launch.shapes import Layer
     from traingate.records.job import Hook, Job, Log, Record, Stage, StageRecord
-    from traingate.schedulers.allocation import Allocation
+    from traingate.schedulers.base import Allocation
 
 _CLEAN_UP_SECONDS = 60.0  # for the conductor and after-hooks, when a case has used up its time
 _IN_PLACE = "With --in-place (`probe.in_place`) the trainer runs unhindered, and writes to your real files"
@@ -104,6 +106,7 @@ class Case:
         try:
             while stage := self._next_start(conductor):
                 failure = None
+                self._fit_the_allocation_to(stage)
                 try:
                     self._stage(stage)
                 except Failure as error:
@@ -125,6 +128,24 @@ class Case:
             self.children.end(self.daemons)
         if failures:
             raise failures[0]
+
+    def _fit_the_allocation_to(self, stage: Stage) -> None:
+        """Most audits end with a start on one node. One that needs the others after all is tried again."""
+        job, allocation = self.job, self.allocation
+        if not (allocation and allocation.is_own and job["nodes"] > 1):
+            return
+        launches = (
+            stage["launcher"].get("kind") in ("none", "itself") or stage["command"] in self.self_launching
+        )
+        is_wide = launches or stage["rotate"]
+        needed, held = job["nodes"] if is_wide else min(job["nodes"], stage["ranks"]), allocation.nodes()
+        if needed > len(held):
+            raise Failure("lost", f"the start {stage['name']} needs nodes that had been given back")
+        resumes = (probe_options(stage) or {}).get("resume_with") is not None
+        can_try_again = self.record["attempt"] == 1 and job["retries"] and job["pack"] == 1
+        if needed < len(held) and self.record["stages"] and can_try_again and not resumes:
+            with suppress(OSError):  # Not every cluster lets a job shrink.
+                allocation.keep_only(held[:needed], os.path.join(job["folder"], "logs"))
 
     def _next_start(self, conductor: Conductor) -> Stage | None:
         asked = time.monotonic()

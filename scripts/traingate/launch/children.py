@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 import signal
 import time
 from contextlib import suppress
@@ -12,22 +13,12 @@ from traingate.launch.output import Output
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping
+    from collections.abc import Callable
 
     from traingate.launch.shapes import Ending
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 GRACE = 2.0  # seconds from SIGTERM to SIGKILL; well within a scheduler's own
-
-
-def find_program(name: str, env: Mapping[str, str | None]) -> str | None:
-    if "/" in name:
-        return name
-    for folder in (env.get("PATH") or os.environ.get("PATH") or os.defpath).split(os.pathsep):
-        path = os.path.join(folder, name)
-        if os.access(path, os.X_OK) and os.path.isfile(path):
-            return os.path.abspath(path)
-    return None
 
 
 class Children:
@@ -162,7 +153,7 @@ class Children:
 def _spawn(
     command: list[str], env: dict[str, str], cwd: str, output: int, pipes: tuple[int, int] | None
 ) -> tuple[int, str]:
-    program = find_program(command[0], env)
+    program = command[0] if "/" in command[0] else shutil.which(command[0], path=env.get("PATH") or None)
     if program is None:
         return 0, f"{command[0]}: command not found"
     reader, writer = os.pipe()

@@ -30,9 +30,8 @@ if TYPE_CHECKING:
 LOG = "logs/conductor.log"
 _KEYS: dict[str, type | tuple[type, ...]] = {
     **dict.fromkeys(["name", "like", "after"], str),
-    **dict.fromkeys(["may_fail", "release"], bool),
     **dict.fromkeys(["timeout", "silence"], (int, float)),
-    **{"probe": dict, "words": list, "rotate": int},
+    **{"may_fail": bool, "probe": dict, "words": list, "rotate": int},
 }
 
 

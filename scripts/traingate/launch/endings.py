@@ -14,8 +14,7 @@ from traingate.launch.failure import Failure
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from traingate.launch.children import Children
-    from traingate.schedulers.allocation import Allocation
-    from traingate.schedulers.base import Scheduler, State
+    from traingate.schedulers.base import Allocation, Scheduler, State
 
 PATIENCE_SECONDS = 90
 

@@ -13,7 +13,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from traingate.launch.launch import Launch, Member
     from traingate.launch.shapes import Ending
-    from traingate.schedulers.allocation import Allocation
+    from traingate.schedulers.base import Allocation
 
 DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT)
 

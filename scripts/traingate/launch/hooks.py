@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from traingate.launch import layers as parts
-from traingate.launch.launcher import Placement, layers_of
-from traingate.launch.placing import place
+from traingate.launch.launcher import Placement, layers_of, place
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from traingate.launch.shapes import Layer
     from traingate.records.job import Hook, Job, Stage
-    from traingate.schedulers.allocation import Allocation
+    from traingate.schedulers.base import Allocation
 
 
 def layers(hook: Hook, name: str, job: Job, stage: Stage, allocation: Allocation | None) -> list[Layer]:

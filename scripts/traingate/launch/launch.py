@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from traingate.launch.children import Children
     from traingate.launch.shapes import Ending, Layer, Process, Setting
     from traingate.records.job import Job, Stage
-    from traingate.schedulers.allocation import Allocation
+    from traingate.schedulers.base import Allocation
 
 
 class Member:

@@ -7,7 +7,7 @@ new file for a minute.
 from __future__ import annotations
 
 import json
-import os
+import shutil
 
 from traingate.records.files import read_json, write_json
 
@@ -43,7 +43,4 @@ class Mailbox:
             return [json.loads(line) for line in file if line.endswith(b"}\n") and line.startswith(b"{")]
 
     def remove(self) -> None:
-        if os.path.isdir(self.folder):
-            import shutil
-
-            shutil.rmtree(self.folder, ignore_errors=True)
+        shutil.rmtree(self.folder, ignore_errors=True)

@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 import os
+import signal
 import sys
 from contextlib import suppress
 
 from traingate import plugins, schedulers
 from traingate.errors import UserError
-from traingate.launch import attempts, endings, faults, shared_crashes
+from traingate.launch import attempts, devices, endings, faults, shared_crashes, system
 from traingate.launch.case import Case
+from traingate.launch.children import STOP_SIGNALS, Children
 from traingate.launch.failure import Failure
-from traingate.launch.guard import guarded
 from traingate.launch.private import case_files
 from traingate.records.files import read_json
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from traingate.launch.children import Children
     from traingate.launch.shapes import Attempt
     from traingate.records.job import Job, JobFile
-    from traingate.schedulers.allocation import Allocation
+    from traingate.schedulers.base import Allocation
 
 TRY_AGAIN = os.EX_TEMPFAIL
 STOPPED = "stopped"  # a file in the call's folder: nothing more may start
@@ -112,9 +115,10 @@ class Runner:
                     file.write(os.urandom(8192))
                 os.mkdir(os.path.join(folder, "logs"))
                 os.mkdir(os.path.join(folder, "work"))
-                failure = Case(
-                    job, record, self.children, self.allocation, lambda: _update(job, record)
-                ).run()
+                with devices.reserved(job, self.call, self.children, self.allocation):
+                    failure = Case(
+                        job, record, self.children, self.allocation, lambda: _update(job, record)
+                    ).run()
             except Failure as error:
                 failure = error
             except OSError as error:
@@ -161,3 +165,34 @@ def _update(job: Job, record: Attempt) -> None:
     if attempts.is_superseded(job["folder"], record):
         raise Superseded
     attempts.save(job, record)
+
+
+def guarded(work: Callable[[Children], int]) -> int:
+    """Runs `work` in a second process, so that whichever of the two is killed, the other ends the ranks."""
+    system.adopt_orphans()
+    lifeline, held = os.pipe()
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    worker = os.fork()
+    if not worker:
+        status = 1
+        try:
+            os.close(held)
+            os.setsid()  # A SIGKILL for the caller's process group must leave one of the two alive.
+            status = work(Children(lifeline))
+        except BaseException:
+            sys.excepthook(*sys.exc_info())
+        finally:
+            os._exit(status)
+
+    def forward(number: int, _frame: object) -> None:
+        with suppress(ProcessLookupError):
+            os.kill(worker, number)
+
+    for number in STOP_SIGNALS:
+        signal.signal(number, forward)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
+    code = os.waitstatus_to_exitcode(os.waitpid(worker, 0)[1])
+    if code:
+        Children().end(grace=0)
+    return code if code >= 0 else 128 - code

@@ -8,10 +8,12 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import time
 from contextlib import suppress
 
 from traingate.launch import attempts
+from traingate.launch.faults import tail
 from traingate.records.files import read_json, write_json
 
 TYPE_CHECKING = False
@@ -22,7 +24,11 @@ if TYPE_CHECKING:
     from traingate.launch.shapes import Attempt
     from traingate.records.job import Job
 
-_ENOUGH_WITH_PROOF, _ENOUGH = 2, 3
+_ENOUGH = 3
+_CANNOT_LOAD = (
+    r"(?:ModuleNotFound|Import|Syntax|Indentation)Error: .*|No module named .*|can't open file .*"
+    r"|error while loading shared libraries: .*|could not load the modules: .*"
+)
 
 
 def kin_of(job: Job, suite_file: str) -> str:
@@ -57,14 +63,25 @@ def kin_of(job: Job, suite_file: str) -> str:
 def note_crash(job: Job, record: Attempt, log: str, call: str) -> None:
     if "kin" not in job or len(record["stages"]) != 1:
         return
-    from traingate.launch.early_error import early_error
-    from traingate.launch.faults import tail
-
     with suppress(OSError):
-        if found := early_error(tail(os.path.join(job["folder"], log), 2**16), job["stages"][0]):
-            note = {"error": found[0], "proven": found[1], "folder": job["folder"], "nodes": record["nodes"]}
+        if error := early_error(tail(os.path.join(job["folder"], log), 2**16), job["stages"][0]["cwd"]):
+            note = {"error": error, "folder": job["folder"], "nodes": record["nodes"]}
             path = f"{call}/deaths/{job['kin']}/{os.urandom(6).hex()}.json"
             write_json(path, {**note, "seconds": time.time() - record["started"]})
+
+
+def early_error(log: str, cwd: str) -> str:
+    """The log's last line, if something could not be loaded. An indented import may depend on arguments."""
+    import linecache
+
+    log = re.sub(r"(?m)^\[rank\d+\]: ", "", log)
+    trace = log.rpartition("Traceback (most recent call last):")[2]
+    if frame := re.match(r'\s*File "(.+)", line (\d+), in ', trace):
+        line = linecache.getline(os.path.join(cwd, frame[1]), int(frame[2]))
+        if not line.startswith(("import ", "from ")):
+            return ""
+    found = re.search(_CANNOT_LOAD, trace.strip().rpartition("\n")[2])
+    return found[0][:300] if found else ""
 
 
 def reason_not_to_run(job: Job, call: str) -> str:
@@ -73,7 +90,7 @@ def reason_not_to_run(job: Job, call: str) -> str:
     if os.path.exists(f"{folder}.json"):
         return str(read_json(f"{folder}.json")["reason"])
     deaths = [read_json(f"{folder}/{name}") for name in os.listdir(folder) if name.endswith(".json")]
-    if not deaths or len(deaths) < (_ENOUGH_WITH_PROOF if all(d["proven"] for d in deaths) else _ENOUGH):
+    if len(deaths) < _ENOUGH:
         return ""
     others = list(_other_records(job["kin"], call, {death["folder"] for death in deaths}))
     if len({death["error"] for death in deaths}) > 1 or any(r["status"] in attempts.SETTLED for r in others):

@@ -14,14 +14,14 @@ from traingate.launch import system, variables
 from traingate.launch.children import GRACE, Children
 from traingate.launch.mailbox import FROM_RUNNER, Mailbox
 from traingate.launch.ports import LOOPBACK, Ports
-from traingate.schedulers.allocation import is_among
+from traingate.schedulers.base import is_among
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
     from traingate.launch.shapes import Layer
-    from traingate.schedulers.allocation import Allocation
+    from traingate.schedulers.base import Allocation
 
 _LOCAL_SIZES = {"OMPI_COMM_WORLD_RANK": "OMPI_COMM_WORLD_LOCAL_SIZE", "PMI_RANK": "MPI_LOCALNRANKS"}
 

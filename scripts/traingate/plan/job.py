@@ -31,7 +31,7 @@ _SHAPE = (
 
 DEFAULT_TIMEOUT = 3600.0
 MAIN_STAGE = "main"
-_SCHEDULING = ("pack", "retries", "serial", "programs", "fingerprint", "keep_rows")
+_SCHEDULING = ("pack", "retries", "serial", "programs", "fingerprint", "keep_rows", "is_short")
 _NOT_THE_LAUNCH = (*_SCHEDULING, "timeout", "silence", "memory_mb", "account", "needs")
 
 
@@ -81,6 +81,10 @@ class JobMaker:
             programs=self._programs(stages, run["wrapper"]),
             needs=needs,
         )
+        if not run["timeout"] and (
+            run.get("conducted") or all(map(_is_cut_short, (run["stages"] or {}).values() or [run]))
+        ):
+            job["is_short"] = True
         if run.get("conducted"):
             job["conductor"] = conductor_of(folder)
         if run["probe"] and run["probe"]["keep_rows"]:
@@ -156,6 +160,11 @@ class JobMaker:
                 if command:
                     programs |= self.programs.of(command, stage["cwd"], stage["env"])
         return programs
+
+
+def _is_cut_short(stage: dict[str, Any]) -> bool:
+    """As those of `traingate compare` are."""
+    return not stage["timeout"] and bool(stage["probe"]) and stage["probe"]["in_place"] is not None
 
 
 def launch_signature(job: Job) -> str:

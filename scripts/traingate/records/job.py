@@ -28,7 +28,6 @@ class Stage(TypedDict):
     after: NotRequired[str]  # it sees the files that this earlier start wrote
     rotate: NotRequired[int]  # places by which its ranks are shifted over hosts and GPUs
     may_fail: NotRequired[bool]  # its crash or timeout does not fail the case
-    release: NotRequired[bool]  # no later start needs more nodes than this one
     silence: NotRequired[float]
 
 
@@ -76,6 +75,7 @@ class Job(TypedDict):
     code: NotRequired[str]  # a digest of the Python code around its scripts
     conductor: NotRequired[list[str]]  # a command that chooses the starts; the stages are then its templates
     keep_rows: NotRequired[bool]  # work/.replay outlives the case
+    is_short: NotRequired[bool]  # an audit or a comparison with no `timeout`: it asks a queue for less
     # Only in a job file, and so in no fingerprint:
     exclude_nodes: NotRequired[list[str]]
     kin: NotRequired[str]  # the same for cases that start the same program in the same environment

@@ -11,8 +11,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-    from traingate.schedulers.allocation import Allocation
-    from traingate.schedulers.base import Scheduler
+    from traingate.schedulers.base import Allocation, Scheduler
 
 
 def find(name: str) -> Scheduler:

@@ -1,15 +1,16 @@
-"""What traingate needs of a batch system."""
+"""What traingate needs of a batch system, and the job of one that this process runs in."""
 
 from __future__ import annotations
 
 import os
+from functools import cached_property
 
 from traingate import plugins
-from traingate.schedulers.allocation import Allocation
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
+    from pathlib import Path
     from typing import Literal
 
     from traingate.schedulers.request import Request
@@ -27,8 +28,11 @@ if TYPE_CHECKING:
         "memory",
     ]
     State = tuple[Kind, str]  # with the scheduler's own reason, or ""
+    from collections.abc import Sequence
+
 
 ANSWER_SECONDS = 60
+OWN_JOB_VARIABLE = "TRAINGATE_OWN_JOB"
 
 
 class Scheduler:
@@ -117,3 +121,54 @@ class Scheduler:
     def cluster(self) -> str:
         """The name by which a site file can match this cluster."""
         return ""
+
+
+def is_among(node: str, nodes: Sequence[str]) -> bool:
+    """
+    >>> is_among("n1.cluster", ["n1"]), is_among("n1", ["n1.cluster"]), is_among("10.0.0.1", ["10.0.0.2"])
+    (True, True, False)
+    """
+    return any(f"{node}.".startswith(f"{other}.") or other.startswith(f"{node}.") for other in nodes)
+
+
+class Allocation:
+    launcher = ""  # the launcher that gives each case its share of the job, if the scheduler has one
+    own_variables: tuple[str, ...] = ()  # globs of those that the scheduler sets anew for each rank
+
+    def __init__(self, scheduler: Scheduler, job: str) -> None:
+        self.scheduler, self.job = scheduler, job
+        self.label = f"{scheduler.title} job {job}"
+        self.is_own = os.environ.get(OWN_JOB_VARIABLE) == job  # and not shared with other cases
+
+    @cached_property
+    def cpus(self) -> dict[str, int]:
+        """On each of its nodes."""
+        return self.scheduler.hosts(self.job)
+
+    def nodes(self, excluded: Sequence[str] = ()) -> list[str]:
+        if nodes := [node for node in self.cpus if not is_among(node, excluded)]:
+            return nodes
+        raise OSError(f"{self.label} has no node that may be used")
+
+    def keep_only(self, nodes: list[str], folder: str) -> None:
+        """Gives the job's other nodes back, if the scheduler can take them. It may write in `folder`."""
+
+    def this_node(self) -> str:
+        return os.uname().nodename
+
+    def address(self, node: str) -> str:
+        return node
+
+    def variables(self, cpus_per_rank: int) -> dict[str, str | None]:
+        """Those by which mpirun and scripts know the job, where this process lacks them."""
+        return {}
+
+
+def job_script(command: str, log: Path, scheduler: Scheduler) -> str:
+    """It finds its own log and folder, since schedulers read some characters of a path as placeholders."""
+    import shlex
+
+    lines = ["#!/bin/bash", f"exec >>{shlex.quote(str(log))} 2>&1", f"cd {shlex.quote(os.getcwd())} || exit"]
+    if scheduler.job_variable:
+        lines.append(f"export {OWN_JOB_VARIABLE}=${scheduler.job_variable}")
+    return "\n".join([*lines, "set -euo pipefail", command, ""])

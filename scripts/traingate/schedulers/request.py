@@ -1,21 +1,17 @@
 """What one job asks of a scheduler."""
 
 import math
-import os
-import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from traingate.records.job import Job
-from traingate.schedulers.allocation import OWN_JOB_VARIABLE
-from traingate.schedulers.base import Scheduler
 
 # The runner must reach its own timeouts, and write its records, before the scheduler ends the job.
 SPARE_SECONDS_PER_JOB = 90
 SPARE_SECONDS_PER_CASE = 20
 SPARE_SECONDS_FOR_AFTER_HOOKS = 60
 SPARE_SECONDS_TO_UNPACK_AN_IMAGE = 900  # Pyxis does so for each stage, before the case's own time begins.
+SECONDS_OF_A_SHORT_CASE = 28 * 60
 
 
 @dataclass
@@ -23,6 +19,7 @@ class Request:
     name: str  # letters, digits and . _ -
     script: str  # for bash. It runs once, on the first node, and needs the submitter's variables.
     minutes: int | None = None
+    may_be_shorter: bool = False  # if the partition allows no more
     nodes: int = 1
     ranks: int = 1
     ranks_per_node: int = 1
@@ -37,7 +34,7 @@ class Request:
     launcher: str = "local"
 
 
-def request_for(cases: Sequence[Job], scheduler: Scheduler, name: str, script: str) -> Request:
+def request_for(cases: Sequence[Job], name: str, script: str) -> Request:
     """The cases have one shape, and run in turn."""
     job = cases[0]
     ranks = max(job["ranks"], job["nodes"])
@@ -47,6 +44,7 @@ def request_for(cases: Sequence[Job], scheduler: Scheduler, name: str, script: s
         name=name,
         script=script,
         minutes=math.ceil((SPARE_SECONDS_PER_JOB + sum(map(_seconds, cases))) / 60),
+        may_be_shorter=all(case.get("is_short") for case in cases),
         nodes=job["nodes"],
         ranks=ranks,
         ranks_per_node=min(per_node, ranks),
@@ -57,21 +55,13 @@ def request_for(cases: Sequence[Job], scheduler: Scheduler, name: str, script: s
         account=job["account"],
         exclusive=job["exclusive"],
         exclude_nodes=job.get("exclude_nodes", []),
-        options=list(job["submit_options"]),
+        options=job["submit_options"],
         launcher=job["stages"][0]["launcher"].get("kind", "local"),
     )
 
 
-def job_script(command: str, log: Path, scheduler: Scheduler) -> str:
-    """It finds its own log and folder, since schedulers read some characters of a path as placeholders."""
-    lines = ["#!/bin/bash", f"exec >>{shlex.quote(str(log))} 2>&1", f"cd {shlex.quote(os.getcwd())} || exit"]
-    if scheduler.job_variable:
-        lines.append(f"export {OWN_JOB_VARIABLE}=${scheduler.job_variable}")
-    return "\n".join([*lines, "set -euo pipefail", command, ""])
-
-
 def _seconds(case: Job) -> float:
-    seconds = case["timeout"] + SPARE_SECONDS_PER_CASE
+    seconds = (SECONDS_OF_A_SHORT_CASE if case.get("is_short") else case["timeout"]) + SPARE_SECONDS_PER_CASE
     if case["after"]:
         seconds += SPARE_SECONDS_FOR_AFTER_HOOKS
     if (case["container"] or {}).get("runtime") == "pyxis":

@@ -62,7 +62,8 @@ class Executor(RemoteExecutor):  # type: ignore[misc]
 
     def run_job(self, job: Any) -> None:
         """The job is submitted later, by the thread that follows it."""
-        from traingate.schedulers.request import Request, job_script, request_for
+        from traingate.schedulers.base import job_script
+        from traingate.schedulers.request import Request, request_for
         from traingate.workflow import submitted
         from traingate.workflow.follower import Followed
         from traingate.workflow.work import OtherRule, Training, Work
@@ -72,9 +73,7 @@ class Executor(RemoteExecutor):  # type: ignore[misc]
         if is_training(job):
             work = training = Training(job.params.job_file, Path(job.log[0]).absolute())
             name = self._name(f"{job.wildcards.suite}.{job.wildcards.case}")
-            request = request_for(
-                training.cases, scheduler, name, job_script(job.shellcmd, work.log, scheduler)
-            )
+            request = request_for(training.cases, name, job_script(job.shellcmd, work.log, scheduler))
         else:
             work = other = OtherRule(self.call / "logs" / f"{job.name}.{job.jobid}.{job.attempt}.log")
             command = f"({self.format_job_exec(job)}) && status=0 || status=$?\n"

@@ -8,7 +8,7 @@ from pathlib import Path
 from traingate.launch.children import Children
 from traingate.launch.failure import Failure
 from traingate.launch.faults import describe
-from traingate.launch.guard import guarded
+from traingate.launch.runner import guarded
 from traingate.records.plan import Preparation
 from traingate.workflow.claims import claim_path, new_claim, take
 

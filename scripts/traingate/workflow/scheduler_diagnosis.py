@@ -14,8 +14,8 @@ from pathlib import Path
 from traingate import plugins, schedulers
 from traingate.records.build_folder import jobs_of
 from traingate.records.plan import Plan
-from traingate.schedulers.base import Scheduler
-from traingate.schedulers.request import Request, job_script, request_for
+from traingate.schedulers.base import Scheduler, job_script
+from traingate.schedulers.request import Request, request_for
 from traingate.workflow.diagnosis import Observation, nearest_folder
 from traingate.workflow.submitted import ENDED
 
@@ -62,7 +62,7 @@ def _check(plan: Plan, scheduler: Scheduler) -> Iterator[Observation]:
         yield Observation("warning", f"{title}: no site file matches this cluster, so {limit}")
     requests = {}
     for cases, job in zip(jobs_of(plan), plan["jobs"], strict=True):
-        request = request_for(cases, scheduler, f"tg.doctor.{plan['call']}", "#!/bin/bash\ntrue\n")
+        request = request_for(cases, f"tg.doctor.{plan['call']}", "#!/bin/bash\ntrue\n")
         requests[repr(request)] = request, job["suite"]
     accepted = []
     for request, suite in requests.values():

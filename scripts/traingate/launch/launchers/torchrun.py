@@ -6,14 +6,13 @@ import os
 
 from traingate.launch import layers as parts
 from traingate.launch import software
-from traingate.launch.launcher import Launcher, Placement
-from traingate.launch.placing import own_launcher, place
+from traingate.launch.launcher import Launcher, Placement, own_launcher, place
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from traingate.launch.shapes import Layer, Process
     from traingate.records.job import Job, Stage
-    from traingate.schedulers.allocation import Allocation
+    from traingate.schedulers.base import Allocation
 
 
 class Torchrun(Launcher):

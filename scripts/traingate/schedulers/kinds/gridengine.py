@@ -10,8 +10,7 @@ from traingate.schedulers.base import Scheduler
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from traingate.schedulers.allocation import Allocation
-    from traingate.schedulers.base import State
+    from traingate.schedulers.base import Allocation, State
     from traingate.schedulers.request import Request
 
 _NO_CLIENT = "neither submit nor admin host"
@@ -76,7 +75,7 @@ class GridEngine(Scheduler):
         failed, status = (
             re.findall(rf"(?m)^{key}\s+(\d+)", account)[-1] for key in ("failed", "exit_status")
         )
-        if failed == "37":
+        if failed in ("37", "44"):  # Univa's has the second.
             return "timeout", "reached its limit of time or memory"
         if failed != "0":
             return "killed", "was deleted or killed"
@@ -113,8 +112,11 @@ class GridEngine(Scheduler):
             names = [self._environments[rule] for rule in rules if rule in self._environments]
             words += ["-pe", names[0], str(per_node * request.nodes)] if names else []
         limits = [f"h_rt={request.minutes * 60}"] if request.minutes else []
-        limits += [f"mem_free={request.memory_mb}M"] if request.memory_mb else []
-        limits += [f"gpu={request.gpus_per_node}"] if request.gpus_per_node else []
+        slots = per_node if "-pe" in (*words, *request.options) else 1
+        limits += (
+            [f"mem_free={self._share('mem_free', request.memory_mb, slots)}M"] if request.memory_mb else []
+        )
+        limits += [f"gpu={self._share('gpu', request.gpus_per_node, slots)}"] if request.gpus_per_node else []
         limits += ["exclusive=true"] if request.exclusive else []
         limits += [f"hostname=!({'|'.join(request.exclude_nodes)})"] if request.exclude_nodes else []
         words += ["-l", ",".join(limits)] if limits else []
@@ -123,6 +125,13 @@ class GridEngine(Scheduler):
         # This refuses a job that no queue could ever run. It cannot judge a measured value like free memory.
         words += [] if request.memory_mb or "-l" in request.options else ["-w", "e"]
         return [*words, *request.options, "-N", request.name]
+
+    def _share(self, resource: str, per_node: int, slots: int) -> str:
+        """A consumable is multiplied by the job's slots, unless the site counts it by the job or the host."""
+        for row in map(str.split, self.run("qconf", "-sc").splitlines() if slots > 1 else []):
+            if resource in row[:2] and row[5:6] == ["YES"]:
+                return f"{per_node / slots:g}" if row[2] == "DOUBLE" else str(-(-per_node // slots))
+        return str(per_node)
 
     @cached_property
     def _environments(self) -> dict[str, str]:

@@ -14,7 +14,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from traingate.launch.shapes import Layer
     from traingate.records.job import Job, Stage
-    from traingate.schedulers.allocation import Allocation
+    from traingate.schedulers.base import Allocation
 
 # srun would read the allocation's shape from these as if it were the step's.
 _INHERITED_SHAPE = (
@@ -22,6 +22,13 @@ _INHERITED_SHAPE = (
     *("SLURM_MEM_PER_", "SLURM_CPU_BIND", "SLURM_DISTRIBUTION", "SLURM_GPUS"),
 )
 _FIRST_SPECIAL_STEP = 0xFFFFFFF0  # the batch and interactive steps, which hold no CPUs
+_OUT_OF_MEMORY = "oom.kill|Out Of Memory|[Ee]xceeded .*memory limit"
+_NODE_FAILURE = "DUE TO NODE FAILURE|Node failure on"
+_UNREACHABLE = (
+    "Unable to contact slurm|Socket timed out|Communication connection failure|Zero Bytes were"
+    "|Unable to confirm allocation|job \\d+ has expired|already completing or completed"
+    "|Task launch for .* failed|Job allocation \\d+ has been revoked"
+)
 
 
 class Srun(Launcher):
@@ -65,7 +72,6 @@ class Srun(Launcher):
         return [step, layer]
 
     def explain(self, output: str, log: str, failure: Failure | None, rank_failed: bool) -> Failure | None:
-        from traingate.launch.launchers.srun.messages import by_slurms_words
 
         return by_slurms_words(output, log, failure, rank_failed)
 
@@ -101,10 +107,9 @@ def _gpu_options(job: Job) -> list[str]:
 
 
 def _request(job: Job) -> list[str]:
-    from traingate.schedulers import find
     from traingate.schedulers.request import request_for
 
-    words = [f"--time={request_for([job], find('slurm'), '', '').minutes}", *_gpu_options(job)]
+    words = [f"--time={request_for([job], '', '').minutes}", *_gpu_options(job)]
     words += [f"--partition={job['partition']}"] if job["partition"] else []
     words += [f"--account={job['account']}"] if job["account"] else []
     return words + (["--exclusive"] if job["exclusive"] else [])
@@ -120,3 +125,30 @@ def _pyxis(job: Job, stage: Stage) -> list[str]:
         f"--container-workdir={stage['cwd']}",
         *container.get("options", []),
     ]
+
+
+def _line(words: str, text: str) -> re.Match[str] | None:
+    return re.search(rf"(?m)^(?:\[[^\]]*\] )?(?:srun|slurmstepd[^:]*|error): .*(?:{words}).*", text)
+
+
+def by_slurms_words(text: str, log: str, failure: Failure | None, rank_failed: bool) -> Failure | None:
+    """A step that Slurm ended is not ok, even if its ranks caught the signal and exited with 0.
+
+    Ranks write to other files than the launcher's log, so no trainer can have printed these lines.
+    """
+    if failure and _line(_OUT_OF_MEMORY, text):
+        return Failure("crashed", f"out of memory: {failure.reason}", failure.log)
+    if line := _line("DUE TO TIME LIMIT", text):
+        return Failure("timeout", f"Slurm's time limit: {line[0]}", log)
+    if line := _line(_NODE_FAILURE, text):
+        return Failure("lost", f"a node failed: {line[0]}", log)
+    if line := _line("DUE TO PREEMPTION|DUE TO JOB REQUEUE", text):
+        return Failure("lost", f"preempted: {line[0]}", log)
+    # srun retries, so a complaint of its own must not excuse a rank that started and then crashed.
+    if failure and not rank_failed and (line := _line(_UNREACHABLE, text)):
+        return Failure("lost", f"Slurm could not run the step: {line[0]}", log)
+    # Slurm also says CANCELLED when it ends a step for a failed task, but then it names the task first.
+    line = _line("STEP .* CANCELLED AT", text)
+    if line and not rank_failed and not _line(r": tasks? \d", text[: line.start()]):
+        return Failure("lost", f"the step was cancelled: {line[0]}", log)
+    return None
