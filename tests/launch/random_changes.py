@@ -69,13 +69,18 @@ CHANGES = {
     "exists": lambda one, _: (os.path.exists(one), os.path.lexists(one), os.path.isdir(one)),
 }
 
-random.seed(sys.argv[1])
-if sys.argv[1] == "--fill":
-    fill()
-for _ in range(0 if sys.argv[1] == "--fill" else 300):
-    name, paths = random.choice(list(CHANGES)), (some_path(), some_path())
-    try:
-        result = CHANGES[name](*paths)
-    except OSError as error:
-        result = "failed" if name in ("rename", "link") else error.errno  # Two faults come in any order.
-    print(name, paths, result, tree("."))
+
+def change(seed):
+    random.seed(seed)
+    for _ in range(300):
+        name, paths = random.choice(list(CHANGES)), (some_path(), some_path())
+        try:
+            result = CHANGES[name](*paths)
+        except OSError as error:
+            result = "failed" if name in ("rename", "link") else error.errno  # Two faults come in any order.
+        print(name, paths, result, tree("."))
+
+
+if __name__ == "__main__":
+    random.seed(0)
+    fill() if sys.argv[1] == "--fill" else change(sys.argv[1])
