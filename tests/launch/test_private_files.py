@@ -164,7 +164,7 @@ def test_a_program_that_would_escape_is_stopped(case, home, tmp_path):
 def test_nothing_starts_where_it_cannot_be_watched(case, home):
     """A process that is being traced cannot be traced again."""
     job = conducted(case, sh("echo started; rm notes"), 'start("main")', 1, cwd=str(home))
-    outer = conducted(case.with_name("outer"), [], 'start("main")', 1)
+    outer = conducted(case.with_name("outer"), ["true"], 'start("main")', 1)
     inner = job_command(case.with_suffix(".json"), job)
     outer["stages"][0]["command"] = [
         *sh(f'"$@"; cat "{case}/record.json" "{case}"/logs/main.rank0.log'),

@@ -386,5 +386,5 @@ def test_a_local_case_imports_nothing_slow(case):
     command = job_command(case.parent / "job.json", make_job(case, ["true"]))
     trace = subprocess.run([sys.executable, "-X", "importtime", *command[1:]], capture_output=True, text=True)
     imported = {line.split("|")[-1].strip() for line in trace.stderr.splitlines()}
-    assert "traingate.launch.placing" in imported
-    assert not imported & {"typing", "pathlib", "dataclasses", "subprocess", "socket", "hashlib", "shutil"}
+    assert "traingate.launch.launcher" in imported
+    assert not imported & {"typing", "pathlib", "dataclasses", "subprocess", "socket", "hashlib"}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shutil
 import signal
 import time
 from contextlib import suppress
@@ -153,7 +152,11 @@ class Children:
 def _spawn(
     command: list[str], env: dict[str, str], cwd: str, output: int, pipes: tuple[int, int] | None
 ) -> tuple[int, str]:
-    program = command[0] if "/" in command[0] else shutil.which(command[0], path=env.get("PATH") or None)
+    program: str | None = command[0]
+    if "/" not in command[0]:
+        import shutil
+
+        program = shutil.which(command[0], path=env.get("PATH") or None)
     if program is None:
         return 0, f"{command[0]}: command not found"
     reader, writer = os.pipe()

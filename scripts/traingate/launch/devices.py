@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import errno
 import os
-import shutil
 from contextlib import contextmanager
 from functools import cache
 
@@ -115,7 +114,8 @@ def rotated(items: list[str], places: int) -> list[str]:
 
 @cache
 def _installed(path: str | None) -> int:
-    if program := shutil.which("nvidia-smi", path=path):
+    programs = (f"{folder}/nvidia-smi" for folder in (path or "").split(os.pathsep))
+    if program := next(filter(os.path.isfile, programs), None):
         import subprocess
 
         listing = subprocess.run([program, "-L"], stdin=subprocess.DEVNULL, capture_output=True).stdout

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from traingate.launch import RUNNER, software
+from traingate.launch.variables import OWN_VARIABLES
 from traingate.records.starts import PROBE_VARIABLE
 
 TYPE_CHECKING = False
@@ -17,19 +18,17 @@ PLAIN_RANK = ("RANK", "LOCAL_RANK")
 
 def ranks(job: Job, stage: Stage, before: list[str] | None = None) -> Layer:
     """The user's processes. `before` replaces the words that set up the case's software."""
-    enters_image = before is None and software.runtime(job) == "apptainer"
     before = software.for_ranks(job, stage) if before is None else before
     if job["container"] and PROBE_VARIABLE in stage["env"]:
         before, stage = _with_the_probe_inside(before, stage)
     before = [*before, *privately(job, stage), *job["wrapper"]]
-    layer = _roles(stage, before) if stage["roles"] else _alike(stage, before)
-    return {**layer, "apptainer": enters_image}
+    return _roles(stage, before) if stage["roles"] else _alike(stage, before)
 
 
 def _with_the_probe_inside(before: list[str], stage: Stage) -> tuple[list[str], Stage]:
-    """An image's own PYTHONPATH would replace one from outside, or be replaced by it."""
+    """An image's own PYTHONPATH would replace one from outside, or the reverse. It may drop all others."""
     boot, _, rest = (stage["env"]["PYTHONPATH"] or "").partition(":")
-    lead = ["sh", "-c", 'PYTHONPATH=$0${PYTHONPATH:+:$PYTHONPATH} exec "$@"', boot]
+    lead = ["env", OWN_VARIABLES, "sh", "-c", 'PYTHONPATH=$0${PYTHONPATH:+:$PYTHONPATH} exec "$@"', boot]
     return [*before, *lead], {**stage, "env": {**stage["env"], "PYTHONPATH": rest}}
 
 

@@ -7,7 +7,6 @@ new file for a minute.
 from __future__ import annotations
 
 import json
-import shutil
 
 from traingate.records.files import read_json, write_json
 
@@ -43,4 +42,6 @@ class Mailbox:
             return [json.loads(line) for line in file if line.endswith(b"}\n") and line.startswith(b"{")]
 
     def remove(self) -> None:
+        import shutil
+
         shutil.rmtree(self.folder, ignore_errors=True)

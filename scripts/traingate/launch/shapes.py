@@ -41,7 +41,6 @@ class Layer(TypedDict, total=False):
     contained: bool  # the shim runs inside the case's container
     own_ranks: OwnRanks
     any_devices: bool  # these processes choose among the GPUs themselves
-    apptainer: bool  # these processes enter an Apptainer image
 
 
 class Setting(TypedDict):

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from traingate.records.job import Job
 
 REFERENCE = r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)\}"
+OWN_VARIABLES = "${TRAINGATE_VARIABLES}"  # In a command: NAME=VALUE for each variable that we set.
 _THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 # Snakemake sets these to the job's threads, and each rank would take them all.
 _SNAKEMAKES_THREADS = ("GOTO_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "NUMEXPR_NUM_THREADS")
@@ -101,16 +102,14 @@ def resolve(
         env |= devices.narrowed(env, None if layer.get("any_devices") else count, places)
     if "own_ranks" in layer and PROBE_VARIABLE in env:
         env |= came_up.variable_for(layer["own_ranks"], env)
-    if layer.get("apptainer"):  # It drops all others if it is told to.
-        names = {
+    words = [expand_word(word, ours) for word in process["command"]]
+    if OWN_VARIABLES in words:
+        names = [
             *own,
-            *process["env"],
             *_THREADS,
             "PYTHONUNBUFFERED",
-            "TRAINGATE_OWN_RANKS",
-            devices.variable_in(env),
-        }
-        env |= {
-            f"APPTAINERENV_{name}": env[name] for name in names & env.keys() - {"PATH", "PYTHONPATH", "HOME"}
-        }
-    return [expand_word(word, ours) for word in process["command"]], env
+            *(name for name in env if name.startswith("TRAINGATE_")),
+        ]
+        at, names = words.index(OWN_VARIABLES), [*names, devices.variable_in(env)]
+        words[at : at + 1] = [f"{name}={env[name]}" for name in dict.fromkeys(names) if name in env]
+    return words, env
