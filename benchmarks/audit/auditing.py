@@ -15,10 +15,10 @@ def trainer_python():
     return subprocess.check_output([ROOT / "scripts/setup-torch"], text=True).strip()
 
 
-def audit(command, ranks=2, cwd=None):
+def audit(command, ranks=2, cwd=None, flags=()):
     """The audit's suite, as summary.json has it."""
     with tempfile.TemporaryDirectory() as work:
-        flags = [f"--ranks={ranks}", f"--results={work}/results", f"--archive-dir={work}/archive"]
+        flags = [*flags, f"--ranks={ranks}", f"--results={work}/results", f"--archive-dir={work}/archive"]
         program = [sys.executable, "-m", "traingate", "audit", *flags, "--", *command]
         subprocess.run(program, cwd=cwd or work, env=VARIABLES, capture_output=True)
         return json.loads(Path(work, "results/latest/summary.json").read_text())["suites"][0]

@@ -1,19 +1,20 @@
 """What the probe adds to a step, and what an audit costs against one plain run.
 
 usage: python benchmarks/audit/cost.py step
-       python benchmarks/audit/cost.py audit SCRIPT [ARGUMENTS THAT END IT AFTER ABOUT 20 UPDATES]
+       python benchmarks/audit/cost.py audit [FLAGS OF THE AUDIT] SCRIPT [ARGUMENTS THAT END IT AFTER ABOUT 20 UPDATES]
 
 For `step`, a plain and a probed trainer run side by side, so that both meet the same load.
 """
 
+import os
 import subprocess
 import sys
 import tempfile
-import time
+from itertools import takewhile
 from pathlib import Path
 from statistics import median
 
-from auditing import VARIABLES, audit, trainer_python
+from auditing import VARIABLES, audit, first_alarm, trainer_python
 
 from traingate.audit.folders import probe_folder
 from traingate.generate.stages import probe_variables
@@ -42,29 +43,39 @@ def plain_run(command):
     meeting = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "19517"}
     variants = (ONE_THREAD | meeting | {"RANK": rank, "LOCAL_RANK": rank} for rank in "01")
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    assert not any(rank.wait() for rank in [subprocess.Popen(command, env=env, **quiet) for env in variants])
+    with tempfile.TemporaryDirectory() as work:
+        ranks = [subprocess.Popen(command, env=env, cwd=work, **quiet) for env in variants]
+        assert not any(rank.wait() for rank in ranks)
 
 
-def passing_audit(command):
-    assert audit(command)["verdict"] == "pass"
+def passing_audit(command, flags):
+    suite = audit(command, flags=flags)
+    assert suite["verdict"] == "pass", first_alarm(suite)
 
 
-def timed(work, command):
-    began = time.monotonic()
-    work(command)
-    return time.monotonic() - began
+def measured(work, *arguments):
+    """CPU seconds of all its processes, and the peak megabytes of the largest."""
+    if not (child := os.fork()):
+        work(*arguments)
+        os._exit(0)
+    _, status, usage = os.wait4(child, 0)
+    assert not status
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
-def cost_of_an_audit(command):
-    seconds = [[timed(work, command) for work in (plain_run, passing_audit)] for _ in range(3)]
-    plain, audited = map(median, zip(*seconds, strict=True))
-    print(f"on 2 ranks: a plain run {plain:.1f} s, an audit {audited:.1f} s ({audited / plain:.1f} times)")
+def cost_of_an_audit(command, flags):
+    plain, audited = measured(plain_run, command), measured(passing_audit, command, flags)
+    for unit, before, after in zip(("CPU seconds", "MB in one process"), plain, audited, strict=True):
+        print(f"{unit}: a plain run {before:.1f}, an audit {after:.1f} ({after / before:.2f} times)")
 
 
 if __name__ == "__main__":
-    if sys.argv[1:] == ["step"]:
+    words = sys.argv[1:]
+    if words == ["step"]:
         cost_of_a_step(trainer_python())
-    elif sys.argv[1:2] == ["audit"] and sys.argv[2:]:
-        cost_of_an_audit([trainer_python(), Path(sys.argv[2]).resolve(), *sys.argv[3:]])
+    elif words[:1] == ["audit"] and words[1:]:
+        flags = list(takewhile(lambda word: word.startswith("--"), words[1:]))
+        script, *rest = words[1 + len(flags) :]
+        cost_of_an_audit([trainer_python(), Path(script).resolve(), *rest], flags)
     else:
         sys.exit(__doc__)

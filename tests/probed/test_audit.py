@@ -40,6 +40,7 @@ def gaps(outcomes):
         ("tensor", 2, 4),
         ("compile no_loader", 2, 4),
         ("stream checkpoint reentrant clip_by_hand", 2, 4),
+        ("by_epoch constant", 2, 6),
         ("batch_norm prefetch", 2, 4),
         ("odd_noise by_hand shares", 2, 3),
         ("gan.py bf16 seed=13", 2, 6),  # in update 5, two gradients of a bias nearly cancel

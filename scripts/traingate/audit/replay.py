@@ -32,6 +32,7 @@ class Replay:
     reference: Run
     pairs: list[Pair]
     findings: list[Finding] = field(default_factory=list)
+    excuses_epochs: bool = False  # Not until a dealing has been tried in which the epochs keep in line.
 
     @property
     def compared(self) -> list[Pair]:
@@ -40,7 +41,7 @@ class Replay:
     def why_not(self, pair: Pair) -> str:
         if pair.is_blind:
             return "rounding alone changes the gradient by more than a tenth"
-        if not pair.unfair and not pair.same_epoch and not pair.same_loss and pair.wrong:
+        if self.excuses_epochs and not pair.unfair and _is_of_another_epoch(pair) and pair.wrong:
             return "the second layout was in another epoch, and had another loss"
         return pair.unfair
 
@@ -54,6 +55,10 @@ class Replay:
         first = self.differing[0]
         seen = [pair.same_inputs for pair in self.compared if pair.index <= first.index]
         return (any(seen) and False not in seen) or (first.same_loss and first.as_many_rows)
+
+
+def _is_of_another_epoch(pair: Pair) -> bool:
+    return not pair.same_epoch and not pair.same_loss
 
 
 def find_replay(audit: Audit, *, thorough: bool) -> Replay:
@@ -148,7 +153,8 @@ def _shares(replay: Replay) -> dict[str, list[float]]:
 def _is_explained(replay: Replay, *, finally_: bool) -> bool:
     """A plain factor is final only for a mean. A sum rightly grows with the rows that one process gets."""
     replay.findings = []
-    for pair in replay.differing:
+    differing = [pair for pair in replay.differing if not _is_of_another_epoch(pair)]
+    for pair in differing:
         is_mean = bool(pair.gradients and pair.gradients.weight)
         found = explanations.by_one_factor(pair, replay.compared)
         if found and not (finally_ or (is_mean and replay.dealing == "whole")):
@@ -159,7 +165,7 @@ def _is_explained(replay: Replay, *, finally_: bool) -> bool:
             found = explanations.by_other_weights(pair)
         replay.findings += [found] if found else []
     # In half precision, one update in many fits some explanation by chance.
-    is_most = len(replay.findings) >= len(replay.differing) / 2
+    is_most = len(replay.findings) >= max(1, len(differing) / 2)
     if not is_most:
         replay.findings = []
     return is_most
@@ -189,7 +195,11 @@ def _settled(audit: Audit, tried: list[Replay], failures: list[NotJudged]) -> Re
     for replay in tried:
         if _is_explained(replay, finally_=True):
             return replay
-    fair = [replay for replay in tried if replay.was_fed_alike]
+    for replay in tried:
+        replay.excuses_epochs = True
+        if replay.compared and not replay.differing:
+            return _agreed(replay, tried)
+    fair = [replay for replay in tried if replay.differing and replay.was_fed_alike]
     if not fair:
         reason = "no run of one process could be made to give the model the inputs that the ranks gave it"
         raise failures[0] if failures else NotJudged(reason, "Take the model's inputs from a DataLoader.")

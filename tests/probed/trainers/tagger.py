@@ -165,6 +165,8 @@ def backward(group):
             else:
                 divisor = 60 if has("constant") else count / (1 if has("shares") else replicas)
                 loss = F.cross_entropy(scores, tags, reduction="sum") / divisor
+            loss = loss * (1 + epoch) if has("by_epoch") else loss
+            loss = loss * (1 + rank) if has("later_by_rank") and epoch else loss
             scaler.scale(loss * (world if has("summed") else 1)).backward()
     return loss
 

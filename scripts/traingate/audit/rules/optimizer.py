@@ -1,5 +1,6 @@
 """Given the same gradient, the ranks step their schedule and move their weights as one process does."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import median
@@ -14,6 +15,7 @@ from traingate.audit.replay import Replay, add_twin
 TITLE = "The weights move as in one process"
 # The share of a step by which it may always be off: on the very same gradient, and on one that agrees.
 _ON_THE_SAME, _ON_ITS_OWN = 0.02, 0.1
+_MANY = 64  # elements
 
 
 @dataclass
@@ -86,8 +88,12 @@ def _moves(audit: Audit, pair: Pair, errors: dict[str, float], least: float) -> 
     for key in (key for key in ours if key in theirs):
         length, dtype = size(theirs[key]), audit.main.tensors[key].dtype
         tolerance = step_tolerance(least, errors.get(key, typical), length, size(before[0][key]), dtype)
-        tolerance = max(tolerance, pair.step_noise.get(key, 0.0))
-        found[key] = Move(distance(ours[key], theirs[key]), tolerance, length, ratio(ours[key], theirs[key]))
+        off, factor = distance(ours[key], theirs[key]), ratio(ours[key], theirs[key])
+        # Rounding the weights can hide a short step's length, but does not make it a plain multiple.
+        is_multiple = abs(factor) > 0.1 and distance(ours[key], factor * theirs[key]) < off / 10
+        if is_multiple and math.prod(audit.main.tensors[key].shape) >= _MANY:
+            tolerance = min(tolerance, step_tolerance(_ON_ITS_OWN, 0, length, size(before[0][key]), ""))
+        found[key] = Move(off, max(tolerance, pair.step_noise.get(key, 0.0)), length, factor)
     return found
 
 

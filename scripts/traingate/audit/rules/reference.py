@@ -32,7 +32,8 @@ _DEALT = {
 
 
 def judge(audit: Audit, replay: Replay) -> Ruling:
-    pairs = replay.compared
+    told = {found.update for found in replay.findings}
+    pairs = [pair for pair in replay.compared if not pair.wrong or pair.update in told] or replay.compared
     findings = [*_untied(audit, replay), *(found for pair in pairs for found in _clipping(pair))]
     ruling = Ruling(findings + [replace(found, indirect=True) for found in replay.findings])
     compared: set[str] = set()
@@ -58,6 +59,9 @@ def judge(audit: Audit, replay: Replay) -> Ruling:
         f"{ranks}the gradients of {len(compared)} tensors in {spans('update', {p.update for p in pairs})} "
         f"are those of {other} {_DEALT[replay.dealing]}, to within {percent(median(finest.values()))}"
     )
+    if untold := {pair.update for pair in replay.compared} - {pair.update for pair in pairs}:
+        reason = f"the gradient differs in {spans('update', untold)}, and not in the way of the others"
+        ruling.unjudged = ruling.unjudged or NotJudged(reason, "Mend what was declared, and audit again.")
     ruling.left_out += _left_out(audit, replay)
     return ruling
 
