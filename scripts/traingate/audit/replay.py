@@ -192,7 +192,9 @@ def _agreed(replay: Replay, tried: list[Replay]) -> Replay:
 
 
 def _settled(audit: Audit, tried: list[Replay], failures: list[NotJudged]) -> Replay:
-    for replay in tried:
+    # A way of dealing that agreed for longer suits the trainer better.
+    latest = max(replay.differing[0].index for replay in tried)
+    for replay in (replay for replay in tried if replay.differing[0].index == latest):
         if _is_explained(replay, finally_=True):
             return replay
     for replay in tried:
