@@ -1,14 +1,17 @@
-"""Writes the reference pages and docs/schema from the program. Run it after a change to a key or flag."""
+"""Writes the reference pages and docs/schema from the program. Run it after a change to what they list."""
 
 import json
 import os
 from collections.abc import Iterator
 from contextlib import redirect_stdout, suppress
+from importlib import import_module
 from io import StringIO
 from pathlib import Path
+from pkgutil import iter_modules
 from typing import Any
 
 from traingate.commands import COMMANDS, main
+from traingate.extract import formats
 
 Schema = dict[str, Any]
 FILES = {"suite": "A suite", "site": "A site", "settings": "Settings"}
@@ -37,6 +40,17 @@ traingate run --help
 Every command exits with 0 if all passed, 1 if something did not, and 2 for bad usage or configuration.
 `docs/generate.py` writes this page.
 """
+FORMATS = """\
+# Formats
+
+Look up what a built-in format reads, and the names that it gives. [Logs](logs.md) shows how to use one:
+
+```sh
+traingate extract train.log --format megatron
+```
+
+`docs/generate.py` writes this page.
+"""
 
 
 def pages() -> dict[str, str]:
@@ -44,10 +58,13 @@ def pages() -> dict[str, str]:
     shown: set[str] = set()
     keys = [part for kind in FILES for part in sections(FILES[kind], json.loads(schemas[kind]), shown)]
     commands = [f"## {name}\n\n```text\n{printed(name, '--help')}```\n" for name in COMMANDS]
+    modules = {m.name: import_module(f"{formats.__name__}.{m.name}") for m in iter_modules(formats.__path__)}
+    readers = [f"## {name}\n\n{module.__doc__}" for name, module in modules.items()]
     return {
         **{f"schema/{kind}.json": text for kind, text in schemas.items()},
         "keys.md": "\n".join([KEYS, *keys]),
         "commands.md": "\n".join([HELP, *commands]),
+        "formats.md": "\n".join([FORMATS, *readers]),
     }
 
 

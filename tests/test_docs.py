@@ -86,12 +86,31 @@ def test_the_demo_finds_what_the_readme_says(traingate, trainer_python):
     assert done.returncode == 1 and finding in " ".join(done.stdout.split()), done.stdout
 
 
+@pytest.mark.torch
+def test_the_tutorial_leads_to_a_sharded_audit_a_test_and_a_weekly_job(traingate, trainer_python):
+    assert traingate("init", "gate").returncode == 0
+    folder = traingate.folder / "gate"
+    shutil.copy(ROOT / "examples/audit/sharded.py", folder)
+    for suite in folder.glob("config/suites/*.yaml"):
+        suite.unlink()
+    _install, _torch, faulty, _mended, test, weekly, *_ = blocks(ROOT / "docs/tutorial.md", "sh")
+    path = os.pathsep.join([str(Path(trainer_python).parent), f"{sys.prefix}/bin", os.environ["PATH"]])
+    env = {"PATH": path, "VIRTUAL_ENV": sys.prefix, "GLOO_SOCKET_IFNAME": "lo", "PYTEST_ADDOPTS": ""}
+    output = run_script(faulty + test + weekly, folder, os.environ | env | limit())
+    finding = blocks(ROOT / "docs/tutorial.md", "text")[0].partition(": rank 0")[0]
+    assert finding in output and "1 passed in" in output
+    assert [(one["tier"], one["verdict"]) for one in summaries(folder / "results")] == [
+        ("quick", "fail"),
+        ("weekly", "pass"),
+    ]
+
+
 @pytest.mark.slurm
 @pytest.mark.ranks(4)
 def test_the_tutorial(clone, slurm):
     lend_packages(clone.parent / "gate-env")
-    *local, cluster = blocks(ROOT / "docs/tutorial.md", "sh")
-    run_script("".join(local), clone, os.environ | limit())
+    install, *_, describe, damage, store, cluster = blocks(ROOT / "docs/tutorial.md", "sh")
+    run_script(install + describe + damage + store, clone, os.environ | limit())
     output = run_script(
         f". ../gate-env/bin/activate\n{cluster}", clone.parent / "my-gate", os.environ | slurm | limit()
     )
@@ -146,7 +165,7 @@ def test_the_manual_names_every_choice_of_an_audit():
 
 def test_the_manuals_plugin_works_from_an_entry_point_and_its_tables_load(traingate):
     page = ROOT / "docs/extending.md"
-    plugin, loading = blocks(page, "python")
+    plugin, *_, loading = blocks(page, "python")
     traingate.write("site/ours.py", plugin)
     traingate.write("site/ours-1.dist-info/METADATA", "Name: ours\nVersion: 1\n")
     traingate.write("site/ours-1.dist-info/entry_points.txt", "[traingate.plugins]\nours = ours\n")

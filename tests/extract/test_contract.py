@@ -13,15 +13,16 @@ from traingate.extract.file import read_parts
 from traingate.extract.format import find_format
 from traingate.extract.part import Part
 
-DOCS = (Path(__file__).parents[2] / "docs/formats.md").read_text()
-SECTIONS = {section.split()[0]: section for section in DOCS.split("\n### ")[1:]}
+ROOT = Path(__file__).parents[2]
+DOCS = (ROOT / "docs/formats.md").read_text()
+SECTIONS = {section.split()[0]: section for section in DOCS.split("\n## ")[1:]}
 EXAMPLES = {
     name: example[1]
     for name, text in SECTIONS.items()
     if (example := re.search(r"```text\n(.*?)```", text, re.S))
 }
 LOGS = [name for name in EXAMPLES if find_format(name)._has("read_line")]
-PLUGIN = (Path(__file__).parents[2] / "examples/plugins/solver.py").read_text()
+PLUGIN = (ROOT / "examples/plugins/solver.py").read_text()
 
 
 def by_metric(found):
@@ -79,7 +80,7 @@ def test_detection_looks_past_a_long_preamble_of_settings(case):
 
 
 def test_the_manual_s_own_format_works_from_a_flag_and_from_the_settings(traingate):
-    assert PLUGIN in DOCS and PLUGIN.count("\n") < 30
+    assert PLUGIN in (ROOT / "docs/extending.md").read_text() and PLUGIN.count("\n") < 30
     traingate.write("solver.py", PLUGIN)
     traingate.write("run.log", "[rank1]:<1> residual ~ 0.5\n")
     done = traingate("extract", "--plugin", "solver.py", "run.log")

@@ -17,7 +17,6 @@ def test_trainers_that_read_the_same_rows_fail(frameworks, checks):
 
 
 def test_modes_that_need_or_exclude_one_another(traingate, planned):
-    """As docs/migrating.md gives them."""
     traingate.write(
         "modes.yaml",
         """

@@ -17,10 +17,9 @@ PACKAGES = {
 
 
 @pytest.mark.parametrize("recipe", sorted(ROOT.glob("examples/recipes/*.yaml")), ids=lambda path: path.stem)
-def test_a_recipe_is_short_and_in_the_manual(recipe, tmp_path, monkeypatch):
+def test_a_recipe_is_short_and_valid(recipe, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    text = recipe.read_text()
-    assert len(text.splitlines()) <= 5 and text in (ROOT / "docs/recipes.md").read_text()
+    assert len(recipe.read_text().splitlines()) <= 5
     assert recipe.stem in PACKAGES
     names = {suite["name"] for suite in make_plan(load_settings({"suites": [str(recipe)]}))["suites"]}
     assert names >= {f"{recipe.stem}_audit", f"{recipe.stem}_resume"}

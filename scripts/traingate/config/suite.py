@@ -119,7 +119,7 @@ class Suite(Layers):
     metrics: list[Metric] = []
     """Where numbers are read from. By default that is the ranks' output, in a detected format."""
     checks: list[AnyCheck] = []
-    """See [checks](checks.md). With none, the suite is a smoke test: its cases must end with status 0."""
+    """See [checks](suites.md#choose-checks). With none, the suite is a smoke test: its cases must end with status 0."""
     stops_early: bool | list[Text] = False
     """The trainer may stop before the total that it prints, as with early stopping. Or a list of stages."""
     tolerate: Patterns = []
@@ -129,4 +129,4 @@ class Suite(Layers):
     not_covered: Texts = []
     """What this suite cannot test; the report lists it."""
     export: Export | None = None
-    """Also write LBANN's text archive; see [history](history.md)."""
+    """Also write LBANN's text archive; see [migrating](migrating.md#lbann)."""

@@ -1,4 +1,4 @@
-"""Shifts of level in series. docs/statistics.md explains the method."""
+"""Shifts of level in series. docs/figures.md explains the method."""
 
 import math
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""How far a healthy run may stray, from repeats. docs/statistics.md explains the method."""
+"""How far a healthy run may stray, from repeats. docs/figures.md explains the method."""
 
 import math
 from typing import NamedTuple

@@ -1,4 +1,15 @@
-"""A box of `| name | value |` lines for each step, between rules. Other lines are read as pairs."""
+"""A box of names and values for each step, as Stable-Baselines3 prints. Other lines are read as `pairs`.
+
+```text
+------------------------------
+| rollout/           |       |
+|    ep_rew_mean     | 23.5  |
+|    total_timesteps | 2048  |
+------------------------------
+```
+
+Metrics: `ep_rew_mean`. A box is read when a line follows it, as its closing rule does.
+"""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,14 @@
-"""Chainer's PrintReport table and LogReport file."""
+"""PrintReport's table, blank cells included, and LogReport's file. The step is the iteration, else the
+epoch.
+
+```text
+epoch       main/loss   validation/main/loss  main/accuracy  elapsed_time
+1           0.192490                          0.942083       23.1086
+```
+
+Metrics: `main_loss`, `main_accuracy`, `elapsed_time`, and any others reported, such as
+validation_main_accuracy.
+"""
 
 import re
 from typing import Any

@@ -1,4 +1,13 @@
-"""A table in a log, whose header starts with the epoch or step. Spaces or bars part its cells."""
+"""A table in a log, whose first column is the epoch or step.
+
+```text
+Epoch   train loss   accuracy
+1/10    0.52         0.91
+```
+
+Metrics: `train_loss`, `accuracy`. Bars may part the cells too, and `INFO` may stand before them. `E`
+and `#` head the epoch and the step, as in spaCy.
+"""
 
 import re
 

@@ -1,4 +1,13 @@
-"""Steps and values with no header, as torchtitan stores its tests' losses, and MLflow each metric."""
+"""A file of nothing but steps and values, as torchtitan stores the losses of its tests. MLflow's metric
+files, whose lines hold a time, a value and a step, are read too.
+
+```text
+1 8.1376
+2 7.8474
+```
+
+Metrics: `value`. Use `rename` to give it a name.
+"""
 
 import re
 

@@ -1,4 +1,16 @@
-"""The Hugging Face Trainer's printed dictionaries and summaries, and its trainer_state.json."""
+"""The Trainer's output, and trainer_state.json.
+
+```text
+{'loss': 1.4746, 'grad_norm': 11.47, 'learning_rate': 4.7e-05, 'epoch': 0.17}
+{'eval_loss': 1.0606, 'eval_runtime': 404.5, 'epoch': 0.17}
+```
+
+Metrics: `loss`, `grad_norm`, `learning_rate`, `epoch`, `eval_loss`, and every other logged key. A
+`***** eval metrics *****` block adds the values that do not repeat the last dictionary's, so a final
+evaluation comes last. The output has no step numbers; trainer_state.json has. By default the Trainer
+leaves NaN out of its average, so a loss of 0 beside a `grad_norm` of NaN is read as NaN. Turn
+`logging_nan_inf_filter` off to see every NaN.
+"""
 
 import re
 from typing import Any

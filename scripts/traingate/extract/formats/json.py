@@ -1,4 +1,14 @@
-"""Any JSON file: one object, a list of records, or a list of values for each metric."""
+"""Any JSON file: one object, a list of records, or a list of values for each metric.
+
+```text
+[{"step": 1, "loss": 2.3, "eval": {"accuracy": 0.1}},
+ {"step": 2, "loss": 1.9}]
+```
+
+Metrics: `loss`, `eval_accuracy`. The file may also be one object that holds numbers, a list of numbers
+for each metric, or lists of records. With several lists of records, each list's name goes before its
+metrics' names.
+"""
 
 from collections.abc import Iterator
 from itertools import zip_longest

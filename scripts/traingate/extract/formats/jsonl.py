@@ -1,4 +1,12 @@
-"""A JSON object on a line, alone or among other output."""
+"""A JSON object on a line, alone or among other output.
+
+```text
+{"step": 1, "loss": 2.3}
+{"step": 2, "loss": NaN, "rank": 0}
+```
+
+Metrics: `loss`. Other output may stand between and before the objects.
+"""
 
 import re
 

@@ -1,4 +1,15 @@
-"""The progress lines of Keras 1 to 3, and its CSVLogger."""
+"""The progress lines of Keras 1 to 3, with `verbose` 1 or 2, and CSVLogger's file. Only an epoch's final
+line counts, and a last epoch that has none is an error.
+
+```text
+Epoch 1/5
+701/701 - 36s - 49ms/step - accuracy: 0.7257 - loss: 0.7672 - val_loss: 0.3497
+```
+
+Metrics: `loss`, `accuracy`, `val_loss`, and any others compiled. The step is the epoch: from 1 in the
+output, and from 0 in the file. `evaluate()` prints the same names as `fit()`, so its values come last
+in the same series.
+"""
 
 import re
 

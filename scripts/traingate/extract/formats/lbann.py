@@ -1,4 +1,18 @@
-"""LBANN's `Model 0 test …` and `model0 (instance 0) test …` lines."""
+"""Both generations of its output.
+
+```text
+Model 0 training epoch 19 objective function : 0.0471567
+model0 (instance 0) test categorical accuracy : 99.02%
+```
+
+Metrics: `training_objective_function`, `test_accuracy`. Names are PHASE_NAME, where the phase is
+training, validation, test or tournament. NAME is objective_function, run_time, accuracy (for
+categorical accuracy), another metric's own name, or mean, max, min and stdev for the mini-batch times.
+Statistics across trainers are named like global_average_test_accuracy.
+
+The step is the epoch; test values have none. The instance is N in `Model N` or `(instance N)`. For a
+second model in one log it is MODEL/N, such as model1/0.
+"""
 
 import re
 from functools import lru_cache

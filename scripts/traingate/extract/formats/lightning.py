@@ -1,4 +1,12 @@
-"""metrics.csv of Lightning's CSVLogger, whose rows fill only the columns logged at that moment."""
+"""CSVLogger's metrics.csv.
+
+```text
+epoch,step,train_loss,val_loss
+0,49,0.0672,
+```
+
+Metrics: `train_loss`, `epoch`, and every other logged name.
+"""
 
 from traingate.extract.format import Format
 

@@ -1,4 +1,18 @@
-"""Megatron's iteration and validation lines, and the golden-value files of its tests."""
+"""The output of Megatron-LM and Megatron-DeepSpeed, and golden-value files of both layouts.
+
+```text
+ iteration       10/    1000 | elapsed time per iteration (ms): 1354.9 | lm loss: 1.203115E+01 | grad norm: 2.369 |
+ validation loss at iteration 10 | lm loss value: 8.017406E+00 | lm loss PPL: 3.033300E+03 |
+```
+
+Metrics: `lm_loss`, `grad_norm`, `elapsed_time_per_iteration_ms` and the other fields; `lm_loss_value`
+and `lm_loss_ppl` from validation, with test_ before them for the test set. A further validation set
+gives validation_1_lm_loss_value. A diverged run prints no loss, so a last iteration without it is an
+error.
+
+In a golden file, the text `"nan"` marks a step that was never logged, and is a gap. A NaN that was
+logged stays NaN.
+"""  # noqa: E501
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,16 @@
-"""MLPerf's `:::MLLOG` lines, and the earlier `:::MLL` and `:::MLPv0.5.0`."""
+"""`:::MLLOG` lines, and the earlier `:::MLL` and `:::MLPv0.5.0`. Detection prefers them to a framework's
+lines in the same log.
+
+```text
+:::MLLOG {"time_ms": 1000, "key": "eval_error", "value": 0.3002, "metadata": {"epoch_num": 0}}
+:::MLL 1558421080.688 eval_accuracy: {"value": 0.3429, "metadata": {"epoch_num": 4}}
+```
+
+Metrics: `eval_error`, `eval_accuracy`, and every other key with a number; KEY_NAME where the value is
+an object, and KEY_1, KEY_2 where it is a list of up to four. time_to_train is the seconds from
+run_start to a successful run_stop; it is an error if a later run has none. The step is the epoch, else
+the step or sample count.
+"""
 
 import re
 from typing import Any

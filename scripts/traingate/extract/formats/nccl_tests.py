@@ -1,4 +1,16 @@
-"""The table and summary of nccl-tests and rccl-tests. The step is the message's size in bytes."""
+"""The output of nccl-tests and rccl-tests. The step is the message's size in bytes.
+
+```text
+#    size    count   type  redop  root    time  algbw  busbw #wrong    time  algbw  busbw #wrong
+  1048576   262144  float    sum    -1   100.0  10.49  15.73      0    99.0  10.59  15.89      0
+# Out of bounds values : 0 OK
+# Avg bus bandwidth    : 15.81
+```
+
+Metrics: `time`, `algbw`, `busbw`, `wrong`, `in_place_busbw`, `out_of_bounds_values`,
+`avg_bus_bandwidth`. Older releases say error for wrong. A second collective in one log is an instance,
+named after it.
+"""
 
 import re
 

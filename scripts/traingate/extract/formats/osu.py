@@ -1,4 +1,14 @@
-"""The tables of the OSU micro-benchmarks. The step is the message's size in bytes."""
+"""The OSU micro-benchmarks. The step is the message's size in bytes.
+
+```text
+# OSU MPI Allreduce Latency Test v7.5
+# Size       Avg Latency(us)   Min Latency(us)
+4                      11.69             10.02
+```
+
+Metrics: `avg_latency_us`, `min_latency_us`, and any other column, such as bandwidth_mb_s. Pass is 1 and
+Fail is 0. A second benchmark in one log is an instance, named after it.
+"""
 
 import re
 

@@ -1,4 +1,15 @@
-"""The `name: value` lines of Paddle's toolkits and of Model.fit."""
+"""PaddleOCR, PaddleSeg, PaddleClas, PaddleDetection, PaddleNLP, PaddleRec, PaddleX and `Model.fit`.
+
+```text
+[TRAIN] epoch: 1, iter: 50/120000, loss: 2.6943, lr: 0.001000, batch_cost: 0.4023, ips: 9.9425 samples/sec | ETA 13:24:17
+[EVAL] #Images: 500 mIoU: 0.3015 Acc: 0.8607
+```
+
+Metrics: `loss`, `lr`, `batch_cost`, `ips`, `miou`, `acc`, and every other pair. An evaluation's metric
+gets eval_ before its name if training printed the same name. Epoch averages get avg_, and best values
+get best_. The step is the global step, else the printed iteration. An evaluation's running values are
+left out. PaddleDetection's gives ap (COCO, IoU 0.50:0.95) or map (VOC), and best_ap.
+"""  # noqa: E501
 
 import re
 

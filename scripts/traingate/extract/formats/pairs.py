@@ -1,4 +1,13 @@
-"""Names and numbers in any common spelling: `loss: 0.5`, `loss 0.5`, `loss=0.5`."""
+"""Names and numbers in any common spelling, behind any logger's prefix.
+
+```text
+2026-01-02 03:04:05 INFO Epoch [1][10/500] loss: 4.5, data time 0.2 s | lr=1e-3 - train/acc:0.25
+Test accuracy: 97.1%
+```
+
+Metrics: `loss`, `data_time`, `lr`, `train_acc`, `test_accuracy`. A name may have several words, unless
+`=` follows it.
+"""
 
 import re
 from collections.abc import Iterator

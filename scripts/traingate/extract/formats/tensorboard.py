@@ -1,4 +1,15 @@
-"""The scalars of TensorBoard event files, stored plainly or as tensors."""
+"""Scalars of event files, plain or stored as tensors, with no need for TensorFlow. A tag is a metric:
+`train/loss` gives train_loss.
+
+```python
+writer.add_scalar("train/loss", 0.25, global_step=3)
+tf.summary.scalar("epoch_accuracy", 0.97, step=3)
+```
+
+`file` may match event files or their folder. The files of one folder are one series, in natural order;
+several folders are kept apart as instances. A cut-off last record is left out, and damage elsewhere is
+an error.
+"""
 
 import struct
 from collections.abc import Iterator

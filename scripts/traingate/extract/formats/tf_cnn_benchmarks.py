@@ -1,4 +1,13 @@
-"""The step table, total and evaluation lines of tf_cnn_benchmarks."""
+"""The step table, total and evaluation lines of tf_cnn_benchmarks.
+
+```text
+10\timages/sec: 357.5 +/- 7.6 (jitter = 15.8)\t7.364\t0.004\t0.012
+total images/sec: 356.87
+```
+
+Metrics: `images_sec`, `jitter`, `total_loss` (loss, under the 2017 header), `top_1_accuracy`,
+`top_5_accuracy` and `total_images_sec`. Evaluation gives accuracy_1, accuracy_5 and examples_sec.
+"""
 
 import re
 

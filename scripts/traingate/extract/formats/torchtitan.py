@@ -1,4 +1,14 @@
-"""torchtitan's `step: 1  loss: 7.98 …` lines."""
+"""torchtitan's `step: 1 loss: 7.98 …` lines.
+
+```text
+[rank0]:[titan] INFO - step:  1  loss:  7.98490  grad_norm: 85.0000  memory:  1.23GiB(5.57%)  tps: 2,280  tflops: 2.39  mfu: 13.99%
+[rank0]:[titan] INFO - validate step:  1  loss:  7.1234  memory:  1.23GiB(5.57%)  tps: 9,120
+```
+
+Metrics: `loss`, `grad_norm`, `memory` (GiB), `tps`, `tflops`, `mfu`, and from validation
+`validate_loss` and so on. Pipeline stages that do not compute the loss print a negative placeholder,
+which is left out.
+"""  # noqa: E501
 
 import re
 
