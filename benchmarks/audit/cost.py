@@ -1,7 +1,7 @@
 """What the probe adds to a step, and what an audit costs against one plain run.
 
 usage: python benchmarks/audit/cost.py step
-       python benchmarks/audit/cost.py audit [FLAGS OF THE AUDIT] SCRIPT [ARGUMENTS THAT END IT AFTER ABOUT 20 UPDATES]
+       python benchmarks/audit/cost.py audit [FLAGS OF THE AUDIT] SCRIPT [ARGUMENTS FOR ABOUT 20 UPDATES]
 
 For `step`, a plain and a probed trainer run side by side, so that both meet the same load.
 """

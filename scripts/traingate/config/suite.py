@@ -119,7 +119,7 @@ class Suite(Layers):
     metrics: list[Metric] = []
     """Where numbers are read from. By default that is the ranks' output, in a detected format."""
     checks: list[AnyCheck] = []
-    """See [checks](suites.md#choose-checks). With none, the suite is a smoke test: its cases must end with status 0."""
+    """See [checks](suites.md#choose-checks). With none, the cases must just end with status 0."""
     stops_early: bool | list[Text] = False
     """The trainer may stop before the total that it prints, as with early stopping. Or a list of stages."""
     tolerate: Patterns = []
