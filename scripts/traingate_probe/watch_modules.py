@@ -29,6 +29,7 @@ class ModuleWatch:
         self._generators: dict[str, str] = {}
         self._call: Any = None
         self._model: Any = None
+        self.called: Any = None  # the model, or the part of it, that is being entered
         self._uncompiled: Any = None
 
     def attach(self) -> None:
@@ -89,6 +90,7 @@ class ModuleWatch:
     def _enter(self, model: Any, module: Any, inputs: Any) -> None:
         probe = self.probe
         self.training = torch.is_grad_enabled()
+        self.called = module
         probe.loaders.forwards += 1
         probe.loaders.forwards_in_training_mode += model.training
         self._paused = self.pause_mode()

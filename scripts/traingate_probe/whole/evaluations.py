@@ -18,7 +18,7 @@ from traingate_probe.fingerprints import PROJECTIONS, fingerprint, together
 from traingate_probe.generators import generator_states
 from traingate_probe.journal import OVERTIME, leave_note, read_journals
 from traingate_probe.loaders import MOST_ASKED, kind_of
-from traingate_probe.models import named_tensors
+from traingate_probe.models import named_modules, named_tensors
 from traingate_probe.observer import Observer
 from traingate_probe.patching import replace
 from traingate_probe.replay.weights import bytes_of, load_weights, save_tensors, shake_weights
@@ -45,6 +45,7 @@ class Round:
         self.rows: list[Rows] = []
         self.types: set[str] = set()
         self.random = False
+        self.dropping: list[str] = []  # dropout layers that are in training mode
         self.collectives: list[int | None] = []  # after each call
         self.weights: dict[str, Any] = {}  # by model: what this rank holds whole, as one fingerprint
         self.buffers: dict[str, Any] = {}
@@ -71,6 +72,7 @@ class Round:
             "count": sum(rows.count for rows in self.rows),
             "types": self.types,
             "random": self.random,
+            "dropping": self.dropping,
             "talks": len(set(self.collectives[:1] + self.collectives[-1:])) > 1 or self.calls == 1,
             "weights": self.weights,
             "buffers": self.buffers,
@@ -179,6 +181,9 @@ class Evaluations(Observer):
             current.running, current.text = current.running[-50:] + current.measures, []
         current.calls += 1
         if current.is_held_out:
+            if current.calls == 1:
+                layers = named_modules(self.probe.modules.called)
+                current.dropping = [name for name, one in layers if isinstance(one, torch.nn.Dropout) and one.training and one.p]
             current.types.update(str(kind).partition(".")[2] for kind in private.autocast_types())
             if sum(rows.count for rows in current.rows) < _MOST_ROWS:
                 current.rows.append(Rows(inputs))
@@ -190,8 +195,9 @@ class Evaluations(Observer):
             is_held_out = epoch.loader not in self.probe.loaders.training
             kind = epoch.kind if is_held_out else "training rows"
         else:
-            is_trained = model in self.probe.models.trained
-            kind, is_held_out = "tensors", is_trained and not model.training and self._tries < _MOST_TRIES
+            is_trained = type(model) in {type(own) for own in self.probe.models.trained}
+            is_trained |= any(type(part) is type(own) for own in self.probe.models.trained for part in model.children())
+            kind, is_held_out = "tensors", is_trained and not self.probe.modules.called.training and self._tries < _MOST_TRIES
         key = f"{kind} {sum(one.key.rpartition(' ')[0] == kind for one in self.rounds)}"
         self.rounds.append(Round(epoch, key, is_held_out))
 
@@ -283,7 +289,7 @@ class Evaluations(Observer):
 
 
 def _as_logged(name: str, value: float) -> str:
-    return f"\nlogged {name} {value:.9e}\n"
+    return f"\nlogged; {name} {value:.9e}\n"
 
 
 def _state_of(model: Any) -> dict[str, Any]:

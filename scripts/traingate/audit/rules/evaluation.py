@@ -89,10 +89,11 @@ def judge(audit: Audit) -> Ruling:
         )
         ruling.left_out.append(f"evaluation: {words}")
         return ruling
+    update = min(record["update"] for rank in run.ranks for record in rank.records.get("evaluation", []))
+    ruling.findings += _with_dropout(readings, update)
     if len(run.ranks) == 1:
         ruling.compared = "evaluating leaves training as it was"
         return ruling
-    update = min(record["update"] for rank in run.ranks for record in rank.records.get("evaluation", []))
     agreed: set[Label] = set()
     for key, reading in readings.items():
         comparison = _Comparison(audit, key, reading, update)
@@ -108,6 +109,14 @@ def judge(audit: Audit) -> Ruling:
             f"the evaluation after update {update} reports the same {names} as one process with its weights"
         )
     return ruling
+
+
+def _with_dropout(readings: dict[str, Reading], update: int) -> Iterator[Finding]:
+    for reading in readings.values():
+        layers = [layer for one in reading.ranks for layer in one.get("dropping", [])]
+        if layers and reading.measures:
+            message = f"the model is evaluated in training mode, with dropout in {layers[0]}"
+            yield Finding(update, "evaluation", message, "Call eval() first, on every rank.", [], "inexact_evaluation", True)
 
 
 def _readings(run: Run) -> dict[str, Reading]:
@@ -203,7 +212,7 @@ def _alone(run: Run | None, key: str) -> Reading:
 
 
 def _refuse_unfair(ours: Reading, alone: Reading, may_differ: bool) -> None:
-    if any(one["random"] or one["mixed"] for one in ours.ranks):
+    if any(one["random"] or (one["mixed"] and one["measures"]) for one in ours.ranks):
         raise NotJudged("it draws random numbers")
     own, theirs = ours.indices, alone.indices
     if (own.keys() != theirs.keys()) if own and theirs else (not ours.rows or ours.rows != alone.rows):
