@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import sys
+import traceback
 from typing import Any
 
 import torch
@@ -215,6 +216,13 @@ def last_collective() -> str:
 
 def is_saved(module: Any, buffer_name: str) -> bool:
     return buffer_name not in module._non_persistent_buffers_set
+
+
+def is_making_state() -> bool:
+    """PyTorch's distributed checkpoints step a new optimizer at a rate of 0, to have a state to load into."""
+    return any(
+        frame.f_code.co_name == "_init_optim_state" for frame, _ in traceback.walk_stack(sys._getframe())
+    )
 
 
 def forget_copies(model: Any) -> None:

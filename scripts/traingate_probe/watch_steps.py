@@ -128,7 +128,7 @@ class StepWatch:
 
         @functools.wraps(original)
         def step(optimizer: Any, *arguments: Any, **keywords: Any) -> Any:
-            if self._depth:
+            if self._depth or (not self.probe.update and private.is_making_state()):
                 return original(optimizer, *arguments, **keywords)
             closure: Any = keywords.get("closure", arguments[0] if arguments else None)
 

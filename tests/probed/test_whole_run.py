@@ -69,6 +69,7 @@ def test_a_result_that_depends_on_the_batches_is_no_finding(audit):
             ],
         ),
         ("centre=own", [(1, "update", "buffer centre")]),
+        ("evaluates_in_training", [(3, "evaluation", "dropout layer layers.3 on")]),
         ("swaps", [(3, "evaluation", "with other weights")]),
     ],
 )
@@ -96,3 +97,8 @@ def test_a_healthy_trainer_resumes_on_its_own_ranks_and_on_one(audit):
 def test_what_a_resume_loses_is_named(audit, words, ranks, message):
     ((_, phase, told),) = said(audit(words, ranks, resume_with=["load={checkpoint}"]))
     assert phase == "resume" and message in told
+
+
+def test_an_evaluation_must_not_seed_the_generator(audit):
+    ((update, phase, told),) = said(audit("reseeds noise rows=12", ranks=1, steps=7))
+    assert (update, phase) == (6, "evaluation") and "seeds the generator" in told

@@ -14,7 +14,8 @@ from traingate.audit.run import Call, MicroBatch, Rank, RankStep, RankTable, Run
 from traingate.errors import UserError
 
 Record = dict[str, Any]
-_OF_OVERTIME = ("overtime", "order", "evaluation", "pause", "checkpoint")  # Its updates are no evidence.
+# The updates of overtime are no evidence.
+_OF_OVERTIME = ("overtime", "order", "evaluation", "unreported", "pause", "checkpoint")
 
 
 def read_run(folder: Path, *, partial: bool = False) -> Run:

@@ -7,7 +7,6 @@ from typing import Any, get_args
 import numpy as np
 
 from traingate.audit.compare import Divergence, named, unequal_settings, unequal_weights
-from traingate.audit.findings import listed
 from traingate.audit.fingerprints import Table, distance, size
 from traingate.audit.run import RankTable, Run, Step, whole
 from traingate.audit.trace import trace_of
@@ -148,7 +147,10 @@ class Chain:
                 lost.setdefault(item[0], []).append(_in_words(item, found, saved))
             elif self.on_path and not is_number and _differ(later[item], wanted[item], _FOLLOWS):
                 lost.setdefault(item[0], []).append(f"{item[1]} goes on otherwise than in {STRAIGHT}")
-        return {state: Loss(done + 1, listed(words), []) for state, words in lost.items()}
+        return {
+            state: Loss(done + 1, "; ".join(words[:2]) + _and_more(words[2:]), [])
+            for state, words in lost.items()
+        }
 
     def _counts(self, run: Run, done: int) -> dict[str, Loss]:
         """An epoch that is skipped or repeated changes no update, only how many there will be."""
@@ -296,6 +298,10 @@ def _changes(run: Run, item: Item) -> bool:
     """A number that stands still is a setting, or belongs to this process, as its first step does."""
     values = [_lasting(run, record["update"]).get(item) for record in run.ranks[0].records.get("lasting", [])]
     return item[0] != "average" or len({str(value) for value in values if value}) > 1
+
+
+def _and_more(others: list[str]) -> str:
+    return f", and so for {len(others)} more" * bool(others)
 
 
 def _in_words(item: Item, found: dict[Item, list[Any]], saved: dict[Item, list[Any]]) -> str:

@@ -104,6 +104,8 @@ class Evaluations(Observer):
         self._generators: dict[str, str] = {}
         self._tries = self._windows = 0
         self._reads_board = False
+        self._seed: Any = None  # the last that was set since the last step
+        replace(torch, "manual_seed", self._set_seed)
         self._text: list[str] = []  # printed while no model evaluates
         self._usual: list[Any] = []
         self._pause: dict[str, list[Any]] = {}  # state, at several moments between two updates
@@ -125,6 +127,10 @@ class Evaluations(Observer):
             del kept[:-2000]
         return original(text)
 
+    def _set_seed(self, original: Any, seed: Any) -> Any:
+        self._seed = seed
+        return original(seed)
+
     def _add_scalar(self, original: Any, writer: Any, *arguments: Any, **keywords: Any) -> Any:
         if self._between and not self.is_done and len(arguments) > 1:
             with suppress(TypeError, ValueError, RuntimeError):
@@ -135,9 +141,11 @@ class Evaluations(Observer):
         if board := not self._reads_board and sys.modules.get("torch.utils.tensorboard"):
             replace(board.SummaryWriter, "add_scalar", self._add_scalar)
             self._reads_board = True
+        if self._tries and self.task == "record":
+            self.is_done |= os.path.exists(os.path.join(self.options.folder, EVALUATED))
         # While operands are replayed, those of an evaluation are replaced too.
         self._between = self.task == "record" or not (self.is_done or self.probe.modules.mode)
-        self._source, self._generators = None, generator_states()
+        self._source, self._seed, self._generators = None, None, generator_states()
         if self.task == "record" and self._windows < _MOST_WINDOWS:
             self._pause = {"weights": [self._some_weights()], "buffers": []}
 
@@ -183,7 +191,11 @@ class Evaluations(Observer):
         if current.is_held_out:
             if current.calls == 1:
                 layers = named_modules(self.probe.modules.called)
-                current.dropping = [name for name, one in layers if isinstance(one, torch.nn.Dropout) and one.training and one.p]
+                current.dropping = [
+                    name
+                    for name, one in layers
+                    if isinstance(one, torch.nn.Dropout) and one.training and one.p
+                ]
             current.types.update(str(kind).partition(".")[2] for kind in private.autocast_types())
             if sum(rows.count for rows in current.rows) < _MOST_ROWS:
                 current.rows.append(Rows(inputs))
@@ -196,8 +208,13 @@ class Evaluations(Observer):
             kind = epoch.kind if is_held_out else "training rows"
         else:
             is_trained = type(model) in {type(own) for own in self.probe.models.trained}
-            is_trained |= any(type(part) is type(own) for own in self.probe.models.trained for part in model.children())
-            kind, is_held_out = "tensors", is_trained and not self.probe.modules.called.training and self._tries < _MOST_TRIES
+            is_trained |= any(
+                type(part) is type(own) for own in self.probe.models.trained for part in model.children()
+            )
+            kind, is_held_out = (
+                "tensors",
+                is_trained and not self.probe.modules.called.training and self._tries < _MOST_TRIES,
+            )
         key = f"{kind} {sum(one.key.rpartition(' ')[0] == kind for one in self.rounds)}"
         self.rounds.append(Round(epoch, key, is_held_out))
 
@@ -221,7 +238,10 @@ class Evaluations(Observer):
             current.types.update(str(tensor.dtype).partition(".")[2] for tensor in tensors.values())
             weights = {key for key, _ in named_tensors(model)}
             current.weights[name] = _as_one({key: one for key, one in tensors.items() if key in weights})
-            current.buffers[name] = _as_one({key: one for key, one in tensors.items() if key not in weights})
+            others = {key: one for key, one in tensors.items() if key not in weights}
+            current.buffers[name] = _as_one(
+                {key: one for key, one in others.items() if one.is_floating_point()}
+            )
             if bytes_of(tensors) <= _MOST_BYTES:
                 os.makedirs(self._folder, 0o700, exist_ok=True)
                 save_tensors(self._path(current, model), tensors, self.probe.rank, tensors)
@@ -260,7 +280,11 @@ class Evaluations(Observer):
             pause["weights"].append(self._some_weights())
             pause["buffers"] += [self._buffers()] if pause["buffers"] else []
             self.probe.journal.write(
-                "pause", update=self.probe.update, generators=generator_states(), **pause
+                "pause",
+                update=self.probe.update,
+                generators=generator_states(),
+                seeded=self._seed == torch.initial_seed(),
+                **pause,
             )
 
     def _tell_rounds(self) -> None:
@@ -286,6 +310,8 @@ class Evaluations(Observer):
             self.is_done = True
         else:
             self._tries += 1
+            if self._tries <= _MOST_TRIES:  # Another rank may have reported on these calls.
+                self.probe.journal.write("unreported", update=self.probe.update, rounds=rounds)
 
 
 def _as_logged(name: str, value: float) -> str:

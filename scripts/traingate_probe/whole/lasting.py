@@ -48,6 +48,7 @@ class Lasting(Observer):
         ]
         groups = [group for optimizer in self.probe.optimizers.values() for group in optimizer.param_groups]
         self._optimized = {id(weight) for group in groups for weight in group["params"]}
+        self._addresses = {_address(weight) for group in groups for weight in group["params"]}
         if self._searched < _SEARCHES:
             self._searched += 1
             self._search()
@@ -83,9 +84,9 @@ class Lasting(Observer):
         self._things = tops + others
 
     def _is_a_copy(self, tensors: list[Any]) -> bool:
-        shapes = {
-            t.shape for t in tensors if id(t) not in self._optimized and not torch.nn.parameter.is_lazy(t)
-        }
+        """A state_dict only points to the weights."""
+        made = [tensor for tensor in tensors if not torch.nn.parameter.is_lazy(tensor)]
+        shapes = {tensor.shape for tensor in made if _address(tensor) not in self._addresses}
         return any(own and own <= shapes for own in self._shapes)
 
     def _copies_in(self, value: Any) -> list[Any]:
@@ -127,6 +128,12 @@ def _fields(thing: Any) -> dict[str, Any]:
     with suppress(Exception):
         return dict(object.__getattribute__(thing, "__dict__"))
     return {}
+
+
+def _address(tensor: Any) -> int:
+    with suppress(RuntimeError, ValueError):  # A sparse or lazy tensor has none.
+        return int(private.shard_of(tensor)[0].data_ptr())
+    return 0
 
 
 def _summed(state: str, name: str, tensors: list[Any]) -> Iterator[dict[str, Any]]:

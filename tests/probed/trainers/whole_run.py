@@ -40,14 +40,14 @@ if __name__ == "__main__":
     first_epoch = 0
     if "load" in given:
         saved = torch.load(given["load"])
-        first_epoch = saved["epoch"] - ("repeats_an_epoch" in given)
+        first_epoch = saved["epoch"]
         if given.get("forget") == "buffers":
             saved["model"]["centre"].zero_()
         for name in parts.keys() - {given.get("forget")}:
             if name != "optimizer" or "moments_only_here" not in given or len(saved["generators"]) == ranks:
                 parts[name].load_state_dict(saved[name])
         if len(saved["generators"]) == ranks:
-            torch.set_rng_state(saved["generators"][0 if "one_generator" in given else rank])
+            torch.set_rng_state(saved["generators"][rank])
 
     @torch.no_grad()
     def evaluate():
@@ -59,7 +59,7 @@ if __name__ == "__main__":
             model.load_state_dict(average.state_dict())
         if "reseeds" in given:
             torch.manual_seed(rank)
-        for x, y in DataLoader(test_rows, 4, sampler=shard, drop_last="drops" in given):
+        for x, y in DataLoader(test_rows, 4, sampler=shard):
             x = x - x.mean(0) if "by_batch" in given else x
             totals += torch.tensor([nn.functional.cross_entropy(model(x), y, reduction="sum"), len(x)])
         model.train()

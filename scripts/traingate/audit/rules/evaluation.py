@@ -115,13 +115,25 @@ def _with_dropout(readings: dict[str, Reading], update: int) -> Iterator[Finding
     for reading in readings.values():
         layers = [layer for one in reading.ranks for layer in one.get("dropping", [])]
         if layers and reading.measures:
-            message = f"the model is evaluated in training mode, with dropout in {layers[0]}"
-            yield Finding(update, "evaluation", message, "Call eval() first, on every rank.", [], "inexact_evaluation", True)
+            message = f"the model is evaluated in training mode, with its dropout layer {layers[0]} on"
+            yield Finding(
+                update,
+                "evaluation",
+                message,
+                "Call eval() first, on every rank.",
+                [],
+                "inexact_evaluation",
+                True,
+            )
 
 
 def _readings(run: Run) -> dict[str, Reading]:
     readings: dict[str, Reading] = {}
-    for record in (record for rank in run.ranks for record in rank.records.get("evaluation", [])):
+    reports = [record for rank in run.ranks for record in rank.records.get("evaluation", [])]
+    silent = [record for rank in run.ranks for record in rank.records.get("unreported", [])]
+    for record in (
+        reports[0] | one for one in reports + silent if reports and one["update"] == reports[0]["update"]
+    ):
         usual = {(line, label) for line, label, *_ in record["usual"]}
         is_mixed = False  # whether what follows may report on rows that differ between runs
         for one in record["rounds"]:
@@ -286,7 +298,7 @@ def _reseeded(run: Run) -> Iterator[Finding]:
         states = [pause["generators"].get(name) for pause in pauses]
         changed = [False, *(one != other for one, other in pairwise(states))]
         draws = any(change and not pause["buffers"] for change, pause in zip(changed, pauses, strict=False))
-        evaluated = [index for index, pause in enumerate(pauses) if pause["buffers"]]
+        evaluated = [index for index, pause in enumerate(pauses) if pause["buffers"] and pause["seeded"]]
         for one, other in pairwise(evaluated):
             if draws and states[one] == states[other] and changed[one] and other > one + 1:
                 message = (

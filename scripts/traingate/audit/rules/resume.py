@@ -58,6 +58,8 @@ class _Resumes:
     def __init__(self, audit: Audit, words: list[str]) -> None:
         self.audit, self.words = audit, words
         self.options: dict[str, Any] = {"role": "resume"}
+        self.in_place = audit.options.get("in_place")  # Then each start sees what all earlier ones wrote.
+        self.written: set[str] = set()  # by the resumed runs
         self.straight = self._straight()
         declared = [state for state in get_args(State) if audit.allows("not_restored", state)]
         self.chain = Chain(self.straight, declared)
@@ -73,7 +75,7 @@ class _Resumes:
         main = self.audit.main
         seeking = {"steps": _MOST_UPDATES, "seek_checkpoints": main.updates}
         saves_soon = any(update <= main.updates for update in checkpoints_of(main))
-        if not saves_soon and not self.audit.options.get("in_place"):
+        if not saves_soon and not self.in_place:
             soon = self.options | {"save_soon": max(1, len(main.steps[0].ranks[0].micro_batches))}
             try:
                 if self._usable(
@@ -104,6 +106,10 @@ class _Resumes:
             raise NotJudged(
                 f"a second run wrote no checkpoint after update {stops[0]}", "Save by updates, not by time."
             )
+        if self.in_place and any(errors(first.initial, self.audit.main.initial).values()):
+            raise NotJudged(
+                "a later run began from an earlier one's files", "Put {stage} in the path of its output."
+            )
         failure = self.chain.judge(first, self._resumed(first, stops)) or self._on_other_ranks(first)
         if failure:
             return Ruling([_finding(failure)])
@@ -133,6 +139,8 @@ class _Resumes:
                 self._start(name, MAIN, after, paths[min(self.form, len(paths) - 1)], end - done),
                 name,
             )
+            saved = [record for one in checkpoints_of(before).values() for record in one]
+            self.written.update(path for record in saved for path in record["files"])
             yield before
 
     def _form(self, paths: list[str], done: int, end: int) -> int:
@@ -166,7 +174,11 @@ class _Resumes:
             why = "the audit has only one" if len(first.ranks) == 1 else "declared as not restored"
             self.chain.gaps.append(f"{topic}: {why}")
             return None
-        paths = paths_of(checkpoints_of(first)[first.updates])
+        checkpoint = checkpoints_of(first)[first.updates]
+        if self.in_place and any(self.written & record["files"].keys() for record in checkpoint):
+            self.chain.gaps.append(f"{topic}: with --in-place, the checkpoint was overwritten")
+            return None
+        paths = paths_of(checkpoint)
         run = self._start("resumed_elsewhere", REFERENCE, "stopped", paths[self.form], 2)
         if {k: t.shape for k, t in run.tensors.items()} != {k: t.shape for k, t in first.tensors.items()}:
             self.chain.gaps.append(f"{topic}: its tensors have other names or shapes there")
