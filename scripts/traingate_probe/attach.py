@@ -21,6 +21,7 @@ from traingate_probe.probe import Probe
 from traingate_probe.replay.recorder import Recorder
 from traingate_probe.replay.replayer import Replayer
 from traingate_probe.replay.weights import Perturbed
+from traingate_probe.sharded.observers import Redrawer, RowRecorder, RowReplayer, Sampler
 from traingate_probe.watch_loaders import LoaderWatch
 from traingate_probe.watch_modules import ModuleWatch
 from traingate_probe.watch_steps import StepWatch
@@ -33,8 +34,21 @@ from traingate_probe.whole.samplers import Samplers
 
 # By the start's role.
 OBSERVERS: dict[str, list[Any]] = {
-    "main": [Recorder, Casts, Buffers, Schedules, Noise, Samplers, Checkpoints, Evaluations, Overtime],
-    "reference": [Replayer, Samplers, Evaluations, Overtime],
+    "main": [
+        Sampler,
+        Recorder,
+        Casts,
+        Buffers,
+        Schedules,
+        Noise,
+        Samplers,
+        Checkpoints,
+        Evaluations,
+        Overtime,
+    ],
+    "reference": [Sampler, Replayer, Samplers, Evaluations, Overtime],
+    "sampled main": [Redrawer, Sampler, RowRecorder],
+    "sampled reference": [Redrawer, Sampler, RowReplayer],
     "evaluation": [Evaluations, Overtime],
     "resume": [Checkpoints, Lasting],
 }
@@ -57,6 +71,7 @@ def attach(options: Options) -> None:
     _watch_files(probe)
     if torch.distributed.is_available():
         replace(torch.distributed, "init_process_group", lambda *a, **k: _join(probe, *a, **k))
+        replace(torch.distributed.ProcessGroup, "recv", lambda *a, **k: _receive(probe, *a, **k))
 
     def at_exit() -> None:
         if error := getattr(sys, "last_value", None):
@@ -78,6 +93,12 @@ def _in_words(error: BaseException) -> str:
 def _join(probe: Probe, original: Any, *arguments: Any, **keywords: Any) -> Any:
     """A rank can hang before it has made an optimizer."""
     probe.watchdog.start()
+    return original(*arguments, **keywords)
+
+
+def _receive(probe: Probe, original: Any, *arguments: Any, **keywords: Any) -> Any:
+    if torch.is_grad_enabled():
+        guarded(probe.wait_for_a_stage)()
     return original(*arguments, **keywords)
 
 

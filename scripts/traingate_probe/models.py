@@ -43,17 +43,30 @@ def topmost(module: Any) -> Any:
     return unwrapped(module)
 
 
+def models_holding(parameters: list[Any]) -> list[Any]:
+    """In the order of the parameters."""
+    modules = _all_modules() if parameters else []
+    owners = {id(own): module for module in modules for own in module.parameters(recurse=False)}
+    models: list[Any] = []
+    seen: set[int] = set()
+    for parameter in parameters:
+        if id(parameter) in owners and id(parameter) not in seen:
+            models.append(topmost(owners[id(parameter)]))
+            seen.update(map(id, models[-1].parameters()))
+    return models
+
+
 def has_batch_statistics(model: Any) -> bool:
     names = (cls.__name__ for layer in model.modules() if layer.training for cls in type(layer).__mro__)
     return any("BatchNorm" in name and "Frozen" not in name for name in names)
 
 
-def _is_lazy(parameter: Any) -> bool:
+def is_lazy(parameter: Any) -> bool:
     return isinstance(parameter, torch.nn.parameter.UninitializedParameter)
 
 
 def _is_copy(master: Any, own: Any) -> bool:
-    alike = not _is_lazy(own) and own.shape == master.shape and is_plain(own.data) and is_plain(master.data)
+    alike = not is_lazy(own) and own.shape == master.shape and is_plain(own.data) and is_plain(master.data)
     return alike and bool(master.data.to(own.device, own.dtype).equal(own.data))
 
 
@@ -99,7 +112,7 @@ class Models:
             self._place(model)
         copies = {id(copy) for copy in private.whole_copies(model).values()}
         for name, parameter in named_tensors(model):
-            if not _is_lazy(parameter) and id(parameter) not in copies:
+            if not is_lazy(parameter) and id(parameter) not in copies:
                 self._number(name, parameter, model)
 
     def follow_optimized(self, parameters: list[Any]) -> None:
@@ -110,7 +123,7 @@ class Models:
         for parameter in unknown:
             if id(parameter) in owners and id(parameter) not in self.numbers:
                 self.follow(self.model_of(owners[id(parameter)]))
-            if id(parameter) not in self.numbers and not _is_lazy(parameter):
+            if id(parameter) not in self.numbers and not is_lazy(parameter):
                 loose = id(parameter) not in owners
                 original = self._original_of(parameter, parameters) if loose else None
                 name = f"optimizer parameter {len(self.parameters)}"

@@ -20,6 +20,7 @@ _WRAPPERS = {
     "DistributedDataParallel": "module",
     "DataParallel": "module",
     "DeepSpeedEngine": "module",
+    "Float16Module": "module",
     "OptimizedModule": "_orig_mod",
     "FullyShardedDataParallel": "_fsdp_wrapped_module",
     "ActivationWrapper": "_checkpoint_wrapped_module",
@@ -38,6 +39,27 @@ def keep_default_device() -> None:
     from torch.utils._device import _device_constructors
 
     _device_constructors()
+
+
+def wrap_engine(run_backward: Any) -> None:
+    """It gets the original, the roots, their seeds, and whether gradients accumulate or make a graph.
+
+    Pipelines that free their outputs call the engine itself.
+    """
+    names = ("tensors", "grad_tensors", "keep_graph", "create_graph", "inputs")
+    run = torch.autograd.Variable._execution_engine.run_backward
+
+    class Engine(torch._C._ImperativeEngine):
+        def run_backward(self, *arguments: Any, **keywords: Any) -> Any:
+            given = {**dict(zip((*names, "allow_unreachable", "accumulate_grad"), arguments)), **keywords}
+            roots, seeds = given.pop("tensors"), given.pop("grad_tensors")
+
+            def original(roots: Any, seeds: Any) -> Any:
+                return run(roots, seeds, **given)
+
+            return run_backward(original, roots, seeds, given.get("accumulate_grad"), given["create_graph"])
+
+    torch.autograd.Variable._execution_engine = Engine()
 
 
 def is_a(thing: Any, class_name: str) -> bool:

@@ -35,6 +35,7 @@ class Probe:
         self.modules: Any = None  # the ModuleWatch
         self.fetching = False  # inside a DataLoader
         self.stepping = False  # inside an optimizer's step, with its gradients final
+        self.loudness = 1.0  # by which every loss is multiplied in backward
         self.is_done = False  # then the trainer is ended when it next goes on
         self.models, self.loaders = Models(), Loaders()
         self.watchdog = Watchdog(options.folder)
@@ -50,6 +51,7 @@ class Probe:
         self._identities: list[tuple[Any, set[int]]] = []  # an optimizer, weakly, and its tensors
         self._stepped: list[set[int]] = [set()]  # the optimizers of each update
         self._just_stepped: set[int] = set()  # tensors, since training last went on
+        self._is_later_stage = False
         self._process = 0
 
     @property
@@ -94,6 +96,13 @@ class Probe:
             if not self.update:
                 self.notes["batch_statistics"] = any(map(has_batch_statistics, self.models.trained))
         self._tell_tensors()
+
+    def wait_for_a_stage(self) -> None:
+        """A pipeline's later stage begins an update by receiving. At the end, nothing is sent."""
+        if not self._begun and not self.update:
+            self._is_later_stage = True
+        elif not self._begun and self._is_later_stage:
+            self.go_on()
 
     def _tell_tensors(self) -> None:
         if told := self.models.untold:

@@ -28,13 +28,14 @@ class StepWatch:
         self._depth = 0  # ZeRO steps one optimizer inside another
         self._step: dict[str, Any] | None = None
         self._steps = 0
-        self._paused = False
+        self._paused = self._in_engine = False
         self._scale: Any = None  # of the last loss that a GradScaler scaled
         self._scaled: set[int] = set()  # tensors whose gradients are still scaled
         self._generators: dict[str, str] = {}
 
     def attach(self) -> None:
         replace(torch.autograd, "backward", private.uncompiled(self._backward))
+        private.wrap_engine(self._run_engine)
         replace(torch.optim.Optimizer, "add_param_group", self._add_group)
         private.wrap_steps(self._watched)
         for owner in (torch.nn.utils, torch.nn.utils.clip_grad):
@@ -68,6 +69,23 @@ class StepWatch:
             self.modules.in_backward = False
             self._end_backward()
             self.modules.resume_mode(paused)
+
+    def _run_engine(self, original: Any, roots: Any, seeds: Any, accumulates: bool, makes_graph: bool) -> Any:
+        if self._in_engine:
+            return original(roots, seeds)
+
+        def run(roots: Any, seeds: Any) -> Any:
+            # A seed of several numbers comes from a later stage, whose loss has been multiplied.
+            if self.probe.loudness != 1 and (accumulates or not makes_graph):
+                factor = self.probe.loudness
+                seeds = tuple(one * factor if one is not None and one.numel() == 1 else one for one in seeds)
+            self._in_engine = True
+            try:
+                return original(roots, seeds)
+            finally:
+                self._in_engine = False
+
+        return self._backward(run, roots, seeds) if accumulates else run(roots, seeds)
 
     @guarded
     def _begin_backward(self, losses: Any, seeds: Any) -> None:

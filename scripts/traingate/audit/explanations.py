@@ -88,7 +88,10 @@ def term_weights(pair: Pair) -> list[float] | None:
 
 def by_term_weights(pair: Pair) -> Finding | None:
     """This needs no run on all rows at once."""
-    weights = term_weights(pair)
+    return by_given_weights(pair, term_weights(pair))
+
+
+def by_given_weights(pair: Pair, weights: list[float] | None) -> Finding | None:
     if not weights or max(weights) / min(weights) - 1 < max(pair.noise.floor, 0.001):
         return None
     mean = len(weights) / sum(1 / weight for weight in weights)

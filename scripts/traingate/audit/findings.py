@@ -18,6 +18,7 @@ Choice = Literal[
     "evaluation_mode",
     "summed",
     "mean_of_means",
+    "load_balancing",
     "kept_gradients",
     "edited_gradients",
     "rounded",
@@ -49,6 +50,7 @@ class Finding:
     indirect: bool = False  # seen only against the reference, which any other fault of the gradient upsets
     ranks: list[int] = field(default_factory=list)  # those that are wrong, where not all are
     place: ModulePlace | None = None  # the first module that differs
+    stages: list[int] = field(default_factory=list)  # each rank's stage of a pipeline, where known
 
     @property
     def order(self) -> tuple[int, float]:

@@ -1,11 +1,12 @@
 """Who holds a tensor, and who shares rows."""
 
 import re
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 
 from traingate.audit.fingerprints import errors
-from traingate.audit.run import Run
+from traingate.audit.run import RankStep, Run
 
 
 @dataclass
@@ -24,11 +25,20 @@ class Layout:
         return len(names) > 1 or len(has_loss) > 1
 
     @cached_property
+    def is_aligned(self) -> bool:
+        """Whether both layouts' optimizers hold the same tensors by name and shape, as with DDP and FSDP2."""
+        runs = [run for run in (self.run, self.other) if run]
+        return not (self.split or any(Layout(run).is_pipeline or _has_buffers(run) for run in runs))
+
+    @cached_property
     def split(self) -> set[str]:
         """Tensors that are sharded by hand, or by a framework that the probe does not know."""
+        return self._divided | {key for key, tensor in self.run.tensors.items() if tensor.cut_up}
+
+    @cached_property
+    def _divided(self) -> set[str]:
         tensors, steps = self.run.tensors, self.run.sound_steps
-        keys = {key for key, tensor in tensors.items() if tensor.cut_up}
-        keys |= {k for rank in self.run.ranks for k, t in rank.tensors.items() if t.shape != tensors[k].shape}
+        keys = {k for rank in self.run.ranks for k, t in rank.tensors.items() if t.shape != tensors[k].shape}
         if self.other:
             whole = self.other.tensors
             # Where one process holds more numbered layers than a rank, such as experts, ranks have their own.
@@ -36,16 +46,17 @@ class Layout:
             keys |= {key for key in tensors if _unnumbered(key) in more}
             return keys | {key for key in tensors if key in whole and whole[key].shape != tensors[key].shape}
         first, *others = self.run.ranks
-        if others and steps and steps[0].rows[0] == steps[0].rows[1]:
-            keys |= {k for k, error in errors(others[0].initial.table, first.initial.table).items() if error}
-            keys -= first.initial.parts.keys()
+        if others and steps and _marks(steps[0].ranks)[0] == _marks(steps[0].ranks)[1]:
+            apart = {k for k, error in errors(others[0].initial.table, first.initial.table).items() if error}
+            if apart - first.initial.parts.keys():  # Then shards of a constant cannot be told from copies.
+                keys |= tensors.keys() - first.initial.parts.keys()
         return keys
 
     @cached_property
     def keys(self) -> set[str]:
         """The tensors whose fingerprints mean the same on all ranks, as a flat buffer's do not."""
-        reached = self.run.reached
-        held = {k for k, t in self.run.tensors.items() if t.model or t.master_of or k in reached}
+        reached, tensors = self.run.reached, self.run.tensors
+        held = {k for k, t in tensors.items() if t.model or (t.master_of and self.is_aligned) or k in reached}
         return held - self.split
 
     @cached_property
@@ -55,11 +66,62 @@ class Layout:
         if not self.run.sound_steps:
             return [[rank] for rank in ranks]
         first = self.run.sound_steps[0].ranks
-        if self.split:
-            by_rows = {tuple(own.rows): [r for r in ranks if first[r].rows == own.rows] for own in first}
-            return list(by_rows.values())
+        if self.split or self.is_pipeline:
+            return [team for readers in _by_rows(first) for team in self._replicas(readers, first)]
         partners = [own.micro_batches[0].partners if own.micro_batches else [] for own in first]
-        return [list(team) for team in sorted({tuple(own) or (r,) for r, own in enumerate(partners)})]
+        teams = {tuple(own) or (rank,) for rank, own in enumerate(partners)}
+        for readers in _by_rows(first):
+            if _share_each_row([first[rank] for rank in readers]):
+                teams = {team for team in teams if team[0] not in readers} | {tuple(readers)}
+        return [list(team) for team in sorted(teams)]
+
+    def _replicas(self, readers: list[int], steps: list[RankStep]) -> list[list[int]]:
+        """Of ranks that read the same rows, those that also do the very same work are replicas by mistake."""
+        alike: dict[Hashable, list[int]] = {}
+        for rank in readers:
+            own, step = self.run.ranks[rank], steps[rank]
+            # FSDP1 and ZeRO keep flat shards, but compute with the whole.
+            whole = [k for k, t in own.tensors.items() if t.model and len(t.shape) > 1]
+            weights = tuple(own.initial.table[key].tobytes() for key in whole if key not in own.initial.parts)
+            partners = step.micro_batches[0].partners if step.micro_batches else []
+            place = partners.index(rank) if rank in partners else 0
+            work = (tuple(whole), weights, place, tuple(step.rows)) if step.rows else rank
+            alike.setdefault(work, []).append(rank)
+        is_divided = any(len(self.run.tensors[key].shape) > 1 for key in self._divided)
+        count = max(map(len, alike.values()))
+        if len(alike) == 1 and is_divided:  # Shards or experts that begin alike.
+            count = 1
+        return [[rank for own in alike.values() for rank in own[at::count]] for at in range(count)]
+
+
+def _marks(ranks: list[RankStep]) -> list[tuple[str, ...]]:
+    """The rows that each rank's loaders gave, or else those that its model got."""
+    loaded = [tuple(row for batch in own.batches for row in batch["rows"]) for own in ranks]
+    return loaded if any(loaded) else [tuple(own.rows) for own in ranks]
+
+
+def _by_rows(ranks: list[RankStep]) -> list[list[int]]:
+    """A rank that reads no rows itself is fed by one before it."""
+    marks, readers = _marks(ranks), dict[tuple[str, ...], list[int]]()
+    last = next(filter(None, marks), ())
+    for rank, mark in enumerate(marks):
+        readers.setdefault(last := mark or last, []).append(rank)
+    return list(readers.values())
+
+
+def _share_each_row(ranks: list[RankStep]) -> bool:
+    """Context parallelism: the ranks load the same rows, and each gives its model a part of their length."""
+    if not all(own.batches and own.calls for own in ranks) or len({tuple(own.rows) for own in ranks}) == 1:
+        return False
+    batch, call = ranks[0].batches[0], ranks[0].calls[0]
+    return bool(call.count == batch["count"] and 0 < call.numbers <= 0.6 * batch["numbers"])
+
+
+def _has_buffers(run: Run) -> bool:
+    """An optimizer steps what is neither a model's tensor nor the whole copy of one."""
+    loose = {key for key, t in run.tensors.items() if not (t.model or t.master_of)} - run.reached
+    is_cut_up = any(tensor.cut_up for tensor in run.tensors.values())
+    return is_cut_up or any(not loose.isdisjoint(step.whole("applied")) for step in run.steps)
 
 
 def _unnumbered(key: str) -> str:

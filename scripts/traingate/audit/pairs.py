@@ -169,8 +169,6 @@ def played(reference: Run) -> dict[int, list[Step]]:
 
 def pairs_of(audit: Audit, recorded: Run, reference: Run) -> Iterator[Pair]:
     layout = audit.layout
-    if layout.is_pipeline or layout.split:
-        return
     sound = {*recorded.sound_steps, *reference.sound_steps}
     made = audit.gradients if recorded is audit.main else gradients_of(recorded, layout.keys, audit.floor)
     for index, parts in played(reference).items():

@@ -16,7 +16,7 @@ _MADE = "the mean of what the ranks computed"
 
 
 def judge(audit: Audit) -> Ruling:
-    if audit.layout.is_pipeline or not audit.gradients:
+    if not (audit.layout.is_aligned and audit.gradients):  # Which ranks should be averaged is not known.
         return Ruling()
     alone = gradients_of(audit.alone, audit.keys, audit.floor) if audit.alone else {}
     whole = [one for one in alone.values() if not one.step.ranks[0].record.get("part")]

@@ -62,7 +62,7 @@ def _findings(audit: Audit) -> Iterator[Finding]:
         if not audit.main.exchanges_in_step:
             yield from _gradients(audit, step)
         yield from _shards_clipped_apart(audit, step)
-        yield from _settings(step)
+        yield from _settings(step, audit.keys)
         for quantity, what in _AFTER_THE_STEP.items():
             own_state = quantity == "state" and audit.main.exchanges_in_step  # Each may keep a shard's.
             if not own_state and (unequal := _unequal(audit, step, quantity)):
@@ -99,8 +99,8 @@ def _gradients(audit: Audit, step: Step) -> Iterator[Finding]:
             yield Finding(step.update, "clipping", message, "Exchange first, then clip.", keys, "local_steps")
         return
     reduced = _unequal(audit, step, "reduced")
-    total = len(step.whole("applied"))
-    tables = [own.tables["reduced" if reduced else "applied"].table for own in step.ranks]
+    total = len(audit.only_judged(step.whole("applied")))
+    tables = [audit.only_judged(own.tables["reduced" if reduced else "applied"].table) for own in step.ranks]
     for rank, table in enumerate(tables):
         factor = common_ratio(table, tables[0])
         if abs(factor - 1) > EQUAL and max(errors(table, scaled(tables[0], factor)).values()) < audit.floor:
@@ -146,8 +146,8 @@ def shards_finding(update: int, factors: list[float]) -> Finding:
     )
 
 
-def _settings(step: Step) -> Iterator[Finding]:
-    first = step.ranks[0].settings
+def _settings(step: Step, judged: set[str]) -> Iterator[Finding]:
+    first = {key: own for key, own in step.ranks[0].settings.items() if key in judged}
     for rank, own in enumerate(step.ranks):
         keys = [key for key in own.settings if key in first and own.settings[key] != first[key]]
         if keys:

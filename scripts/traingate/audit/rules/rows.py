@@ -17,9 +17,33 @@ def judge(audit: Audit) -> Ruling:
     if audit.ranks == 1:
         return Ruling()
     if audit.layout.is_pipeline:
-        return Ruling(left_out=["that ranks read different rows: a pipeline's stages are fed by one another"])
+        return _of_a_pipeline(audit)
     if not any(any(step.rows) for step in audit.steps):
         return Ruling(left_out=["that ranks read different rows: no model was given rows as tensors"])
+    return Ruling(list(_findings(audit)), _HOLDS)
+
+
+def _of_a_pipeline(audit: Audit) -> Ruling:
+    """Only the loaders' rows mean the same on all stages."""
+    step, stages = next(iter(audit.steps), None), dict[frozenset[str], list[int]]()
+    for number, rank in enumerate(audit.main.ranks):
+        if step and step.ranks[number].batches:
+            stages.setdefault(frozenset(k for k, t in rank.tensors.items() if t.model), []).append(number)
+    if not step or not stages:
+        return Ruling(left_out=["that ranks read different rows: the pipeline uses no DataLoader"])
+    # By the indices, since the first stage may load only inputs, and the last only labels.
+    batches = [[step.ranks[rank].batches for rank in own] for own in stages.values()]
+    mark = "indices" if all(b["indices"] for own in batches for rank in own for b in rank) else "rows"
+    read = [{str(batch[mark]) for rank in own for batch in rank} for own in batches]
+    readers = list(stages.values())
+    has_loss = [any(one.loss is not None for one in step.ranks[own[0]].micro_batches) for own in readers]
+    if has_loss[-1] and not has_loss[0] and read[0] != read[-1] and len(read[0]) == len(read[-1]):
+        ranks = [readers[0][0], readers[-1][0]]
+        message = (
+            f"the first stage, on rank {ranks[0]}, and the last, on rank {ranks[1]}, read different rows"
+        )
+        advice = "Give all stages of a replica one seed and one shard, or the labels belong to other inputs."
+        return Ruling([Finding(step.update, "data", message, advice, ranks=ranks)])
     return Ruling(list(_findings(audit)), _HOLDS)
 
 
@@ -30,7 +54,7 @@ def _findings(audit: Audit) -> Iterator[Finding]:
         for one, other in _suspects(steps, leaders):
             yield from _same_rows(audit, steps, one, other)
         for first, *rest in audit.layout.teams:
-            for other in rest:
+            for other in () if audit.layout.is_pipeline else rest:
                 yield from _partners_differ(steps, first, other)
     if len(leaders) > 1:
         yield from _shards_overlap(audit, leaders)

@@ -7,7 +7,7 @@ from traingate.audit.findings import CHOICES, Finding
 from traingate.audit.folders import MAIN, probe_folder
 from traingate.audit.journal import read_run
 from traingate.audit.starts import no_starts, stored_starts
-from traingate.audit.verdicts import Result, apply_rules, errors_of, scope_of, shortfall
+from traingate.audit.verdicts import Result, apply_rules, errors_of, rank_grid, scope_of, shortfall
 from traingate.checks.check import Traits
 from traingate.checks.evidence import Evidence
 from traingate.checks.keys import OnStage
@@ -60,14 +60,14 @@ class AuditRules(OnStage):
     def _outcomes(self, audit: Audit) -> list[Outcome]:
         results = apply_rules(audit)
         failed = any(result.ruling.findings for result in results)
-        outcomes = [outcome for result in results if (outcome := self._outcome(result, failed))]
+        outcomes = [outcome for result in results if (outcome := self._outcome(audit, result, failed))]
         outcomes.sort(key=lambda outcome: ("fail", "error", "pass", "skip").index(outcome.verdict))
         scope, errors = scope_of(audit, results), errors_of(audit, results)
         outcomes[0].not_covered = scope["left_out"]
         outcomes[0].details |= {"scope": scope} | ({"errors": errors} if errors else {})
         return outcomes
 
-    def _outcome(self, result: Result, failed: bool) -> Outcome | None:
+    def _outcome(self, audit: Audit, result: Result, failed: bool) -> Outcome | None:
         """Beside a failure, what was not judged is only a part of the scope."""
         ruling, name, details = result.ruling, f"{self.name} {result.rule}", {"title": result.title}
         if ruling.findings:
@@ -79,6 +79,7 @@ class AuditRules(OnStage):
                 "effects": [f"update {one.update}, {one.phase}: {one.message}" for one in later],
                 "effect_of": result.effect_of and f"{self.name} {result.effect_of}",
             }
+            outcome.details |= {"layout": rank_grid(audit, first)} if first.ranks else {}
             return outcome
         if (gap := ruling.unjudged) and "partial" not in result.declared and not failed:
             advice = f"{gap.advice} To accept an audit without this, add {_flag('partial')}.".strip()

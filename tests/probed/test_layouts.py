@@ -1,0 +1,44 @@
+"""Sharded trainers under the real probe, each against itself as one process."""
+
+from pathlib import Path
+
+import pytest
+
+from traingate.generate.audit import audit_suite
+
+pytestmark = pytest.mark.torch
+TRAINER = str(Path(__file__).parent / "trainers/sharded.py")
+
+
+@pytest.fixture
+def audit(judged):
+    def run(words, allow=()):
+        return judged(audit_suite(["python", TRAINER, *words.split(), "layers=2"], 2, 4, list(allow)))
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("words", "tensors"),
+    [("tensor own_seeds", 15), ("experts upcycled", 17), ("fsdp1", 15), ("flat bf16", 15)],
+)
+def test_a_healthy_layout_passes_with_every_tensor_compared(audit, words, tensors):
+    outcomes = audit(words)
+    assert [one.message for one in outcomes if one.verdict != "pass"] == []
+    gradients, moves = outcomes[0].details["scope"]["compared"][1:3]
+    assert f"gradients of {tensors} tensors in updates 1-2" in gradients and "when clipped" in gradients
+    assert f"{tensors} tensors move in updates 1-3" in moves
+
+
+@pytest.mark.parametrize(
+    ("words", "phase", "said"),
+    [
+        ("pipeline unsynced own_seeds", "reduction", "copies of words, on stages 0-1 (ranks 0-1), get"),
+        ("tensor doubled", "gradient", "2.00 times"),
+        ("pipeline own_norm", "clipping", "unclipped, they agree"),
+    ],
+)
+def test_a_fault_is_located(audit, words, phase, said):
+    first = audit(words)[0]
+    assert (first.verdict, first.first_step, first.details["phase"]) == ("fail", 1, phase)
+    assert said in first.message
