@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -155,3 +156,11 @@ def test_a_weekly_change_is_bisected_and_accepted(repository, traingate, trainer
     assert "Decay more" in traingate("bisect", "HEAD~", "HEAD").stdout
     assert traingate("accept", "latest", "--reason", "meant").returncode == 0
     assert traingate("run", "weekly.yaml").returncode == 0
+
+
+def test_the_command_offered_after_a_comparison_checks_the_commit_out_again(repository, traingate):
+    first = traingate("compare", "HEAD", ".", "--build", "b", "--", "sh", "-c", "echo KeyError: lost; exit 1")
+    offered = [line for line in first.stdout.splitlines() if line.strip().startswith("traingate ")]
+    assert len(offered) == 1, first.stdout
+    again = traingate(*shlex.split(offered[0])[1:])
+    assert "2 of 2 cases crashed: KeyError: lost" in again.stdout, again.stdout + again.stderr

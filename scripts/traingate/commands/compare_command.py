@@ -11,6 +11,7 @@ environment's folder, a Python, or . for the current folder as it is. Other flag
 """
 
 import argparse
+import shlex
 import sys
 from contextlib import ExitStack
 from pathlib import Path
@@ -24,6 +25,7 @@ from traingate.commands.options import settings_from
 from traingate.errors import UserError
 from traingate.generate.stages import AUDIT_STEPS
 from traingate.generate.versions import version_named, versions_suite
+from traingate.records.secrets import MASK
 
 VERSUS = "--versus"
 _NOTICE = "Each version will run twice, for {steps} updates: as it is, and nudged by one unit of rounding."
@@ -52,7 +54,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(flag, action="append", default=[], metavar="NAME=LIMIT", help=meaning)
 
 
-parse = run_command.parse
+def parse(parser: argparse.ArgumentParser, argv: list[str]) -> argparse.Namespace:
+    arguments = run_command.parse(parser, argv)
+    arguments.typed = shlex.join(["traingate", "compare", *argv])
+    return arguments
 
 
 def main(arguments: argparse.Namespace) -> int:
@@ -82,6 +87,8 @@ def main(arguments: argparse.Namespace) -> int:
             print("", *(f"FAIL  {text}" for text in failures), sep="\n")
             print("FAILED" if failures else "PASSED: every value is within its limit")
         return int(bool(failures))
+    if any(MASK in word for word in words):
+        raise UserError(f"{MASK} stands for a secret; write that in its place")
     clean_up_on_termination()
     with ExitStack() as stack:
         results = Path(settings.results)
@@ -95,4 +102,5 @@ def main(arguments: argparse.Namespace) -> int:
             str(write_suite("compare", versions_suite(old, new, arguments.ranks, probe), results))
         ]
         print(_NOTICE.format(steps=arguments.steps), file=sys.stderr, flush=True)
-        return run_command.main(arguments)
+        has_checkout = any(folder != Path.cwd() for _, folder in (old, new))
+        return run_command.main(arguments, arguments.typed if has_checkout else "")

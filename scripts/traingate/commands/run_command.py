@@ -54,7 +54,7 @@ def parse(parser: argparse.ArgumentParser, argv: list[str]) -> argparse.Namespac
     return arguments
 
 
-def main(arguments: argparse.Namespace) -> int:
+def main(arguments: argparse.Namespace, rerun: str = "") -> int:
     from traingate.archive.durations import case_seconds
     from traingate.plan.build import make_plan
     from traingate.workflow.run import run
@@ -63,6 +63,8 @@ def main(arguments: argparse.Namespace) -> int:
         given = _snakemakes_flags(arguments)
         with reporting_failure(vars(arguments), lambda: flags.only_looks(given)):
             plan = make_plan(settings_from(arguments), case_seconds)
+        if rerun:
+            plan["rerun"] = rerun
         return run(plan, arguments.snakemake, given)
 
 

@@ -94,6 +94,7 @@ class Plan(TypedDict):
     preparations: list[Preparation]
     suites: list[PlannedSuite]
     jobs: list[PlannedJob]  # the longest first
+    rerun: NotRequired[str]  # the whole command, where the suite needs a checkout that ends with the call
     secret_marks: NotRequired[list[SecretMark]]  # of the secrets in the environment of its calls
     notes: NotRequired[list[str]]  # to print as the call starts, such as why a resumed build trains again
 

@@ -269,6 +269,7 @@ class Summary(TypedDict):
     not_exported: NotRequired[list[str]]  # the text archives that got no line, and why
     flags: NotRequired[dict[str, str]]  # for the report alone: any unusual results, archive_dir, profile
     counts: NotRequired[dict[str, int]]  # of checks and cases, by the report's states
+    is_one_off: NotRequired[bool]  # its suite cannot be run again, but only its whole command
     partial: NotRequired[bool]  # --only left cases out
     place: NotRequired[Place]
     suites: list[SuiteResult]  # after the rest, since the index reads only the head of summary.json

@@ -55,7 +55,7 @@ def what_changed(summary: Summary, incident: Incident) -> str:
 
 def investigations(summary: Summary, incident: Incident) -> Iterator[NextStep]:
     first, build = incident.first, summary["build"]
-    if incident.node:
+    if incident.node and not summary.get("is_one_off"):
         elsewhere = ["--rerun-failed", "--exclude-nodes", ",".join(incident.node.nodes)]
         yield NextStep("Rerun on other nodes", _command(summary, "run", "--build", build, *elsewhere))
         return
@@ -63,7 +63,7 @@ def investigations(summary: Summary, incident: Incident) -> Iterator[NextStep]:
         return
     if first.rerun:
         yield NextStep("Reproduce it", first.rerun)
-    if summary["not_archived"]:  # the other commands read the archive
+    if summary["not_archived"] or summary.get("is_one_off"):  # The others need the archive and the suite.
         return
     narrowed = ["--suite", first.suite["name"], "--check", first.name or CASE_AS_CHECK]
     if onset := onset_of(summary, incident):
@@ -81,6 +81,8 @@ def investigations(summary: Summary, incident: Incident) -> Iterator[NextStep]:
 
 def last_step(summary: Summary, incidents: list[Incident]) -> NextStep | None:
     """For the build as a whole."""
+    if summary.get("is_one_off"):
+        return None
     resume = _command(summary, "run", "--build", summary["build"])
     if not summary["complete"]:
         return NextStep("If it is no longer running, finish it", resume)

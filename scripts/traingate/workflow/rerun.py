@@ -16,6 +16,8 @@ _USUAL_FOLDERS = {"results": "results", "archive_dir": "archive"}
 
 
 def rerun_command(plan: Plan, suite: PlannedSuite, case_ids: list[str]) -> str:
+    if "rerun" in plan:
+        return plan["rerun"]
     settings = plan["settings"]
     words = ["traingate", "run", as_typed(suite["file"])]
     if plan["tier"] != DEFAULT_TIER:
@@ -45,7 +47,7 @@ def without_secrets(plan: Plan, summary: Summary) -> Summary:
         keep_cases_private(Path(plan["folder"]))
     for suite in hidden["suites"]:
         for result in (*suite["cases"], *suite["checks"]):
-            if MASK in result.get("rerun", ""):
+            if MASK in result.get("rerun", "") and "rerun" not in plan:
                 result["rerun"] = result["rerun"].replace(" run ", f" run --secrets-from {plan['build']} ", 1)
     return hidden
 

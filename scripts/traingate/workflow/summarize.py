@@ -61,6 +61,7 @@ def summary_of(plan: Plan, suites: list[SuiteResult], stopped: str = "") -> Summ
         not_archived="",
         flags=flags,
         counts=dict(count_states(suites)),
+        is_one_off="rerun" in plan,
         partial=any(map(left_out, suites)),
         place=Place(folder=plan["folder"], neighbours=neighbours),
         suites=suites,
