@@ -31,14 +31,15 @@ def judge(audit: Audit) -> Ruling:
     if audit.layout.is_pipeline:
         return Ruling(left_out=["that replicas agree: the stages of a pipeline hold different layers"])
     ruling = Ruling(list(_findings(audit)), _HOLDS)
-    quantities: list[Quantity] = ["applied", "weights"]
+    # Clipping spreads one tensor's fault to all. What differs before it too shows where that began.
+    quantities: list[Quantity] = ["reduced", "applied"]
     if audit.main.exchanges_in_step:
         ruling.compared = "the ranks' weights stay equal; their gradients differ until the optimizer's step"
-        quantities.remove("applied")
+        quantities = ["weights"]
     for step in audit.steps:
-        for key, error in (item for one in quantities for item in _apart(audit, step, one).items()):
-            error = max(error, ruling.errors.get((key, step.update), (0.0,))[0])
-            ruling.errors[key, step.update] = error, _limit(audit)
+        apart = [_apart(audit, step, quantity) for quantity in quantities]
+        for key in apart[0]:
+            ruling.errors[key, step.update] = min(one.get(key, 0.0) for one in apart), _limit(audit)
     return ruling
 
 
