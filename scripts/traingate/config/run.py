@@ -32,8 +32,7 @@ class ProbeKeys(Closed):
     perturb: Templated[bool] = False
     """Move the starting weights by one unit of rounding, to see how far rounding alone takes a run."""
     reference: bool = False
-    """Also run the command as one process on the same rows, for the check `audit`. This makes four stages:
-    main, recorded, reference and twin."""
+    """Also run the command as one process on the same rows. The check `audit` needs this to pass."""
     versus: Templated[Words] | None = None
     """With `reference`: the same trainer in another layout, to compare with. By default the same command."""
     versus_ranks: Templated[Ranks] | None = None
