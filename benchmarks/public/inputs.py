@@ -112,7 +112,9 @@ def language_models():
     for name, model in models.items():
         model.save_pretrained(name)
         tokenizer.save_pretrained(name)
-    write("texts/train.jsonl", "".join(json.dumps({"text": sentence()}) + "\n" for _ in range(96)))
+    for name, columns in (("texts", ["text"]), ("preferences", ["prompt", "chosen", "rejected"])):
+        rows = [{column: f" {sentence()}" for column in columns} for _ in range(96)]
+        write(f"{name}/train.jsonl", "\n".join(map(json.dumps, rows)))
     write(
         "pairs.json", json.dumps({side: [sentence() for _ in range(96)] for side in ("anchor", "positive")})
     )

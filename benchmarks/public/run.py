@@ -17,7 +17,9 @@ from typing import Any
 from ruamel.yaml import YAML
 
 HERE = Path(__file__).resolve().parent
-ENVIRONMENTS, TRAINERS = YAML(typ="safe").load(HERE / "trainers.yaml").values()
+ENVIRONMENTS, TRAINERS, VARIANTS = YAML(typ="safe").load(HERE / "trainers.yaml").values()
+VARIANTS = {name: TRAINERS[own["like"]] | {"first_try": ""} | own for name, own in VARIANTS.items()}
+ALL = TRAINERS | VARIANTS
 SIDES = ("healthy", "planted")
 Trainer = dict[str, Any]
 
@@ -72,15 +74,24 @@ def audited_command(trainer: Trainer, python: Path, side: str) -> list[str]:
     planted = side == "planted"
     flag = trainer.get("fault_flag" if planted else "healthy_flag", "")
     changes = trainer.get("changes", []) + ([trainer["fault"]] if planted and "fault" in trainer else [])
-    return command(trainer, python, f"{trainer['run']} {flag}", *changes)
+    return command(trainer, python, f"{trainer['run']} {trainer.get('more', '')} {flag}", *changes)
 
 
-def audit(words: list[str], prepared: Path, folder: Path) -> None:
+def audit(words: list[str], ranks: int, prepared: Path, folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     shutil.copytree(prepared, folder)
     variables = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": "1"}
     with (folder / "output.txt").open("w") as output:
-        program = [sys.executable, "-m", "traingate", "audit", "--build=only", "--", *words]
+        program = [
+            sys.executable,
+            "-m",
+            "traingate",
+            "audit",
+            "--build=only",
+            f"--ranks={ranks}",
+            "--",
+            *words,
+        ]
         subprocess.run(program, cwd=folder, env=variables, stdout=output, stderr=subprocess.STDOUT)
 
 
@@ -94,33 +105,37 @@ def result_of(folder: Path) -> dict[str, Any] | None:
     return {"passed": summary["verdict"] == "pass", "finding": first}
 
 
-def table(work: Path) -> Iterator[str]:
-    yield "| Trainer | First try | Healthy | Planted fault | Update, phase |"
+def verdict_of(healthy: dict[str, Any] | None) -> str:
+    if not healthy:
+        return "not run"
+    return "passes" if healthy["passed"] else "**alarm**" if healthy["finding"] else "**not judged**"
+
+
+def place_of(planted: dict[str, Any] | None, phases: list[str]) -> str:
+    if not planted:
+        return "not run"
+    if not (found := planted["finding"]):
+        return "**missed**"
+    return f"{found['first_step']}, {found['phase']}" + " (**wrong**)" * (found["phase"] not in phases)
+
+
+def tables(work: Path) -> Iterator[str]:
+    yield "| Trainer | First try | Today | Planted fault | Found at update, phase |"
     yield "|---" * 5 + "|"
-    tried, passed, alarms, planted, found, located = 0, 0, 0, 0, 0, 0
     for name, trainer in TRAINERS.items():
-        healthy, faulty = (result_of(work / name / side) for side in SIDES)
-        verdict = place = "not run"
-        if healthy:
-            tried, passed, alarms = tried + 1, passed + healthy["passed"], alarms + bool(healthy["finding"])
-            verdict = (
-                "passes" if healthy["passed"] else "**alarm**" if healthy["finding"] else "**not judged**"
-            )
-        if faulty:
-            finding = faulty["finding"]
-            is_right = bool(finding) and finding["phase"] in trainer["phases"]
-            planted, found, located = planted + 1, found + bool(finding), located + is_right
-            place = f"{finding['first_step']}, {finding['phase']}" if finding else "**missed**"
-            place += " (**wrong**)" * (bool(finding) and not is_right)
-        cells = [trainer["title"], trainer.get("first_try", ""), verdict, trainer["planted"], place]
-        yield f"| {' | '.join(cells)} |"
-    yield f"\nOf {tried} healthy trainers, {passed} pass and {alarms} raise an alarm."
-    yield f"Of {planted} planted faults, {found} are found, {located} in the right phase."
+        healthy, planted = (result_of(work / name / side) for side in SIDES)
+        cells = [trainer["title"], trainer["first_try"], verdict_of(healthy), trainer["planted"]]
+        yield f"| {' | '.join(cells)} | {place_of(planted, trainer['phases'])} |"
+    yield "\n| Variant | First try | Today |"
+    yield "|---" * 3 + "|"
+    for name, variant in VARIANTS.items():
+        today = verdict_of(result_of(work / name / "healthy"))
+        yield f"| {variant['title']} | {variant['first_try']} | {today} |"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("trainers", nargs="*", metavar="TRAINER", help=f"default: {', '.join(TRAINERS)}")
+    parser.add_argument("trainers", nargs="*", metavar="TRAINER", help=f"default: {', '.join(ALL)}")
     parser.add_argument(
         "--sources", type=Path, required=True, help="a folder of checkouts, named as on GitHub"
     )
@@ -132,18 +147,23 @@ def main() -> None:
     parser.add_argument("--only", choices=SIDES)
     parser.add_argument("--again", action="store_true", help="audit again what has a result")
     options = parser.parse_args()
-    if not options.python or (unknown := set(options.trainers) - TRAINERS.keys()):
+    if not options.python or (unknown := set(options.trainers) - ALL.keys()):
         parser.error(f"there is no trainer {min(unknown)}" if options.python else "give --python")
     work = options.work.resolve()
-    for name in options.trainers or TRAINERS:
-        trainer, prepared = TRAINERS[name], work / name / "prepared"
-        for side in [options.only] if options.only else SIDES:
-            if options.again or not result_of(work / name / side):
+    for name in options.trainers or ALL:
+        trainer, prepared = ALL[name], work / name / "prepared"
+        for side in SIDES if name in TRAINERS else SIDES[:1]:
+            if options.only in (None, side) and (options.again or not result_of(work / name / side)):
                 print(name, side, file=sys.stderr, flush=True)
                 python = environment(trainer.get("environment", "vision"), options.python, options.cache)
                 prepare(trainer, python, options.sources, prepared)
-                audit(audited_command(trainer, python, side), prepared, work / name / side)
-    print(*table(work), sep="\n")
+                audit(
+                    audited_command(trainer, python, side),
+                    trainer.get("ranks", 2),
+                    prepared,
+                    work / name / side,
+                )
+    print(*tables(work), sep="\n")
 
 
 if __name__ == "__main__":

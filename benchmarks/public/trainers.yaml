@@ -2,6 +2,7 @@
 # paths that are copied from a checkout of it. Without `from`, the trainer comes with its package, or lies in this folder.
 # `inputs` is a function of inputs.py. `changes` and `fault` are functions of start.py; `fault_flag` is one more argument.
 # `phases` are those in which the fault may rightly be reported. They are model-labelled.
+# `first_try` is what the audit said of the healthy trainer before anything was changed for it.
 environments:
   vision:
     packages: >-
@@ -12,11 +13,12 @@ environments:
     # Composer asks for an older PyTorch.
     without_dependencies: mosaicml==0.32.1
   text:
-    packages: sentence-transformers==6.3.0 transformers==5.27.1 accelerate==1.16.0 trl==1.21.0 datasets
+    packages: sentence-transformers==6.3.0 transformers==5.27.1 accelerate==1.16.0 trl==1.21.0 datasets peft
 
 trainers:
   ignite:
     title: ignite's CIFAR-10 example
+    first_try: passed
     from: [pytorch/ignite, de08e799cfb55a6cf4aa778575d6bad725385453, examples/cifar10]
     inputs: cifar
     changes: [torchvision, generated_cifar]
@@ -28,6 +30,7 @@ trainers:
     phases: [data]
   diffusers:
     title: diffusers' unconditional training
+    first_try: passed
     from: [huggingface/diffusers, 58eb52c0803ea9af3abec60841c2a093bdf1f951, examples/unconditional_image_generation]
     inputs: unet
     changes: [torchvision]
@@ -40,6 +43,7 @@ trainers:
     phases: [clipping]
   open_clip:
     title: open_clip, with accumulation
+    first_try: passed
     inputs: clip
     changes: [torchvision, no_device_ids]
     run: >-
@@ -50,6 +54,7 @@ trainers:
     phases: [gradient]
   sentence_transformers:
     title: Sentence Transformers
+    first_try: passed
     environment: text
     inputs: language_models
     run: with_sentence_transformers.py
@@ -58,6 +63,7 @@ trainers:
     phases: [reduction]
   cleanrl:
     title: CleanRL's PPO on Atari
+    first_try: passed
     from: [vwxyzjn/cleanrl, fe8d8a03c41a7ef5b523e2e354bd01c363e786bb, cleanrl, cleanrl_utils]
     run: cleanrl/ppo_atari_multigpu.py --env-id=ale_py:BreakoutNoFrameskip-v4 --local-num-envs=2 --num-steps=16
     fault: divided_twice
@@ -65,6 +71,7 @@ trainers:
     phases: [gradient, reduction]
   nanochat:
     title: nanochat's pretraining
+    first_try: not judged
     from: [karpathy/nanochat, 92d63d4e8bb4df75c3b71618f31ddde2378b2bcd, nanochat, scripts]
     inputs: documents
     first: scripts.tok_train --vocab-size=320
@@ -78,6 +85,7 @@ trainers:
     phases: [reduction, update]
   composer:
     title: Composer, with mixup
+    first_try: not judged
     changes: [torchvision]
     run: with_composer.py
     fault: summed
@@ -85,6 +93,7 @@ trainers:
     phases: [reduction]
   nanogpt:
     title: nanoGPT
+    first_try: passed
     from: [karpathy/nanoGPT, 3adf61e154c3fe3fca428ad6bc3818b27a3b8291, train.py, model.py, configurator.py]
     inputs: tokens
     changes: [no_device_ids, cuda_means_cpu]
@@ -96,6 +105,7 @@ trainers:
     phases: [data]
   timm:
     title: timm, with mixup and CutMix
+    first_try: false alarm
     from: [huggingface/pytorch-image-models, aa4b5850c1543fa488abf260f18390eda46cf85d, train.py]
     inputs: images
     changes: [torchvision, no_device_ids]
@@ -107,6 +117,7 @@ trainers:
     phases: [update]
   trl:
     title: TRL's fine-tuning script
+    first_try: passed
     environment: text
     inputs: language_models
     run: >-
@@ -117,6 +128,7 @@ trainers:
     phases: [gradient]
   lightning:
     title: Lightning's image classifier
+    first_try: passed
     from: [Lightning-AI/pytorch-lightning, &lightning 7f0c3436cd3f6ad3753125672024fc415cbcb414, examples/pytorch/basics]
     inputs: mnist
     changes: [torchvision]
@@ -128,6 +140,7 @@ trainers:
     phases: [gradient]
   fabric:
     title: Fabric's image classifier
+    first_try: passed
     from: [Lightning-AI/pytorch-lightning, *lightning, examples/fabric/image_classifier]
     inputs: small_mnist
     changes: [torchvision]
@@ -136,3 +149,53 @@ trainers:
     fault: never_zeroed
     planted: gradients are never zeroed
     phases: [gradient]
+
+# Healthy only. Each is like one of the trainers, with `more` arguments or with keys of its own.
+variants:
+  ignite_resnet: {like: ignite, title: "ignite: ResNet-18, with workers", more: --model=resnet18 --num_workers=2}
+  diffusers_bf16:
+    like: diffusers
+    title: "diffusers: bfloat16, with accumulation"
+    more: --mixed_precision=bf16 --gradient_accumulation_steps=2 --random_flip
+  open_clip_siglip:
+    like: open_clip
+    title: "open_clip: SigLIP, with patch dropout and checkpointing"
+    more: --siglip --accum-freq=1 --force-patch-dropout=0.5 --grad-checkpointing --grad-clip-norm=1 --loss-dist-impl=gather
+  sentence_transformers_cached:
+    like: sentence_transformers
+    title: "Sentence Transformers: a cached loss over all ranks' rows"
+    more: cached
+  cleanrl_sac:
+    like: cleanrl
+    title: CleanRL's SAC, one process
+    ranks: 1
+    run: cleanrl/sac_continuous_action.py --env-id=Pendulum-v1 --learning-starts=50 --batch-size=16 --buffer-size=1000
+  cleanrl_dqn:
+    like: cleanrl
+    title: CleanRL's DQN, one process
+    ranks: 1
+    run: cleanrl/dqn.py --learning-starts=50 --batch-size=16 --target-network-frequency=50
+  nanochat_bf16:
+    like: nanochat
+    title: "nanochat: bfloat16"
+    variables: {NANOCHAT_BASE_DIR: ., TORCHDYNAMO_DISABLE: "1", NANOCHAT_DTYPE: bfloat16}
+  composer_sam: {like: composer, title: "Composer: CutMix, averaged weights and SAM", more: sam}
+  timm_vit:
+    like: timm
+    title: "timm: a ViT in bfloat16, with LAMB and accumulation"
+    more: --model=test_vit --opt=lamb --amp --amp-dtype=bfloat16 --grad-accum-steps=2 --clip-grad=1 --reprob=0.25
+  trl_dpo:
+    like: trl
+    title: TRL's DPO script
+    run: >-
+      trl.scripts.dpo --model_name_or_path=llama --dataset_name=preferences --output_dir=output --use_cpu --bf16=False
+      --max_steps=100 --per_device_train_batch_size=4 --gradient_accumulation_steps=2 --report_to=none --learning_rate=1e-3
+  trl_lora:
+    like: trl
+    title: "TRL's fine-tuning: LoRA in bfloat16"
+    more: --use_peft --lora_target_modules q_proj v_proj --bf16=True --learning_rate=1e-3
+  fabric_ppo:
+    like: fabric
+    title: Fabric's PPO
+    from: [Lightning-AI/pytorch-lightning, *lightning, examples/fabric/reinforcement_learning]
+    run: examples/fabric/reinforcement_learning/train_fabric.py --num-envs=2 --num-steps=16 --per-rank-batch-size=8
