@@ -99,7 +99,7 @@ def one_seed():
 def clipped_on_one_rank():
     """Only rank 0 clips."""
 
-    @wraps(torch.nn.utils, "clip_grad_norm_")
+    @wraps(torch.nn.utils, "clip_grads_with_norm_")
     def _(clip, parameters, limit, *arguments, **keywords):
         return clip(parameters, float("inf") if RANK else limit, *arguments, **keywords)
 

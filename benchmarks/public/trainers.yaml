@@ -24,7 +24,7 @@ trainers:
     changes: [torchvision, generated_cifar]
     run: >-
       examples/cifar10/main.py run --backend=gloo --data_path=cifar --output_path=output --model=shufflenet_v2_x0_5
-      --batch_size=16 --num_workers=0
+      --batch_size=16 --learning_rate=0.01 --num_workers=0
     fault: one_order
     planted: every epoch has one order
     phases: [data]
