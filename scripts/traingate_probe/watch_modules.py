@@ -24,6 +24,9 @@ class ModuleWatch:
         self.inside = self.training = False  # of the outermost call
         self.in_backward = False
         self.detached: list[Any] = []  # autograd nodes, in the first update
+        self._behind_detach: set[int] = set()  # tensors, in the first update
+        self._with_grad: set[int] = set()
+        self._without_grad: set[int] = set()
         self.mode: Any = None  # that watches the operands outside models
         self._paused = False
         self._generators: dict[str, str] = {}
@@ -68,6 +71,8 @@ class ModuleWatch:
     @guarded
     def before(self, module: Any, inputs: Any) -> bool | None:
         """Whether this call is the outermost, or None to stand aside."""
+        if not self.probe.update and (self.in_backward or (self.inside and self.training)):
+            self._note_call(module)
         if self.in_backward:
             return False
         if threading.current_thread() is not threading.main_thread() or private.is_transforming():
@@ -75,8 +80,6 @@ class ModuleWatch:
         if self.inside:
             if self.training:
                 self.probe.current.saw(module, "input", inputs)
-                if not self.probe.update and not torch.is_grad_enabled():
-                    self._cut_off(module.parameters(recurse=False))
             return False
         inner = unwrapped(module)
         # Under DDP, Lightning runs the whole training step inside this call, the optimizer's step too.
@@ -150,10 +153,18 @@ class ModuleWatch:
         nodes, seen = self.detached, set(self.detached)
         while nodes:
             node = nodes.pop()
-            self._cut_off([node.variable] if hasattr(node, "variable") else [])
+            if hasattr(node, "variable"):
+                self._behind_detach.update(self.probe.models.numbers_of([node.variable]))
             fresh = {source for source, _ in node.next_functions if source is not None} - seen
             seen |= fresh
             nodes += fresh
+        if not self.probe.update:
+            self.probe.notes["cut_off"] = self._cut_off
 
-    def _cut_off(self, parameters: Any) -> None:
-        self.probe.notes.setdefault("cut_off", set()).update(self.probe.models.numbers_of(parameters))
+    def _note_call(self, module: Any) -> None:
+        numbers = self.probe.models.numbers_of(module.parameters(recurse=False))
+        (self._with_grad if torch.is_grad_enabled() else self._without_grad).update(numbers)
+
+    def _cut_off(self) -> list[int]:
+        """Checkpointing and cached losses run a layer without gradients first, and with them in backward."""
+        return sorted(self._behind_detach | (self._without_grad - self._with_grad))

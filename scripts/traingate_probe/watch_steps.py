@@ -25,7 +25,9 @@ class StepWatch:
     def __init__(self, probe: Probe, modules: ModuleWatch) -> None:
         self.probe, self.modules = probe, modules
         self._count = itertools.count()
-        self._depth = 0  # ZeRO steps one optimizer inside another
+        self._outermost: Any = None  # optimizer that is in its step
+        self._inner = 0  # steps under way within that one, as ZeRO makes them
+        self._loss: Any = None  # that its closure gave
         self._step: dict[str, Any] | None = None
         self._steps = 0
         self._paused = self._in_engine = False
@@ -146,17 +148,27 @@ class StepWatch:
 
         @functools.wraps(original)
         def step(optimizer: Any, *arguments: Any, **keywords: Any) -> Any:
-            if self._depth or (not self.probe.update and private.is_making_state()):
+            if not self.probe.update and private.is_making_state():
                 return original(optimizer, *arguments, **keywords)
             closure: Any = keywords.get("closure", arguments[0] if arguments else None)
+            if self._outermost is not None:
+                if self._step is None and not callable(closure) and take_gradients(self._outermost):
+                    raise Held(self._loss)
+                self._inner += 1
+                try:
+                    return original(optimizer, *arguments, **keywords)
+                finally:
+                    self._inner -= 1
 
-            def watched() -> Any:
-                loss = closure()
-                if self._step is None and take_gradients(optimizer):
-                    raise Held(loss)
-                return loss
+            def watched(*given: Any, **named: Any) -> Any:
+                self._loss = closure(*given, **named)
+                # One that wraps another, as SAM does, may call the closure again before that one steps.
+                is_final = self._inner or len(optimizers.with_inner(optimizer)) == 1
+                if self._step is None and is_final and take_gradients(optimizer):
+                    raise Held(self._loss)
+                return self._loss
 
-            self._depth += 1
+            self._outermost = optimizer
             try:
                 if not callable(closure):
                     result = (
@@ -169,7 +181,7 @@ class StepWatch:
             except Held as held:
                 result = held.args[0]
             finally:
-                self._depth -= 1
+                self._outermost = self._loss = None
             end_step(optimizer)
             return result
 

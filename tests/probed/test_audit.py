@@ -56,13 +56,19 @@ def test_a_healthy_trainer_passes_and_is_compared_with_one_process(audit, words,
 
 @pytest.mark.parametrize(
     ("words", "steps"),
-    [("previews averages batch_norm evaluates on_training_rows", 6), ("no_loader staged", 3)],
+    [("previews averages batch_norm evaluates on_training_rows", 6), ("no_loader staged by_hand idle checkpoint reentrant", 3)],
 )
 def test_the_habits_of_public_trainers_cost_no_update(audit, words, steps):
     outcomes = audit(words, steps=steps)
     assert said(outcomes) == []
     assert f"9 tensors in updates 1-{steps - 1} " in outcomes[0].details["scope"]["compared"][1]
     assert ("no DataLoader" in gaps(outcomes)) == ("no_loader" in words)
+
+
+def test_an_optimizer_may_call_its_closure_twice(audit):
+    outcomes = audit("sharpness.py", steps=3)
+    assert said(outcomes) == []
+    assert "2 tensors in updates 1-2 " in outcomes[0].details["scope"]["compared"][1]
 
 
 def located(outcomes):
@@ -81,6 +87,7 @@ def located(outcomes):
         ("nan", 2, "forward", "block is the first module to give NaN"),
         ("evaluates left_in_eval", 4, "forward", "trained in evaluation mode"),
         ("detach", 1, "gradient", "no gradient ever reaches embed.weight"),
+        ("no_grad", 1, "gradient", "no gradient ever reaches embed.weight"),
         ("never_zeroed", 2, "gradient", "still holds that of the update before"),
         ("cleared_too_often", 1, "gradient", "only the last 1 of 2"),
         ("undivided", 1, "gradient", "2.00 times a batch's"),

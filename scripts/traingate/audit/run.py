@@ -224,15 +224,10 @@ class Run:
     def averages(self) -> set[str]:
         """Copies of an optimizer's tensors that nothing trains, though they were never frozen."""
         held = {key for rank in self.ranks for step in rank.steps for key in step.settings}
-        originals = {tensor.name: tensor.shape for key, tensor in self.tensors.items() if key in held}
-        # A copy's name differs in its first parts.
-        likeness = {(*name.split(".")[-2:], *shape) for name, shape in originals.items()}
+        likeness = {key: (one.name.rpartition(".")[2], *one.shape) for key, one in self.tensors.items()}
+        originals = {likeness[key] for key in held}
         rest = self.tensors.keys() - held - self.reached - {self.tensors[key].master_of for key in held}
-        return {
-            key
-            for key in rest
-            if (one := self.tensors[key]).trainable and (*one.name.split(".")[-2:], *one.shape) in likeness
-        }
+        return {key for key in rest if self.tensors[key].trainable and likeness[key] in originals}
 
     @cached_property
     def reached(self) -> set[str]:

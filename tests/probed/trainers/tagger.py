@@ -27,8 +27,11 @@ class Block(nn.Module):
         super().__init__()
         self.norm = nn.BatchNorm1d(16) if has("batch_norm") else nn.LayerNorm(16)
         self.up, self.drop, self.down = nn.Linear(16, 48), nn.Dropout(0.2), nn.Linear(48, 16)
+        self.idle = nn.Linear(16, 2) if has("idle") else None
 
     def forward(self, x):
+        if self.idle:
+            self.idle(x)
         inner = self.up(self.norm(x.flatten(0, 1)).view_as(x)).relu()
         inner = self.down(inner) if has("tensor") else self.down(self.drop(inner))
         return x + inner / (0.0 if has("nan") and update == 2 else 1.0)
@@ -41,7 +44,8 @@ class Tagger(nn.Module):
         self.spare = nn.Linear(2, 2) if has("spare") else None
 
     def forward(self, words):
-        x = self.embed(words)
+        with torch.set_grad_enabled(torch.is_grad_enabled() and not has("no_grad")):
+            x = self.embed(words)
         x = x.detach() if has("detach") else x
         x = x - x.mean(0) if has("mixing") else x
         x = x + 0.3 * torch.randn_like(x) if has("noise") else x
@@ -133,7 +137,7 @@ elif has("tensor"):
 elif not has("by_hand"):
     model._ddp_params_and_buffers_to_ignore = ["head.bias"] if has("unreduced") else []
     model = torch.compile(model, backend="aot_eager") if has("compile") else model
-    model = nn.parallel.DistributedDataParallel(model, find_unused_parameters=has("detach") or has("spare"))
+    model = nn.parallel.DistributedDataParallel(model, find_unused_parameters=any(map(has, ("detach", "no_grad", "spare"))))
 
 weights = [w for name, w in plain.named_parameters() if not (has("forgotten") and name == "head.bias")]
 if has("zero"):
@@ -181,7 +185,7 @@ def clip_by_hand():
 def exchange_and_clip():
     if has("clip_first"):
         clip_by_hand()
-    for weight in weights if has("by_hand") else ():
+    for weight in (weight for weight in weights if has("by_hand") and weight.grad is not None):
         dist.all_reduce(weight.grad)
         weight.grad /= 1 if has("not_divided") or has("shares") else world
     for optimizer in optimizers if not has("not_unscaled") else ():
