@@ -194,8 +194,8 @@ variants:
     like: trl
     title: "TRL's fine-tuning: LoRA in bfloat16"
     more: --use_peft --lora_target_modules q_proj v_proj --bf16=True --learning_rate=1e-3
-  fabric_ppo:
+  lightning_ppo:
     like: fabric
-    title: Fabric's PPO
+    title: Lightning's PPO in plain PyTorch
     from: [Lightning-AI/pytorch-lightning, *lightning, examples/fabric/reinforcement_learning]
-    run: examples/fabric/reinforcement_learning/train_fabric.py --num-envs=2 --num-steps=16 --per-rank-batch-size=8
+    run: examples/fabric/reinforcement_learning/train_torch.py --num-envs=2 --num-steps=16 --per-rank-batch-size=8

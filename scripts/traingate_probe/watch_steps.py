@@ -161,6 +161,8 @@ class StepWatch:
                     self._inner -= 1
 
             def watched(*given: Any, **named: Any) -> Any:
+                if self._step is None:
+                    self.probe.notes["closures"] = self.probe.notes.get("closures", 0) + 1
                 self._loss = closure(*given, **named)
                 # One that wraps another, as SAM does, may call the closure again before that one steps.
                 is_final = self._inner or len(optimizers.with_inner(optimizer)) == 1

@@ -56,7 +56,10 @@ def test_a_healthy_trainer_passes_and_is_compared_with_one_process(audit, words,
 
 @pytest.mark.parametrize(
     ("words", "steps"),
-    [("previews averages batch_norm evaluates on_training_rows", 6), ("no_loader staged by_hand idle checkpoint reentrant", 3)],
+    [
+        ("previews averages batch_norm evaluates on_training_rows", 6),
+        ("no_loader staged by_hand idle checkpoint reentrant", 3),
+    ],
 )
 def test_the_habits_of_public_trainers_cost_no_update(audit, words, steps):
     outcomes = audit(words, steps=steps)

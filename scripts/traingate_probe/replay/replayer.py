@@ -132,6 +132,8 @@ class Replayer(Streams):
     def own_gradient(self, number: int, gradient: Any) -> Any:
         if self.options.dealing != "apart" or not self.active or (self.part and not self._played[self.step]):
             return gradient
+        if self.probe.notes.get("closures", 0) < self.ranks[0][self.step].get("closures", 0) > 1:
+            return gradient  # Only the closure's last call counts.
         (shares, is_last), carry = self._shares(), self._carries[self.step]
         if not is_last:
             if self._wanted() > self.options.accumulates:

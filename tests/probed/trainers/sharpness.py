@@ -14,12 +14,12 @@ class SharpnessAware(torch.optim.Optimizer):
 
     def step(self, closure):
         closure(exchange=False)
-        climbs = [(weight.data, 0.5 * weight.grad) for weight in self.param_groups[0]["params"]]
-        for weight, climb in climbs:
-            weight += climb
+        for weight in self.param_groups[0]["params"]:
+            self.state[weight]["climb"] = 0.5 * weight.grad
+            weight.data += self.state[weight]["climb"]
         closure(exchange=True)
-        for weight, climb in climbs:
-            weight -= climb
+        for weight, state in self.state.items():
+            weight.data -= state["climb"]
         self.inner.step()
 
 

@@ -137,7 +137,9 @@ elif has("tensor"):
 elif not has("by_hand"):
     model._ddp_params_and_buffers_to_ignore = ["head.bias"] if has("unreduced") else []
     model = torch.compile(model, backend="aot_eager") if has("compile") else model
-    model = nn.parallel.DistributedDataParallel(model, find_unused_parameters=any(map(has, ("detach", "no_grad", "spare"))))
+    model = nn.parallel.DistributedDataParallel(
+        model, find_unused_parameters=any(map(has, ("detach", "no_grad", "spare")))
+    )
 
 weights = [w for name, w in plain.named_parameters() if not (has("forgotten") and name == "head.bias")]
 if has("zero"):

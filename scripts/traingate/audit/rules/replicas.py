@@ -64,9 +64,10 @@ def _findings(audit: Audit) -> Iterator[Finding]:
             yield from _gradients(audit, step)
         yield from _shards_clipped_apart(audit, step)
         yield from _settings(step, audit.keys)
+        # Each rank may keep the state of a shard, or of a trial step on its own rows.
+        own_state = audit.main.exchanges_in_step or step.ranks[0].record.get("closures", 0) > 1
         for quantity, what in _AFTER_THE_STEP.items():
-            own_state = quantity == "state" and audit.main.exchanges_in_step  # Each may keep a shard's.
-            if not own_state and (unequal := _unequal(audit, step, quantity)):
+            if not (quantity == "state" and own_state) and (unequal := _unequal(audit, step, quantity)):
                 keys = list(dict.fromkeys(key.partition("/")[0] for key in unequal))
                 message = f"after the step, the ranks' {what} differ in {listed(keys)}"
                 advice = "Look for a step, decay or change of weights that only some ranks make."
