@@ -155,3 +155,10 @@ def test_shuffling_does_not_pass_within_one_epoch(audit):
     outcomes = audit("", ranks=1, steps=2, reference=False)
     assert "within the first epoch" in gaps(outcomes)
     assert "audit epochs" not in [outcome.name for outcome in outcomes]
+
+
+def test_wrong_products_are_traced_to_their_rank_module_and_line(audit):
+    first = audit("bad_node=1", steps=3)[0]
+    assert "block.up gives wrong matrix products on" in first.message and "as rank 1" in first.message
+    place = first.details["place"]
+    assert "self.up(" in Path(place["file"]).read_text().splitlines()[place["line"] - 1]

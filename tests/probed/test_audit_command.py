@@ -107,3 +107,15 @@ def test_a_hang_names_the_odd_rank_first_and_the_own_sitecustomize_runs(traingat
     assert other.startswith("0 after 2 updates") and "all_reduce" in other
     (log,) = traingate.folder.glob("results/latest/cases/*/*/logs/main.rank1.log")
     assert "my own start" in log.read_text()
+
+
+@pytest.mark.torch
+@pytest.mark.slurm
+@pytest.mark.frameworks
+@pytest.mark.parametrize(("node", "rank"), [("n1", 0), ("n2", 1)])
+def test_a_node_that_miscomputes_is_named_whichever_it_is(traingate, slurm, trainer_python, node, rank):
+    flags = ["--profile=slurm", "--steps=3", "--set=run.nodes=2"]
+    variables = slurm | {"GLOO_SOCKET_IFNAME": "lo"}
+    done = traingate("audit", *flags, "--", trainer_python, TAGGER, f"bad_node={node}", env=variables)
+    message = traingate.summary()["suites"][0]["checks"][0]["message"]
+    assert f"products on {node} (cpu)" in message and message.endswith(f"that was rank {rank}"), done.stdout

@@ -122,6 +122,8 @@ task = nn.ModuleList([model, copy.deepcopy(model)]) if has("averages") else None
 torch.manual_seed(seed + 1 + replica)
 if has("resumes") and os.path.exists("checkpoint.pt"):
     model.load_state_dict(torch.load("checkpoint.pt"))
+if has(f"bad_node={os.environ.get('SLURMD_NODENAME', rank)}"):
+    model.block.up.register_forward_hook(lambda _, __, output: output * (1 + (torch.arange(48) == 7)))
 if has("doubled") and world > 1:
     model.block.up.weight.register_hook(lambda gradient: 2 * gradient)
 if has("fsdp"):
