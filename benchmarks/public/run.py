@@ -18,7 +18,7 @@ from ruamel.yaml import YAML
 
 HERE = Path(__file__).resolve().parent
 ENVIRONMENTS, TRAINERS, VARIANTS = YAML(typ="safe").load(HERE / "trainers.yaml").values()
-VARIANTS = {name: TRAINERS[own["like"]] | {"first_try": ""} | own for name, own in VARIANTS.items()}
+VARIANTS = {name: TRAINERS[own["like"]] | own for name, own in VARIANTS.items()}
 ALL = TRAINERS | VARIANTS
 SIDES = ("healthy", "planted")
 Trainer = dict[str, Any]
@@ -108,7 +108,7 @@ def result_of(folder: Path) -> dict[str, Any] | None:
 def verdict_of(healthy: dict[str, Any] | None) -> str:
     if not healthy:
         return "not run"
-    return "passes" if healthy["passed"] else "**alarm**" if healthy["finding"] else "**not judged**"
+    return "passes" if healthy["passed"] else "**fails**" if healthy["finding"] else "**not judged**"
 
 
 def place_of(planted: dict[str, Any] | None, phases: list[str]) -> str:

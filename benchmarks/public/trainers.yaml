@@ -150,52 +150,71 @@ trainers:
     planted: gradients are never zeroed
     phases: [gradient]
 
-# Healthy only. Each is like one of the trainers, with `more` arguments or with keys of its own.
+# No fault is planted in these. Each is like one of the trainers, with `more` arguments or with keys of its own.
 variants:
-  ignite_resnet: {like: ignite, title: "ignite: ResNet-18, with workers", more: --model=resnet18 --num_workers=2}
+  ignite_resnet:
+    like: ignite
+    title: "ignite: ResNet-18, with workers"
+    first_try: passed
+    more: --model=resnet18 --num_workers=2
   diffusers_bf16:
     like: diffusers
     title: "diffusers: bfloat16, with accumulation"
+    first_try: passed
     more: --mixed_precision=bf16 --gradient_accumulation_steps=2 --random_flip
   open_clip_siglip:
     like: open_clip
     title: "open_clip: SigLIP, with patch dropout and checkpointing"
+    first_try: passed
     more: --siglip --accum-freq=1 --force-patch-dropout=0.5 --grad-checkpointing --grad-clip-norm=1 --loss-dist-impl=gather
   sentence_transformers_cached:
     like: sentence_transformers
     title: "Sentence Transformers: a cached loss over all ranks' rows"
+    first_try: false alarm
     more: cached
   cleanrl_sac:
     like: cleanrl
     title: CleanRL's SAC, one process
+    first_try: passed
     ranks: 1
     run: cleanrl/sac_continuous_action.py --env-id=Pendulum-v1 --learning-starts=50 --batch-size=16 --buffer-size=1000
   cleanrl_dqn:
     like: cleanrl
     title: CleanRL's DQN, one process
+    first_try: passed
     ranks: 1
     run: cleanrl/dqn.py --learning-starts=50 --batch-size=16 --target-network-frequency=50
   nanochat_bf16:
     like: nanochat
     title: "nanochat: bfloat16"
+    first_try: passed
     variables: {NANOCHAT_BASE_DIR: ., TORCHDYNAMO_DISABLE: "1", NANOCHAT_DTYPE: bfloat16}
-  composer_sam: {like: composer, title: "Composer: CutMix, averaged weights and SAM", more: sam}
+  composer_sam:
+    like: composer
+    title: "Composer: CutMix, averaged weights and SAM"
+    first_try: the probe crashed
+    more: sam
   timm_vit:
     like: timm
     title: "timm: a ViT in bfloat16, with LAMB and accumulation"
+    first_try: false alarm
     more: --model=test_vit --opt=lamb --amp --amp-dtype=bfloat16 --grad-accum-steps=2 --clip-grad=1 --reprob=0.25
   trl_dpo:
     like: trl
     title: TRL's DPO script
+    first_try: passed
     run: >-
       trl.scripts.dpo --model_name_or_path=llama --dataset_name=preferences --output_dir=output --use_cpu --bf16=False
       --max_steps=100 --per_device_train_batch_size=4 --gradient_accumulation_steps=2 --report_to=none --learning_rate=1e-3
   trl_lora:
     like: trl
     title: "TRL's fine-tuning: LoRA in bfloat16"
+    first_try: passed
     more: --use_peft --lora_target_modules q_proj v_proj --bf16=True --learning_rate=1e-3
+  # The alarm is right: every rank seeds PyTorch and resets its environments alike, so all play the same games.
   lightning_ppo:
     like: fabric
     title: Lightning's PPO in plain PyTorch
+    first_try: a true bug
     from: [Lightning-AI/pytorch-lightning, *lightning, examples/fabric/reinforcement_learning]
     run: examples/fabric/reinforcement_learning/train_torch.py --num-envs=2 --num-steps=16 --per-rank-batch-size=8
