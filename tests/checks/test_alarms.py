@@ -48,6 +48,10 @@ REFUTED = {
     STEPS + "step=6 skipped=1 reason=nan_loss\n": "reason=nan_loss",
     STEPS + "skipped_nan_batches=3\n": "skipped_nan_batches",
     STEPS + "Killed\n": "Killed",
+    STEPS + "SIGTERM: saved a checkpoint\n": "SIGTERM",
+    STEPS + "[rank: 0] Received SIGTERM: 15\n" + MORE: "Received SIGTERM",
+    STEPS + "Caught signal 15, saving\ndone\n": "signal 15",
+    STEPS + "exiting program after receiving SIGTERM.\n": "receiving SIGTERM",
     STEPS + "terminate called after throwing an instance of 'c10::Error'\n": "terminate called",
     "python: can't open file 'train.py': [Errno 2] No such file or directory\n": "can't open file",
     lines("step {step}/100 loss: {loss}", (1, 2, 3)): "step 3 of 100",
@@ -71,6 +75,9 @@ REFUTED = {
     "{'loss': 1.4, 'grad_norm': 1.1, 'epoch': 0.1}\n{'loss': 0.0, 'grad_norm': nan, 'epoch': 1}\n": "is nan",
 }
 HEALTHY = [
+    "Registered a handler for SIGTERM\n" + STEPS,
+    lines("step {step}/5 loss: {loss}", range(1, 6)) + "tracker: received SIGTERM\n",
+    "Received SIGUSR1, dumping stacks\n" + lines("step {step} loss: 0.{step}", range(1, 40)),
     STEPS + CAUGHT + MORE,
     STEPS + "Exception ignored in: <function Pool.__del__>\n" + CAUGHT,
     STEPS + "test error: 0.03\nno errors\n",

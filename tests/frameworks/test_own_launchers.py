@@ -10,12 +10,17 @@ pytestmark = [pytest.mark.frameworks, pytest.mark.ranks(2)]
 SMALL = Path(__file__).parents[1] / "probed/trainers/small.py"
 ENV = {"GLOO_SOCKET_IFNAME": "lo", "DS_ACCELERATOR": "cpu", "UV_OFFLINE": "1"}
 # The launchers add arguments of their own.
-TRAIN = f"""import runpy, sys
+TRAIN = f"""import os, runpy, sys
+print(*(name for name, value in os.environ.items() if name.startswith("ACCELERATE_USE") and value == "true"))
 sys.argv = [word for word in sys.argv if not word.startswith("--local")]
 runpy.run_path({str(SMALL)!r}, run_name="__main__")"""
 ACCELERATE = (
     "compute_environment: LOCAL_MACHINE\nnum_processes: 2\nnum_machines: 1\nmain_process_port: 29731\n"
 )
+# Composer imports PyPI's torchvision, which is built for CUDA.
+FOR_TORCHVISION = """import torch
+for name in ("nms", "qnms") if torch.__version__.endswith("+cpu") else ():
+    torch.library.define(f"torchvision::{name}", "(Tensor a, Tensor b, float c) -> Tensor")"""
 COMMANDS = {
     "fsdp": ("accelerate", "accelerate launch --config_file fsdp.yaml"),
     "zero": ("accelerate deepspeed ninja", "accelerate launch --config_file zero.yaml"),
@@ -45,7 +50,12 @@ def test_a_fault_is_found_and_a_healthy_trainer_passes(traingate, python_with, n
         "run.sh", 'export PYTHONPATH=.\npython -m torch.distributed.run --nproc-per-node 2 "$@"\ncp last.pt x'
     )
     env = ENV | {"PATH": f"{folder}:{os.environ['PATH']}", "VIRTUAL_ENV": str(folder.parent)}
+    if name == "composer":
+        env["PYTHONPATH"] = str(traingate.write("site/sitecustomize.py", FOR_TORCHVISION).parent)
     audit_both(traingate, [*command.split(), "train.py"], env)
+    if setting := {"fsdp": "ACCELERATE_USE_FSDP", "zero": "ACCELERATE_USE_DEEPSPEED"}.get(name):
+        logs = list(traingate.folder.glob("results/latest/cases/*/*/logs/*.rank0.log"))
+        assert len(logs) > 1 and all(setting in log.read_text() for log in logs)
 
 
 def test_an_image_with_its_own_pythonpath(traingate, trainer_python, tmp_path):

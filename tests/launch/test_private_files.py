@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
@@ -202,3 +203,10 @@ def test_a_request_that_would_store_is_not_sent(case, home):
         record = run(conducted(case, [sys.executable, "-c", script], 'start("main")', 1))
         server.shutdown()
     assert heard == ["GET"] and "PUT 127.0.0.1/bucket/last.pt, " in record["reason"]
+
+
+def test_a_project_in_shared_memory_can_resume():
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as home:
+        script = 'start("main"); start("b", after="main")'
+        job = conducted(Path(home, "case"), sh("echo x >> last.pt; wc -l < last.pt"), script, 1, cwd=home)
+        assert (run(job)["status"], output_of(job), Path(home, "last.pt").exists()) == ("ok", ["2"], False)

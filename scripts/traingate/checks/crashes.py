@@ -28,6 +28,15 @@ _ERROR = re.compile(
     r"|CUDA (?:error|out of memory)"
     r"|^\S+: (?:error: |can't open file|No module named|(?:line )?\d+: .*not found)"
 )
+# What a trainer prints when it answers a signal by saving, and then exits with 0.
+_TERM = r"(?:\bSIG(?:TERM|INT|USR\d)\b|(?:termination|preemption|shutdown|stop) signal|signal\W{1,3}\d+\b)"
+_SIGNALLED = re.compile(
+    rf"\b(?:received|receiving|caught|got)\W+(?:an? |the |signal\W+)?{_TERM}"
+    rf"|{_TERM}\W+(?:was )?(?:received|caught)"
+    r"|^\W*SIG(?:TERM|INT)\b[:,!]|Detected KeyboardInterrupt",
+    re.IGNORECASE,
+)
+_LAST_WORDS = 30  # lines after that, in which it may finish a step and save
 _ONE_DIGIT = str.maketrans("023456789", "1" * 9)
 
 # Of some of a log's lines: how far training has come, and how many other results there are.
@@ -37,7 +46,7 @@ Progress = Callable[[list[str]], tuple[int, int]]
 def final_crash(lines: list[str], progress: Progress, reached_total: Callable[[], bool]) -> str:
     """The line that tells of it, or nothing. An error after which training went on is no crash."""
     kinds = set("\n".join(lines).translate(_ONE_DIGIT).split("\n"))  # A long log has few.
-    signs = _TRACEBACK, _DEATH, _ERROR
+    signs = _TRACEBACK, _DEATH, _ERROR, _SIGNALLED
     if not any(sign.search(split_prefix(kind, None)[0]) for kind in kinds for sign in signs):
         return ""
     texts = [split_prefix(line, None)[0] for line in lines]
@@ -66,6 +75,10 @@ def final_crash(lines: list[str], progress: Progress, reached_total: Callable[[]
             went_on = has_results or (says_more and (not any(before) or reached_total()))
         if not (went_on or after[0] > before[0]):
             return text.strip()
+    for at in reversed(range(len(texts))):
+        if _SIGNALLED.search(texts[at]):
+            went_on = progress(lines)[0] > progress(lines[: at + _LAST_WORDS])[0] or reached_total()
+            return "" if went_on else texts[at].strip()
     return ""
 
 

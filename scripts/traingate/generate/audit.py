@@ -33,11 +33,10 @@ def audit_suite(
         "probe": {"steps": steps, "reference": True, **probe},
     }
     check = {"kind": "audit", **({"allow": allow} if allow else {})}
-    return {
-        "matrix": {"ranks": [ranks or pasted.ranks or max(usual_ranks, pasted.nodes)]},
-        "run": run,
-        "checks": [check],
-    }
+    count = ranks or pasted.ranks or max(usual_ranks, pasted.nodes)
+    if pasted.launches and probe.get("any_ranks"):  # It only reserves CPUs, and must not name the case.
+        return {"run": {"ranks": count, **run}, "checks": [check]}
+    return {"matrix": {"ranks": [count]}, "run": run, "checks": [check]}
 
 
 def _versus(first: Pasted, other: Pasted, ranks: int | None) -> dict[str, Any]:

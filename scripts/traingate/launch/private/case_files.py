@@ -37,6 +37,8 @@ def layer(case_folder: str, start: str) -> str:
 def memory_layer(case_folder: str, start: str) -> str:
     import zlib
 
+    if case_folder.startswith(f"{SHARED_MEMORY}/"):
+        return layer(case_folder, start)
     return f"{SHARED_MEMORY}/{OURS}{os.geteuid()}-{zlib.crc32(os.fsencode(layer(case_folder, start))):08x}"
 
 
@@ -112,7 +114,7 @@ def keep_caches(job: Job, stage: Stage) -> None:
     """So that no later start downloads or compiles the same again."""
     own, caches = layer(os.path.realpath(job["folder"]), stage["name"]), _caches(stage)
     for path in _files(own):
-        if _is_cached(path, caches) and not path.endswith(_UNFINISHED):
+        if _is_cached(path, caches) and not any(name.endswith(_UNFINISHED) for name in path.split("/")[-3:]):
             _bring_out(own, path)
 
 

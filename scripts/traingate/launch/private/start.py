@@ -61,7 +61,7 @@ class Start:
 
     def run(self, command: list[str]) -> int:
         folder = self._case_folder
-        memory = case_files.memory_layer(folder, self._name)
+        own, memory = case_files.layer(folder, self._name), case_files.memory_layer(folder, self._name)
         real = case_files.real_folders(folder)
         launchers = {
             os.path.realpath(os.environ[name]) for name in _LAUNCHERS_FOLDERS if os.environ.get(name)
@@ -69,8 +69,8 @@ class Start:
         real += [
             path for path in launchers if os.path.basename(path).startswith(("pid.", "jf.", "pmix", "spmix"))
         ]
-        view = View(case_files.layer(folder, self._name), memory, real)
-        in_use = _hold(memory) if os.path.isdir(SHARED_MEMORY) else None
+        view = View(own, memory, real)
+        in_use = _hold(memory) if memory != own and os.path.isdir(SHARED_MEMORY) else None
         os.environ[VARIABLE] = self.refusals
         try:
             answers = calls.Calls(view, self._executing, self.refuse)
@@ -122,7 +122,6 @@ def command_after_srun(words: list[str]) -> int:
             has_value = "=" not in word and not any(
                 name.startswith(word[2:]) for name in _SRUN_SWITCHES.split()
             )
-            has_value = has_value or word in ("--mem", "--nodes", "--time")
         else:
             has_value = len(word[1:].lstrip(_SRUN_SHORT_SWITCHES)) == 1 and not word.startswith(
                 ("-K", "-k", "-I")
