@@ -91,6 +91,7 @@ def test_a_healthy_trainer_resumes_on_its_own_ranks_and_on_one(audit):
     [
         ("forget=average rows=40000", 1, "loses the average: Net had other values when saved"),
         ("forget=buffers centre", 1, "loses the buffers: centre had other values"),
+        ("forget=schedule", 1, "loses the rate: StepLR.last_epoch is 0, and was 6 when saved"),
         ("moments_only_here", 2, "on 1 rank in place of 2, loses the moments"),
     ],
 )

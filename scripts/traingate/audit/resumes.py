@@ -1,5 +1,6 @@
 """Which state a resume lost. Each run goes on where the one before ended; another never stopped."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, get_args
@@ -30,6 +31,9 @@ ADVICE = {
 _ALWAYS = ("weights", "moments", "rate", "rows", "generator")  # The other states are a trainer's own.
 _EQUAL = 1e-5  # relative, for what is saved and loaded
 _FOLLOWS = 1e-3  # for what is computed from weights that rounding has moved
+_RATE = ("rate", "lr")
+# Schedules whose position need not come back, since an offset or the rate itself may stand in for it.
+_BY_RATE = re.compile("Lambda|Multiplicative|Exponential|Constant|ReduceLROnPlateau")
 Item = tuple[str, str]  # a state, and the name of what holds it
 
 
@@ -78,12 +82,12 @@ class Chain:
             found |= self._follow(run, done)
             if lasting := self._lasting(run, before, done):
                 found.pop(OTHER, None)
-            if not found and self.on_path:
+            if not (found or lasting) and self.on_path:
                 found = self._counts(run, done)
             which = f"the resume after update {self.places[-1]}" + f", number {number} in a row," * (
                 number > 1
             )
-            if failure := self._failure(found | lasting, which):
+            if failure := self._failure(lasting | found, which):
                 return failure
             done, before = done + run.updates, run
         if not self.on_path:
@@ -136,13 +140,20 @@ class Chain:
         last = min(run.updates, self.straight.updates - done)
         wanted, later = _lasting(self.straight, done + last), _lasting(run, last)
         lost: dict[str, list[str]] = {}
+        saved.pop(_RATE, None)
+        if _RATE in wanted and _RATE in later and _differ(later[_RATE], wanted[_RATE], _EQUAL):
+            lost["rate"] = [f"after update {done + last}, the rate is not that of {STRAIGHT}"]
         for item in sorted(saved.keys() & wanted.keys() & later.keys()):
             differs = item not in found or _differ(found[item], saved[item], _EQUAL)
             if not differs and len(self.places) == 1:
                 self._restored.add(item)
             is_number = not isinstance(saved[item][0], np.ndarray)
-            if is_number and (item[1].endswith(".last_epoch") or not _changes(self.straight, item)):
-                continue  # A schedule is judged by its rate.
+            if is_number and not _changes(self.straight, item):
+                continue
+            if item[1].endswith(".last_epoch") and (
+                _BY_RATE.match(item[1]) or later[item] == found.get(item)
+            ):
+                continue
             if differs and item in found and _differ(later[item], wanted[item], _EQUAL):
                 lost.setdefault(item[0], []).append(_in_words(item, found, saved))
             elif self.on_path and not is_number and _differ(later[item], wanted[item], _FOLLOWS):

@@ -53,6 +53,8 @@ class Lasting(Observer):
             self._searched += 1
             self._search()
         items = [item for thing in self._things for item in self._items_of(thing)]
+        rates = [group["lr"] for group in groups if group.get("lr") is not None]
+        items += [{"state": "rate", "name": "lr", "number": float(rate)} for rate in rates]
         frame: Any = sys._getframe()
         while frame := frame.f_back:
             if not frame.f_globals.get("__name__", "").startswith(("torch.", "traingate_probe.")):

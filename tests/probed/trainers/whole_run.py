@@ -34,7 +34,7 @@ if __name__ == "__main__":
     average = copy.deepcopy(model).requires_grad_(False)
     wrapped = nn.parallel.DistributedDataParallel(model)
     optimizer = torch.optim.AdamW(model.parameters(), 0.02)
-    schedule = torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.98)
+    schedule = torch.optim.lr_scheduler.StepLR(optimizer, 100)
     torch.manual_seed(1 + rank * ("same_seed" not in given))
     parts = {"model": model, "optimizer": optimizer, "schedule": schedule, "average": average}
     first_epoch = 0
