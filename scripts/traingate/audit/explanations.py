@@ -2,8 +2,18 @@
 
 from statistics import median
 
-from traingate.audit.findings import Finding, gradient_of, percent, the_others, times, worst_first
-from traingate.audit.fingerprints import ZERO, Table, added, best_weights, common_ratio, errors, ratio, scaled
+from traingate.audit.findings import Choice, Finding, gradient_of, percent, the_others, times, worst_first
+from traingate.audit.fingerprints import (
+    ZERO,
+    Table,
+    added,
+    best_weights,
+    common_ratio,
+    errors,
+    ratio,
+    scaled,
+    size,
+)
 from traingate.audit.gradients import mean_gradient
 from traingate.audit.pairs import Pair
 
@@ -24,13 +34,31 @@ def by_one_factor(pair: Pair, others: list[Pair]) -> Finding | None:
     exchanged = {round(one.gradients.factor, 2) for one in others if one.gradients}
     if made and len(exchanged) > 2 and max(exchanged) <= 1:
         return Finding(pair.update, "clipping", message, "Look at the norm by which it is clipped.", keys)
+    count, ranks = len(pair.ours.ranks[0].micro_batches), len(pair.ours.ranks)
+    sums = [n**sign for n in (ranks, count, ranks * count) for sign in (1, -1)]
+    choice: Choice | None = "summed" if any(abs(factor / n - 1) < 0.05 for n in sums) else None
     if made and abs(made.factor / factor - 1) < 0.02:
         advice = "After the all-reduce, divide by the number of ranks exactly once. DDP and FSDP do that."
-        return Finding(pair.update, "reduction", message, advice, keys, "summed")
+        return Finding(pair.update, "reduction", message, advice, keys, choice)
     advice = "Look at what the loss is divided by. DDP and FSDP already average over the ranks."
-    if (count := len(pair.ours.ranks[0].micro_batches)) > 1:
+    if count > 1:
         message += f", with {count} micro-batches accumulated"
-    return Finding(pair.update, "gradient", message, advice, keys, "summed")
+    return Finding(pair.update, "gradient", message, advice, keys, choice)
+
+
+def by_the_ranks(pair: Pair) -> Finding | None:
+    """Where the two may rightly differ somewhat: loss and gradient are both off by the number of ranks."""
+    ours, theirs = pair.tables()
+    if not (pair.losses and pair.gradients):
+        return None
+    of_loss = pair.losses[0] / pair.losses[1] * pair.gradients.factor
+    of_size = median(size(ours.get(key, ZERO)) / max(size(one), 1e-30) for key, one in theirs.items())
+    for factor in (len(pair.teams), 1 / len(pair.teams)):
+        if abs(of_loss / factor - 1) < 0.2 and abs(of_size / factor - 1) < 0.35 and factor != 1:
+            message = f"the gradient is about {times(factor)} that of one process on the same rows"
+            advice = "Look at what the loss is divided by. DDP and FSDP already average over the ranks."
+            return Finding(pair.update, "gradient", message, advice, list(ours), "summed")
+    return None
 
 
 def by_own_factors(pair: Pair) -> Finding | None:

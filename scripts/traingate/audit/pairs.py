@@ -14,7 +14,7 @@ from traingate.audit.noise import BLIND, PER_DRIFT, Noise
 from traingate.audit.run import MicroBatch, Quantity, Run, Step
 
 
-@dataclass
+@dataclass(eq=False)
 class Pair:
     index: int  # among the ranks' steps
     ours: Step

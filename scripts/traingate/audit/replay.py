@@ -21,6 +21,7 @@ from traingate.audit.starts import Start, Stopped
 
 _PLAIN = 0.2  # A difference above this, with the same loss in float32, is no flipped ReLU or routing choice.
 _NO_ROUNDING = 0.01  # Noise above this in every update, in float32, has another source.
+_FEWEST = 3  # updates that the second layout must make
 _WITH_OPERANDS = Start("operands", "the run that records rows where they are used", MAIN, {"operands": True})
 
 
@@ -32,6 +33,7 @@ class Replay:
     reference: Run
     pairs: list[Pair]
     findings: list[Finding] = field(default_factory=list)
+    depends_on_the_split: bool = False  # All rows at once give another gradient, for no known reason.
     excuses_epochs: bool = False  # Not until a dealing has been tried in which the epochs keep in line.
 
     @property
@@ -40,7 +42,7 @@ class Replay:
 
     def why_not(self, pair: Pair) -> str:
         if pair.is_blind:
-            return "rounding alone changes the gradient by more than a tenth"
+            return "rounding alone changes the gradient too much to compare it"
         if self.excuses_epochs and not pair.unfair and _is_of_another_epoch(pair) and pair.wrong:
             return "the second layout was in another epoch, and had another loss"
         return pair.unfair
@@ -48,6 +50,18 @@ class Replay:
     @property
     def differing(self) -> list[Pair]:
         return [pair for pair in self.compared if pair.wrong]
+
+    @property
+    def has_the_same_batch(self) -> bool:
+        """Whether the second layout by itself reads as many rows for an update as all ranks do."""
+        leaders = [team[0] for team in self.pairs[0].teams]
+        ours, theirs = (
+            median(
+                sum(batch["count"] for rank in ranks for batch in step.ranks[rank].batches) for step in steps
+            )
+            for steps, ranks in ((self.recorded.steps, leaders), (self.reference.steps, [0]))
+        )
+        return bool(ours) and ours == theirs * len(self.reference.ranks)
 
     @property
     def was_fed_alike(self) -> bool:
@@ -66,9 +80,11 @@ def find_replay(audit: Audit, *, thorough: bool) -> Replay:
     tried: list[Replay] = []
     failures: list[NotJudged] = []
     for replay in _attempts(audit, tried, failures):
-        tried.append(replay)
         if not replay.differing:
-            return _agreed(replay, tried)
+            if _settles(replay, tried):
+                return _agreed(audit, replay, tried)
+            continue
+        tried.append(replay)
         if _is_explained(replay, finally_=not thorough):
             return replay
         if not thorough:
@@ -78,6 +94,13 @@ def find_replay(audit: Audit, *, thorough: bool) -> Replay:
     if not tried:
         raise failures[0]
     return _settled(audit, tried, failures)
+
+
+def _settles(replay: Replay, tried: list[Replay]) -> bool:
+    """Agreeing settles only the updates that were compared."""
+    compared = {pair.index for pair in replay.compared}
+    firsts = (one.differing[0] for one in tried if one.differing)
+    return all(pair.index in compared or _is_of_another_epoch(pair) or not pair.index for pair in firsts)
 
 
 def _attempts(audit: Audit, tried: list[Replay], failures: list[NotJudged]) -> Iterator[Replay]:
@@ -126,9 +149,15 @@ def _attempt(audit: Audit, recording: Start, dealing: str) -> Replay:
 
 def _paired(audit: Audit, dealing: str, start: Start, recorded: Run, reference: Run) -> Replay:
     pairs = list(pairs_of(audit, recorded, reference))
-    if audit.allows("local_steps"):  # Replicas that go their own ways have no one set of weights to give.
-        pairs = [pair for pair in pairs if pair.index == 0]
     replay = Replay(dealing, start, recorded, reference, pairs)
+    due = {
+        step.update for step in recorded.steps if step.ranks[0].record.get("recorded") and not step.skipped
+    }
+    if reference.cut_short and len({pair.update for pair in pairs}) < min(len(due), _FEWEST) and pairs:
+        reason = f"{start.what} stopped after update {pairs[-1].update}: {reference.cut_short}"
+        raise Stopped(reason, trained=True)
+    if audit.allows("local_steps"):  # Replicas that go their own ways have no one set of weights to give.
+        replay.pairs = pairs[:1]
     if replay.compared:
         return replay
     if pairs:
@@ -177,7 +206,7 @@ def _is_plainly_wrong(audit: Audit, replay: Replay) -> bool:
     return is_exact and max(errors(*first.tables()).values()) > _PLAIN and not first.index
 
 
-def _agreed(replay: Replay, tried: list[Replay]) -> Replay:
+def _agreed(audit: Audit, replay: Replay, tried: list[Replay]) -> Replay:
     """Micro-batches that agree one by one may still be weighed wrongly, or mix their rows."""
     if replay.dealing != "whole":
         replay.findings = list(filter(None, map(explanations.by_term_weights, replay.compared)))
@@ -188,6 +217,13 @@ def _agreed(replay: Replay, tried: list[Replay]) -> Replay:
             s.record.get("batch_statistics") or any(m.random for m in s.micro_batches) for s in steps
         )
         replay.findings += [] if rightly else list(filter(None, [explanations.by_outputs(whole)]))
+        replay.depends_on_the_split = not rightly and not explanations.by_one_factor(whole, [])
+    first = replay.compared[0]
+    is_one_mean = bool(first.gradients and abs((first.gradients.weight or 0) - 1) < 0.01)
+    # Parts hide a wrong constant divisor. The trainer's own batch, as one process has it, does not.
+    if len(first.parts) > 1 and not is_one_mean and replay.has_the_same_batch:
+        own = _attempt(audit, audit.recording, "across" if "across" in audit.dealings else "whole")
+        replay.findings += filter(None, [explanations.by_the_ranks(own.compared[0])])
     return replay
 
 
@@ -199,8 +235,9 @@ def _settled(audit: Audit, tried: list[Replay], failures: list[NotJudged]) -> Re
             return replay
     for replay in tried:
         replay.excuses_epochs = True
-        if replay.compared and not replay.differing:
-            return _agreed(replay, tried)
+    for replay in tried:
+        if replay.compared and not replay.differing and _settles(replay, tried):
+            return _agreed(audit, replay, tried)
     fair = [replay for replay in tried if replay.differing and replay.was_fed_alike]
     if not fair:
         reason = "no run of one process could be made to give the model the inputs that the ranks gave it"
@@ -222,7 +259,7 @@ def _settled(audit: Audit, tried: list[Replay], failures: list[NotJudged]) -> Re
         if not best.compared:
             raise NotJudged(best.why_not(best.pairs[0]), "Audit the trainer in float32.")
         if not best.differing:
-            return _agreed(best, tried)
+            return _agreed(audit, best, tried)
     first = best.differing[0]
     if failures and not first.same_loss and not explanations.wrong_outputs(first):
         raise failures[0]  # The way of dealing that could not be tried may be the one that it needs.

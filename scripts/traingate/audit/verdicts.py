@@ -45,6 +45,12 @@ class Result:
     declared: list[str] = field(default_factory=list)  # choices that excused something
     effect_of: str = ""
 
+    @property
+    def words(self) -> str:
+        """Of a pass."""
+        declared = f", apart from what is declared: {', '.join(self.declared)}"
+        return self.ruling.compared + declared * bool(self.declared)
+
 
 def shortfall(run: Run) -> str:
     """Why this first start can pass nothing."""
@@ -122,7 +128,7 @@ def scope_of(audit: Audit, results: list[Result]) -> Scope:
     watched = f"{run.updates} updates of {len(run.trainable)} trainable tensors"
     compared = [f"watched {watched} on {audit.ranks} rank{'s' * (audit.ranks > 1)}, in {run.precision}"]
     compared += [
-        one.ruling.compared
+        one.words
         for name in ("reference", "optimizer", "evaluation", "resume")
         for one in results
         if one.rule == name and one.ruling.compared and not one.ruling.findings

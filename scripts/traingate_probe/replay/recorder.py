@@ -9,13 +9,16 @@ from collections import deque
 from typing import Any
 
 import torch
+from torch.utils.weak import WeakIdKeyDictionary
 
 from traingate_probe import dropout
 from traingate_probe.generators import saved_generators
+from traingate_probe.patching import replace
+from traingate_probe.private import is_compiling
 from traingate_probe.replay import encoding
 from traingate_probe.replay.streams import FREE_UPDATES, Streams, with_tensors
 from traingate_probe.replay.weights import bytes_of, save_tensors
-from traingate_probe.rows import columns_of
+from traingate_probe.rows import columns_of, tensors_in
 from traingate_probe.watchdog import rank_and_world
 
 _SMALL = 64 * 2**20  # bytes of a model whose weights are copied
@@ -61,6 +64,9 @@ class Recorder(Streams):
         self._rows: bytes | None = None
         self._copied, self._large = 0, False
         self._made: set[int] = set()  # updates that were not skipped
+        self._reduced = WeakIdKeyDictionary()
+        if torch.distributed.is_available():
+            replace(torch.distributed, "all_reduce", self._all_reduce)
         self.watch_operands(True)
 
     def collate_with(self, collate: Any) -> Any:
@@ -115,12 +121,27 @@ class Recorder(Streams):
 
     def substitutes(self, key: tuple[str, int], operands: Any) -> list[Any]:
         def keep(place: str, tensor: Any) -> Any:
-            if len(tensor) in self.sizes or (not self.sizes and tensor.numel() <= _ANY_LENGTH):
+            is_batch = len(tensor) in self.sizes or (not self.sizes and tensor.numel() <= _ANY_LENGTH)
+            if is_batch and tensor not in self._reduced:
                 self._operands.append(((key[0] + place, key[1]), self._copy(tensor)))
             return tensor
 
         with_tensors(operands, keep)
         return [operands]
+
+    def _all_reduce(self, original: Any, tensor: Any, *arguments: Any, **keywords: Any) -> Any:
+        if not is_compiling() and self.probe.modules.mode is not None and self.is_listening:
+            self._reduced[tensor] = True
+        return original(tensor, *arguments, **keywords)
+
+    def computed(self, operands: Any, result: Any) -> None:
+        """What a micro-batch makes of an all-reduce is not recorded: the reference must come to it itself."""
+        if self._reduced and isinstance(result, torch.Tensor):
+            tensors = list(tensors_in(operands))
+            if sizes := [tensor.numel() for tensor in tensors if tensor in self._reduced]:
+                of_rows = any(tensor.dim() and len(tensor) in self.sizes for tensor in tensors)
+                if of_rows or result.numel() <= max(sizes):
+                    self._reduced[result] = True
 
     def _copy(self, tensor: Any) -> Any:
         """Memory that NumPy shares can change with no new version."""

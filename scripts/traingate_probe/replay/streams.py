@@ -133,6 +133,9 @@ class Streams(Observer):
         self.probe.modules.resume_mode(paused)
         return value if drawn is None else drawn
 
+    def computed(self, operands: Any, result: Any) -> None:
+        """After each operation outside the models."""
+
     def exchange_weights(self, name: str, tensors: dict[str, Any]) -> None:
         raise NotImplementedError
 
@@ -172,7 +175,10 @@ class _Operands(torch.overrides.TorchFunctionMode):
                     return function(*other[0], **other[1])
                 except (RuntimeError, ValueError, IndexError):
                     continue  # Not all that is as long as a batch is a part of it.
-        return function(*operands[0], **operands[1])
+        result = function(*operands[0], **operands[1])
+        if not is_compiling():
+            guarded(self.streams.computed)(operands, result)
+        return result
 
 
 def _only_reads(function: Any, keywords: dict[str, Any]) -> str:

@@ -168,6 +168,11 @@ def backward(group):
             with torch.autocast("cpu", half, enabled=has("bf16") or has("fp16")):
                 scores = model(words)
             scores, tags = scores.float().flatten(0, 1), tags.flatten()
+            if has("centred") or has("centred_by_sum"):
+                shift = torch.ones(1)
+                dist.all_reduce(shift)
+                shift = shift / (world if has("centred") else 1)
+                scores = scores * (words.float() / 30 + shift).flatten()[:, None]
             if has("mean_of_means") or has("undivided"):
                 loss = F.cross_entropy(scores, tags) / (1 if has("undivided") else len(group))
             else:

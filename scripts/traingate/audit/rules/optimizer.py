@@ -52,6 +52,10 @@ def judge(audit: Audit, replay: Replay) -> Ruling:
             f"on the same gradient and settings, {len(compared)} tensors move in {updates} as they do "
             f"in the second run, to within {percent(median(shares))} of a step"
         )
+    if len(_factors(replay.pairs)) > 1:
+        ruling.left_out.append(
+            "the course of the learning rate: one process has another, as for another batch"
+        )
     ruling.warnings += _other_settings(audit, replay)
     return ruling
 
@@ -129,6 +133,18 @@ def _schedule(audit: Audit, replay: Replay) -> Iterator[Finding]:
             message = f"the schedule is stepped {audit.ranks} times in each update, and once in one process"
             yield Finding(pair.update, "update", message, "Step it once.", [], "schedule")
             return
+    pairs = replay.pairs if all(len(pair.parts) == 1 for pair in replay.pairs) else []
+    for count, pair in enumerate(pairs if _varies(pairs) and replay.has_the_same_batch else (), 1):
+        if _varies(pairs[:count]):
+            message = "with the same batch, the learning rate takes another course than in one process"
+            advice = "Look for the number of ranks in the schedule's count of steps, or in its length."
+            yield Finding(pair.update, "update", message, advice, [], "schedule")
+            return
+
+
+def _varies(pairs: list[Pair]) -> bool:
+    factors = _factors(pairs)
+    return bool(factors) and max(factors) > min(factors) * (1 + _ON_ITS_OWN)
 
 
 def _factors(pairs: list[Pair]) -> set[float]:

@@ -32,14 +32,15 @@ _DEALT = {
 
 
 def judge(audit: Audit, replay: Replay) -> Ruling:
-    told = {found.update for found in replay.findings}
-    pairs = [pair for pair in replay.compared if not pair.wrong or pair.update in told] or replay.compared
+    # To declare an unexplained difference compares nothing.
+    told = {found.update for found in replay.findings if found.choice != "mixed_rows"}
+    pairs = [pair for pair in replay.compared if not pair.wrong or pair.update in told]
     findings = [*_untied(audit, replay), *(found for pair in pairs for found in _clipping(pair))]
     ruling = Ruling(findings + [replace(found, indirect=True) for found in replay.findings])
     compared: set[str] = set()
-    for pair in pairs:
+    for pair in replay.compared:
         found = errors(*pair.tables())
-        compared |= {key for key, error in found.items() if pair.sees(key, error)}
+        compared |= {key for key, error in found.items() if pair.sees(key, error) and pair in pairs}
         ruling.errors |= {(key, pair.update): (error, pair.tolerance(key)) for key, error in found.items()}
     finest: dict[str, float] = {}
     for (key, _), (_, tolerance) in ruling.errors.items():
@@ -60,8 +61,9 @@ def judge(audit: Audit, replay: Replay) -> Ruling:
         f"are those of {other} {_DEALT[replay.dealing]}, to within {percent(median(finest.values()))}"
     )
     if untold := {pair.update for pair in replay.compared} - {pair.update for pair in pairs}:
-        reason = f"the gradient differs in {spans('update', untold)}, and not in the way of the others"
-        ruling.unjudged = ruling.unjudged or NotJudged(reason, "Mend what was declared, and audit again.")
+        reason = f"the gradient differs in {spans('update', untold)}, in a way that nothing explains"
+        ruling.unjudged = NotJudged(reason, "Mend what was declared, and audit again.")
+        ruling.compared *= bool(pairs)
     ruling.left_out += _left_out(audit, replay)
     return ruling
 
@@ -84,13 +86,19 @@ def _left_out(audit: Audit, replay: Replay) -> Iterator[str]:
     reasons = {pair.update: replay.why_not(pair) for pair in replay.pairs}
     by_reason: dict[str, set[int]] = {}
     last = max(reasons)
+    recorded = {step.update for step in replay.recorded.steps if step.ranks[0].record.get("recorded")}
     for update in range(1, audit.main.updates + 1):
         later = replay.reference.cut_short and f"{replay.start.what} stopped: {replay.reference.cut_short}"
-        default = later or "they were watched as they are, with dropout on" if update > last else "skipped"
+        unplayed = "the second run did not make them" if update in recorded else "they were only watched"
+        default = later or unplayed if update > last else "they were skipped, or not finite"
         if reason := reasons.get(update, default):
             by_reason.setdefault(reason, set()).add(update)
     for reason, updates in by_reason.items():
         yield f"comparing {spans('update', updates)} with another run: {reason}"
+    if replay.recorded.steps[0].ranks[0].record.get("operands"):
+        yield "how a rank by itself computes its inputs and targets: the second run was given them"
+    if replay.depends_on_the_split:
+        yield "that the loss should depend on how rows are split: all rows at once give another gradient"
     if replay.dealing == "apart" and not all(map(term_weights, replay.compared)):
         yield "whether ranks and micro-batches weigh by their counts of labels: they were compared one by one"
 

@@ -20,7 +20,7 @@ from traingate.audit.sharded.samples import Measured
 _IN_HALF = 2.5  # times the floor: each shard's products are rounded before they are summed
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, eq=False)
 class SampledPair(Pair):
     """Its gradient is the one that the optimizers got: unclipped only if the loss was turned down."""
 

@@ -88,10 +88,7 @@ class AuditRules(OnStage):
             return outcome
         if not ruling.compared or (gap and failed):
             return None
-        declared = f", apart from what is declared: {', '.join(result.declared)}" * bool(result.declared)
-        return Outcome(
-            "pass", ruling.compared + declared, warnings=ruling.warnings, name=name, details=details
-        )
+        return Outcome("pass", result.words, warnings=ruling.warnings, name=name, details=details)
 
 
 def _advice(found: Finding) -> str:

@@ -21,7 +21,10 @@ if TYPE_CHECKING:
 VARIABLE = "TRAINGATE_PRIVATE"  # for the probe: the file in which to say what it refused
 _BOOT = os.path.join(os.path.dirname(os.path.dirname(RUNNER[-1])) + "_probe", "boot")
 # What these start is no child of theirs, and so would write to the real files.
-_ELSEWHERE = ("ssh", "rsh", "pdsh", "sbatch", "bsub", "blaunch", "qsub", "qrsh", "docker", "kubectl")
+_ELSEWHERE = (
+    *("ssh", "rsh", "pdsh", "sbatch", "bsub", "blaunch", "qsub", "qrsh", "docker", "kubectl"),
+    *("tmux", "systemd-run", "at", "batch"),
+)
 _SRUN_SWITCHES = (
     "contiguous disable-status exact exclusive external-launcher get-user-env hold immediate "
     "kill-on-bad-exit label multi-prog nice no-allocate no-kill overcommit overlap oversubscribe "
