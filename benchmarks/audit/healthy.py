@@ -1,6 +1,8 @@
 """Audits healthy trainers over seeds, 2 and 3 ranks, float32 and bfloat16. None may raise an alarm.
 
-usage: python benchmarks/audit/healthy.py [COUNT]
+usage: python benchmarks/audit/healthy.py [COUNT [sharded]]
+
+Sharded trainers run on 2 and 4 ranks.
 """
 
 import sys
@@ -22,12 +24,26 @@ STYLES = [
     "tagger.py noise padded",
     "tagger.py checkpoint reentrant",
 ]
+SHARDED = [
+    "tensor",
+    "pipeline own_seeds",
+    "experts",
+    "fsdp1",
+    "flat",
+    "context",
+    "interleaved layers=8",
+    "tensor own_seeds sgd",
+    "experts upcycled seldom_clips",
+    "fsdp1 original",
+    "zero_bubble layers=8",
+]
 
 if __name__ == "__main__":
     count, python, alarms, compared = int(sys.argv[1]) if sys.argv[1:] else 50, trainer_python(), 0, 0
-    for seed, style in enumerate(islice(cycle(STYLES), count)):
+    styles, more = ([f"sharded.py {words}" for words in SHARDED], 2) if sys.argv[2:] else (STYLES, 1)
+    for seed, style in enumerate(islice(cycle(styles), count)):
         script, *words = [*style.split(), f"seed={seed}", *["bf16"] * (seed % 2)]
-        ranks = 2 + seed // 2 % 2
+        ranks = 2 + seed // 2 % 2 * more
         suite = audit([python, ROOT / "tests/probed/trainers" / script, *words], ranks)
         alarms += suite["verdict"] != "pass"
         compared += any(check["name"] == "audit reference" for check in suite["checks"])

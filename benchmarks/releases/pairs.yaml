@@ -131,3 +131,44 @@ dropped_epoch:
   resume_with: --resume {checkpoint}
   phase: resume
   first_try: missed
+unreduced_last:
+  bug: ZeRO 1 does not reduce the last micro-batch, in bfloat16 with gradients in float32
+  report: https://github.com/deepspeedai/DeepSpeed/pull/7985
+  bad: deepspeed==0.18.9
+  fixed: deepspeed==0.19.0
+  trainer: with_deepspeed.py
+  arguments: --stage=1 --bf16
+  ranks: 2
+  phase: gradient
+  first_try: caught; known at design
+dropped_on_offload:
+  bug: With the optimizer offloaded, ZeRO 2 drops accumulated micro-batches
+  report: https://github.com/deepspeedai/DeepSpeed/pull/7967
+  bad: deepspeed==0.18.9
+  fixed: deepspeed==0.19.0
+  trainer: with_deepspeed.py
+  arguments: --offload
+  ranks: 2
+  phase: gradient
+  first_try: caught
+dropped_at_the_boundary:
+  bug: ZeRO 2 loses micro-batches if the trainer says where an update ends
+  report: https://github.com/deepspeedai/DeepSpeed/issues/7718
+  bad: deepspeed==0.18.2
+  fixed: deepspeed==0.19.0
+  trainer: with_deepspeed.py
+  arguments: --own-boundary
+  ranks: 2
+  phase: gradient
+  first_try: caught
+scaled_again:
+  bug: A pipeline divides the gradients of earlier batches once more
+  report: https://github.com/pytorch/torchtitan/pull/1732
+  bad: torchtitan==0.1.0 tyro tensorboard
+  fixed: torchtitan==0.2.0 tyro tensorboard
+  trainer: titan.py
+  arguments: --training.global_batch_size=8 --parallelism.pipeline_parallel_degree=2
+  versus: --training.global_batch_size=8
+  ranks: 2
+  phase: gradient
+  first_try: not judged

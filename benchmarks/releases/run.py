@@ -40,6 +40,7 @@ def train(pair: dict[str, Any], python: Path, folder: Path) -> None:
     command = [str(python), str((HERE / pair["trainer"]).resolve()), *pair.get("arguments", "").split()]
     resume = [f"--resume-with={pair['resume_with']}"] if "resume_with" in pair else []
     words = ["audit", "--build=only", f"--ranks={pair['ranks']}", *resume, "--", *command]
+    words += ["--versus", *command[:2], *pair["versus"].split()] if "versus" in pair else []
     if "battery" in pair:
         battery = {"probe": True, "ranks": [pair["ranks"]], **pair["battery"]}
         (folder / "b.yaml").write_text(json.dumps({"run": {"command": command}, "battery": battery}))

@@ -58,6 +58,7 @@ def plant(fault, parts):
             if fault == "tensor" and mesh and name == "layers.2.ffn_norm.weight":
                 parameter.register_hook(unreduced)
         if fault == "fsdp" and hasattr(part, "set_gradient_divide_factor"):
+            part.layers["3"].set_force_sum_reduction_for_comms(True)
             part.layers["3"].set_gradient_divide_factor(4.0)
         if fault == "pipeline" and part.tok_embeddings is None:
             part.register_forward_pre_hook(halve_what_is_sent_back)

@@ -49,4 +49,5 @@ for number, (x, y) in enumerate(DataLoader(rows, MICRO_BATCH, sampler=Distribute
         engine.set_gradient_accumulation_boundary(is_last)
     engine.backward(nn.functional.cross_entropy(engine(x).float(), y))
     if is_last or not options.own_boundary:
-        engine.step()
+        with torch.no_grad():  # Some releases gather into a view, which gloo refuses otherwise.
+            engine.step()

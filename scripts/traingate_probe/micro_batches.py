@@ -74,7 +74,7 @@ class MicroBatch:
         copies = {key: copy for m in self.models.trained for key, copy in private.whole_copies(m).items()}
         for number, parameter in enumerate(self.models.parameters):
             used = copies.get(id(parameter), parameter)
-            if used is None or not used.requires_grad:
+            if used is None or not used.requires_grad or private.is_stepped_view(used):
                 continue
             if hasattr(used, "device_mesh"):
                 partners.update(used.device_mesh.mesh.flatten().tolist())

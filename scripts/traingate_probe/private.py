@@ -28,6 +28,7 @@ _WRAPPERS = {
 }
 # Marks of a parameter that a framework has cut up in a way that the probe cannot undo.
 _CUT_UP = ("_is_flat_param", "_fsdp_flattened", "ds_id", "tensor_model_parallel")
+_OWN_PACKAGES = ("torch", "traingate_probe")
 _MEANS = ("NllLoss", "MseLoss", "BinaryCrossEntropy", "SmoothL1Loss", "HuberLoss")
 
 
@@ -131,6 +132,11 @@ def whole_copies(model: Any) -> dict[int, Any]:
     return copies
 
 
+def is_stepped_view(tensor: Any) -> bool:
+    """Megatron's optimizer steps slices of the parameters. A hook on one crashes the process."""
+    return not isinstance(tensor, torch.nn.Parameter) and bool(tensor._is_view())
+
+
 def hook_first(parameter: Any, hook: Any) -> Any:
     """Before the trainer's own hooks, so that it sees the gradient as autograd made it."""
     handle = parameter.register_hook(hook)
@@ -179,6 +185,14 @@ def wrap_steps(wrap: Any) -> None:
     """Each class of optimizer has its step wrapped once, by this function of PyTorch's."""
     original = torch.optim.Optimizer.profile_hook_step
     torch.optim.Optimizer.profile_hook_step = staticmethod(lambda step: original(wrap(step)))
+
+
+def unpatched(function: Any) -> Any:
+    """If a trainer wraps a method of Tensor, a mode is handed the wrapper, which is already running."""
+    if getattr(function, "__globals__", {}).get("__name__", "torch").partition(".")[0] in _OWN_PACKAGES:
+        return function
+    name = next((name for name, method in vars(torch.Tensor).items() if method is function), "")
+    return getattr(torch.Tensor.__base__, name, function)
 
 
 def take_mode_off(mode: Any) -> bool:

@@ -77,10 +77,8 @@ class StepWatch:
             return original(roots, seeds)
 
         def run(roots: Any, seeds: Any) -> Any:
-            # A seed of several numbers comes from a later stage, whose loss has been multiplied.
             if self.probe.loudness != 1 and (accumulates or not makes_graph):
-                factor = self.probe.loudness
-                seeds = tuple(one * factor if one is not None and one.numel() == 1 else one for one in seeds)
+                seeds = _louder(seeds, self.probe.loudness)
             self._in_engine = True
             try:
                 return original(roots, seeds)
@@ -212,3 +210,10 @@ class StepWatch:
         if self.probe.update and not sys._getframe(2).f_globals["__name__"].startswith("accelerate."):
             self.probe.notes["scheduled"] = self.probe.notes.get("scheduled", 0) + 1
         return original(schedule, *arguments, **keywords)
+
+
+def _louder(seeds: Any, factor: float) -> tuple[Any, ...]:
+    """What a later stage sends has been multiplied there. Beside that, only a plain 1 is a loss's seed."""
+    if all(one is not None and one.numel() == 1 for one in seeds):
+        return tuple(one * factor for one in seeds)
+    return tuple(one if one is None or one.numel() > 1 or one != 1 else one * factor for one in seeds)

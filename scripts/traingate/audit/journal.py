@@ -162,6 +162,7 @@ class _Reader:
                 **{key: call["inputs"][key] for key in ("count", "numbers", "rows", "finite")},
                 outputs=list(_numbers(call.get("outputs", ""))),
                 width=call.get("width", 0),
+                columns=len(call["inputs"].get("columns", [])),
             )
             for call in one["calls"]
         ]

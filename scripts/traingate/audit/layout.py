@@ -26,9 +26,12 @@ class Layout:
 
     @cached_property
     def is_aligned(self) -> bool:
-        """Whether both layouts' optimizers hold the same tensors by name and shape, as with DDP and FSDP2."""
+        """Whether both layouts' optimizers hold the same tensors, and their models get whole rows."""
         runs = [run for run in (self.run, self.other) if run]
-        return not (self.split or any(Layout(run).is_pipeline or _has_buffers(run) for run in runs))
+        if self.split or any(Layout(run).is_pipeline or _has_buffers(run) for run in runs):
+            return False
+        first = [rank for step in self.run.sound_steps[:1] for rank in step.ranks]
+        return not any(_share_each_row([first[rank] for rank in own]) for own in _by_rows(first))
 
     @cached_property
     def split(self) -> set[str]:

@@ -77,6 +77,7 @@ class Call:
     finite: bool
     outputs: list[float]  # each row's norm, if the output has rows
     width: int  # of a row of the output
+    columns: int = 0  # inputs that have rows
 
 
 @dataclass

@@ -167,6 +167,7 @@ class _Operands(torch.overrides.TorchFunctionMode):
         self.streams = streams
 
     def __torch_function__(self, function: Any, types: Any, arguments: Any = (), keywords: Any = None) -> Any:
+        function = function if is_compiling() else private.unpatched(function)
         operands = arguments, keywords or {}
         if not is_compiling() and self.streams.is_listening and (name := _only_reads(function, operands[1])):
             tries = guarded(self.streams.substitutes)(self.streams.key(name), operands) or [operands]

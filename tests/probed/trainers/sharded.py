@@ -31,6 +31,10 @@ FAULTS = {
     "doubled": "on several ranks the loss is twice as large, which clipping hides",
     "hasty": "the last rank steps at twice the rate",
     "ungathered": "flat: ranks keep their old weights for the others' slices",
+    "same_rows": "every replica reads the first one's rows",
+    "uncleared": "the gradients are never cleared",
+    "forgotten": "the first block's `down` is in no optimizer",
+    "own_keys": "tensor: each rank draws its own copy of a tensor that is not sharded",
     "first_keys": "context: every rank attends to the first rank's keys",
 }
 layout, *given = sys.argv[1:]
@@ -88,6 +92,7 @@ def drawn(place, rows, columns, axis=None, fused=1):
         weight = nn.Parameter(torch.randn(shape, generator=own_generator) / columns**0.5)
     else:
         seed = int.from_bytes(place.encode(), "big") % 1_000_003 + numbers["seed"]
+        seed += part * ("own_keys" in words and "keys" in place)
         whole = torch.randn(rows, columns, generator=torch.Generator().manual_seed(seed)) / columns**0.5
         weight = nn.Parameter(
             torch.cat(whole.chunk(fused * count, axis or 0)[part % count :: count], axis or 0)
@@ -265,7 +270,7 @@ own_generator, imbalances = torch.Generator().manual_seed(numbers["seed"] + 100 
 torch.manual_seed(numbers["seed"])
 text = (torch.randint(WORDS, (512, 1)) + torch.randint(1, 4, (512, LENGTH + 1)).cumsum(1)) % WORDS
 rows = TensorDataset(text[:, :-1], text[:, 1:])
-loader = DataLoader(rows, 2, sampler=DistributedSampler(rows, readers, reader))
+loader = DataLoader(rows, 2, sampler=DistributedSampler(rows, readers, reader * ("same_rows" not in words)))
 count = BATCH // (2 * readers)
 
 if is_pipeline:
@@ -289,6 +294,7 @@ held, rate = (
     [master] if layout == "flat" else parameters,
     2 if "hasty" in words and 0 < rank == world - 1 else 1,
 )
+held = [weight for weight in held if "forgotten" not in words or weight is not model.blocks[0].inner.down]
 optimizer = (
     torch.optim.SGD(held, 0.05 * rate, 0.9) if "sgd" in words else torch.optim.AdamW(held, 2e-3 * rate)
 )
@@ -300,5 +306,5 @@ while some := list(itertools.islice(batches, count)):
         exchange_gradients()
     clip(100.0 if "seldom_clips" in words else 0.5)
     step_own_slice() if layout == "flat" else optimizer.step()
-    for own in models:
+    for own in () if "uncleared" in words else models:
         own.zero_grad()

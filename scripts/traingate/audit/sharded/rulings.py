@@ -6,7 +6,17 @@ from statistics import median
 
 from traingate.audit import explanations
 from traingate.audit.context import Audit
-from traingate.audit.findings import Finding, NotJudged, Ruling, gradient_of, listed, percent, spans, times
+from traingate.audit.findings import (
+    Finding,
+    NotJudged,
+    Ruling,
+    gradient_of,
+    listed,
+    percent,
+    spans,
+    the_others,
+    times,
+)
 from traingate.audit.findings import worst_first as worst
 from traingate.audit.fingerprints import common_ratio, errors, ratio, size
 from traingate.audit.noise import BLIND
@@ -50,6 +60,8 @@ def _settled(layouts: Layouts, *, thorough: bool) -> SampledReplay:
             return replay
         if not thorough:
             raise NotJudged("it differs from the second layout, which the finding above may explain")
+        if pair.turn > 1:  # So this way of dealing is right.
+            break
     if not tried:
         raise failures[0]
     best = min(tried, key=_distance)
@@ -68,14 +80,18 @@ def _settled(layouts: Layouts, *, thorough: bool) -> SampledReplay:
         raise NotJudged(reason, "Let both layouts load one checkpoint, or draw whole tensors from one seed.")
     if pair.turn == 1 and not pair.agrees_somewhere and (why := _doubt(pair, failures)):
         raise why
-    if found := _explained(pair):
-        best.findings = [located(found, pair)]
+    ours, theirs = pair.tables()
+    factors = {key: ratio(ours[key], theirs[key]) / pair.loudness for key in pair.wrong}
+    if twice := [key for key, factor in factors.items() if 0.5 < factor < 2]:
+        reason = f"turning the loss down acts twice on {listed(twice)}"
+        raise NotJudged(reason, "Pass a stage's gradient to backward, not a sum of products with it.")
+    best.findings = [located(_explained(pair), pair)]
     return best
 
 
-def _distance(replay: SampledReplay) -> tuple[int, bool, float]:
+def _distance(replay: SampledReplay) -> tuple[int, int, float]:
     pair = replay.first_wrong or replay.pairs[0]
-    return -pair.turn, not pair.agrees_somewhere, round(pair.error, 3)
+    return -pair.turn, -len(pair.proportional), round(pair.error, 3)
 
 
 def _is_plain(audit: Audit, pair: SampledPair) -> bool:
@@ -95,25 +111,32 @@ def _doubt(pair: SampledPair, failures: list[NotJudged]) -> NotJudged | None:
     given = {row for one in pair.their_micro_batches for row in one.first_rows}
     seen = 2 * len(given.intersection(ours.rows)) > min(len(given), len(set(ours.rows)))
     calls = [step.calls[0] for step in (ours, theirs) if step.calls and step.calls[0].count]
-    are_rows_alike = len(calls) == 2 and len({call.numbers // call.count for call in calls}) == 1
+    are_rows_alike = len(calls) == 2 and len({(c.numbers // c.count, c.columns) for c in calls}) == 1
     if not seen and (are_rows_alike or not ours.batches):
         reason = "the second layout could not be given the inputs that the ranks gave the model"
         return NotJudged(reason, "Take the model's inputs from a DataLoader.")
     return None
 
 
-def _explained(pair: SampledPair) -> Finding | None:
-    found = explanations.by_one_factor(pair, []) or explanations.by_own_factors(pair)
-    if found:
+def _explained(pair: SampledPair) -> Finding:
+    if found := explanations.by_one_factor(pair, []):
         return found
     # Backward spreads an error to earlier layers, so the first that it reached comes first.
     order = [key for one in pair.their_micro_batches[:1] for key in one.own.table]
     keys = sorted(pair.wrong, key=lambda key: order.index(key) if key in order else len(order))
-    found_errors = errors(*pair.tables())
+    ours, theirs = pair.tables()
+    found_errors = errors(ours, theirs)
+    if set(keys) <= pair.proportional:
+        message = (
+            f"{gradient_of(keys, len(ours))} {times(ratio(ours[keys[0]], theirs[keys[0]]))} that of the "
+        )
+        message += f"second layout{the_others(keys, len(ours), 'agree')}"
+        advice = "Look at the ranks over which these gradients are summed, and at what divides them."
+        return Finding(pair.update, "gradient", message, advice, keys)
     message = f"on the same rows and weights, {gradient_of(keys, len(found_errors))} "
     message += f"{percent(found_errors[keys[0]])} off that of the second layout"
     if pair.agrees_somewhere:
-        message += f"; the other {len(found_errors) - len(keys)} agree" * (len(found_errors) > len(keys))
+        message += the_others(keys, len(ours), "agree")
         advice = (
             f"Look after {listed(keys[:1])} for a collective or a stage that passes a wrong gradient back."
         )
