@@ -136,6 +136,7 @@ class Trainer:
                 summed(rows)
                 / (sum(map(labels, rows)) * MICRO_BATCHES if has("mean_of_means") else count)
                 * (2 if has("doubled") else 1)
+                * (np.array([[0.5], [0.5], [0.5], [1]]) if has("gathered") else 1)
                 + drawn(2, *rows) * (0.5 if has("strange") else 0.002 if has("bf16") else 0)
                 for rows in own
             ]

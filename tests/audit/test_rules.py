@@ -39,6 +39,7 @@ def test_a_healthy_trainer_takes_one_more_start_and_says_what_was_compared(tmp_p
         ("forgotten", "updates", 1, "update", "head.bias gets a gradient"),
         ("shrunk", "updates", 1, "update", "change by 20%"),
         ("doubled", "reference", 1, "gradient", "2.00 times"),
+        ("gathered", "reference", 1, "gradient", "but for head.bias, the gradient is 0.50 times"),
         ("mean_of_means", "reference", 1, "gradient", "times as much as they should"),
         ("strange", "reference", 1, "gradient", "the loss is that of one process, but"),
         ("overstep", "optimizer", 1, "update", "head.weight moved 2.00 times as far"),

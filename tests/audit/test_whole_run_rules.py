@@ -71,7 +71,7 @@ def test_a_loss_over_the_batches_of_all_ranks_is_compared_with_those_joined():
     [
         ({"random": True}, "draws random numbers"),
         ({"rough": ["val_loss"]}, "which rows share a batch"),
-        ({"running": measures_in("val_loss 0.1")}, "prints no loss"),
+        ({"running": measures_in("val_loss 0.1")}, "no final loss"),
         ({"whole": False, "rows": ["other"]}, "other rows than one process"),
     ],
 )

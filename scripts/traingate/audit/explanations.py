@@ -2,7 +2,16 @@
 
 from statistics import median
 
-from traingate.audit.findings import Choice, Finding, gradient_of, percent, the_others, times, worst_first
+from traingate.audit.findings import (
+    Choice,
+    Finding,
+    gradient_of,
+    listed,
+    percent,
+    the_others,
+    times,
+    worst_first,
+)
 from traingate.audit.fingerprints import (
     ZERO,
     Table,
@@ -62,17 +71,22 @@ def by_the_ranks(pair: Pair) -> Finding | None:
 
 
 def by_own_factors(pair: Pair) -> Finding | None:
-    """A few tensors are off by a plain factor."""
+    """A few tensors are off by a plain factor, or all but a few."""
     ours, theirs = pair.tables()
-    theirs = scaled(theirs, common_ratio(ours, theirs))
+    theirs = scaled(theirs, common := common_ratio(ours, theirs))
     keys = worst_first(used := pair.used(ours, theirs))
     factors = {key: ratio(ours.get(key, ZERO), theirs.get(key, ZERO)) for key in keys}
     mended = theirs | {key: theirs.get(key, ZERO) * factors[key] for key in keys}
     if not keys or worst_first(pair.used(ours, mended)) or abs(factors[keys[0]] - 1) < 0.05:
         return None
-    message = f"{gradient_of(keys, len(used))} {times(factors[keys[0]])} that of one process"
+    if set(pair.wrong).isdisjoint(keys) and abs(common * len(pair.teams) - 1) < 0.02:
+        message = f"but for {listed(keys)}, the gradient is {times(common)} that of one process"
+        advice = "Look for features that are gathered without their gradient, and then averaged by DDP."
+        return Finding(pair.update, "gradient", message, advice, pair.wrong, "summed")
+    message = f"{gradient_of(keys, len(used))} {times(common * factors[keys[0]])} that of one process"
+    others = "agree" if len(pair.wrong) <= len(keys) else f"are {times(common)} that"
     advice = "Look at what these tensors alone pass through: a hook, a collective, a term of the loss."
-    return Finding(pair.update, "gradient", message + the_others(keys, len(used), "agree"), advice, keys)
+    return Finding(pair.update, "gradient", message + the_others(keys, len(used), others), advice, keys)
 
 
 def fitting_weights(pair: Pair, target: Table, parts: list[Table]) -> list[float] | None:

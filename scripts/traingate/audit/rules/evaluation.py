@@ -167,7 +167,9 @@ class _Comparison:
             return Finding(self.update, "evaluation", message, advice, [], "inexact_evaluation", True)
         _refuse_unfair(ours, alone, self.audit.allows("local_steps"))
         if not (labels := [label for label in ours.measures if label in alone.measures]):
-            raise NotJudged("the trainer prints no loss, accuracy or other measure after evaluating")
+            raise NotJudged(
+                "the audit found no final loss, accuracy or other measure in the trainer's output"
+            )
         labels = self._differing(labels, alone)
         labels = self._without(labels, [label for label in labels if label[1] in ours.rough])
         # A loss may depend on which rows share a batch, as a contrastive one does, even across the ranks.
