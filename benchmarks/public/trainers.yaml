@@ -218,3 +218,12 @@ variants:
     first_try: a true bug
     from: [Lightning-AI/pytorch-lightning, *lightning, examples/fabric/reinforcement_learning]
     run: examples/fabric/reinforcement_learning/train_torch.py --num-envs=2 --num-steps=16 --per-rank-batch-size=8
+  # The finding is right: by default, features are gathered without their gradient, which DDP then divides by the ranks.
+  open_clip_default:
+    like: open_clip
+    title: "open_clip: its default loss"
+    first_try: a true finding
+    run: >-
+      open_clip_train.main --model=local-dir:clip --train-data=captions.tsv --dataset-type=csv --device=cpu
+      --precision=fp32 --batch-size=4 --workers=0 --warmup=4
+    healthy_flag: ""
