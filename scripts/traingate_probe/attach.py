@@ -25,7 +25,7 @@ from traingate_probe.sharded.observers import Redrawer, RowRecorder, RowReplayer
 from traingate_probe.watch_loaders import LoaderWatch
 from traingate_probe.watch_modules import ModuleWatch
 from traingate_probe.watch_steps import StepWatch
-from traingate_probe.whole.between import Buffers, Casts, Noise, Schedules
+from traingate_probe.whole.between import Buffers, Casts, Draws, Schedules
 from traingate_probe.whole.checkpoints import Checkpoints
 from traingate_probe.whole.evaluations import Evaluations
 from traingate_probe.whole.lasting import Lasting
@@ -40,7 +40,7 @@ OBSERVERS: dict[str, list[Any]] = {
         Casts,
         Buffers,
         Schedules,
-        Noise,
+        Draws,
         Samplers,
         Checkpoints,
         Evaluations,

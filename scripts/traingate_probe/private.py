@@ -241,6 +241,11 @@ def count_collectives() -> int | None:
         return None
 
 
+def has_one_group() -> bool:
+    """Then `count_collectives` counts all."""
+    return torch.distributed.is_available() and len(torch.distributed.distributed_c10d._world.pg_map) == 1
+
+
 def last_collective() -> str:
     """From the flight recorder, where this release and backend have one."""
     for name in ("_dump_nccl_trace_json", "_dump_fr_trace_json"):

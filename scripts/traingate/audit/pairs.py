@@ -193,5 +193,4 @@ def _why_unfair(pair: Pair, reference: Run) -> str:
     own = [step for step in reference.steps if step.optimizer == pair.theirs.optimizer]
     if len(pair.theirs.ranks[0].micro_batches) != mode(len(step.ranks[0].micro_batches) for step in own):
         return "an epoch of the second layout ended within it"
-    dropped = pair.gradients and pair.gradients.dropped and pair.ours.ranks[0].record.get("closures", 0) < 2
-    return "some of its micro-batches were dropped" if dropped else ""
+    return ""

@@ -45,7 +45,7 @@ class Loss:
 
 
 @dataclass
-class Failure:
+class LostState:
     update: int
     message: str
     advice: str
@@ -68,7 +68,7 @@ class Chain:
         kept = [state for state in ADVICE if state in held - self.ignored]
         return f"{', '.join(kept)}: restored after the updates {', '.join(self.places)}"
 
-    def judge(self, first: Run, resumed: Iterable[Run]) -> Failure | None:
+    def judge(self, first: Run, resumed: Iterable[Run]) -> LostState | None:
         if unrepeatable := self._follow(first, 0):
             self.ignored |= {"rows", "generator", *unrepeatable.keys() & {"rate"}}
             self.gaps.append(
@@ -94,7 +94,7 @@ class Chain:
             self.gaps.append("the gradients after a resume: they differ anyway, for the reason above")
         return None
 
-    def on_other_ranks(self, first: Run, run: Run) -> Failure | None:
+    def on_other_ranks(self, first: Run, run: Run) -> LostState | None:
         """Rows and generators cannot be the same there, and the rate may follow the number of ranks."""
         update = first.updates + 1
         lost = _not_restored(run, first, update)
@@ -208,12 +208,12 @@ class Chain:
         number, ends = self.place_of(done)
         return f" ({'at the end of' if ends else 'inside'} epoch {number})" * (number > 0)
 
-    def _failure(self, found: dict[str, Loss], which: str) -> Failure | None:
+    def _failure(self, found: dict[str, Loss], which: str) -> LostState | None:
         if not (lost := {state: loss for state, loss in found.items() if state not in self.ignored}):
             return None
         states = sorted(lost, key=lambda state: lost[state].update)
         names = " and ".join(state if state == OTHER else f"the {state}" for state in states)
-        return Failure(
+        return LostState(
             lost[states[0]].update,
             f"{which} loses {names}: {'; '.join(lost[state].words for state in states)}",
             " ".join(ADVICE[state] for state in states),
@@ -295,11 +295,11 @@ def _lasting(run: Run, update: int) -> dict[Item, list[Any]]:
 def _differ(values: list[Any], wanted: list[Any], share: float) -> bool:
     def is_near(one: Any, other: Any) -> bool:
         if isinstance(one, np.ndarray) and isinstance(other, np.ndarray):
-            return not distance(one, other) > share * size(other)
+            return distance(one, other) <= share * size(other) or np.array_equal(one, other, equal_nan=True)
         return (
             type(one) is not np.ndarray
             and type(other) is not np.ndarray
-            and not abs(one - other) > 1e-6 * abs(other)
+            and bool(np.isclose(one, other, rtol=1e-6, atol=0, equal_nan=True))
         )
 
     return not all(any(is_near(one, other) for one in values) for other in wanted)

@@ -38,7 +38,7 @@ REPLAY_RULES: list[ModuleType] = [reference, optimizer]
 
 
 @dataclass
-class Result:
+class RuleResult:
     rule: str
     title: str
     ruling: Ruling  # with only the first finding of each phase, earliest first, and none that was declared
@@ -67,7 +67,7 @@ def shortfall(run: Run) -> str:
     return "" if run.trainable else "the probe saw no trainable tensor"
 
 
-def apply_rules(audit: Audit) -> list[Result]:
+def apply_rules(audit: Audit) -> list[RuleResult]:
     """Those that found something come first, each cause before its effects."""
     with np.errstate(all="ignore"):
         results = [apply_rule(rule, audit) for rule in RULES]
@@ -79,11 +79,11 @@ def apply_rules(audit: Audit) -> list[Result]:
     return failed + [result for result in results if not result.ruling.findings]
 
 
-def _chain(results: list[Result]) -> list[Result]:
+def _chain(results: list[RuleResult]) -> list[RuleResult]:
     return [one for one in results if one.ruling.findings and not one.ruling.findings[0].alone]
 
 
-def _against_the_second_layout(audit: Audit, *, thorough: bool) -> list[Result]:
+def _against_the_second_layout(audit: Audit, *, thorough: bool) -> list[RuleResult]:
     try:
         if not audit.steps:
             raise NotJudged("no update was sound")
@@ -97,14 +97,14 @@ def _against_the_second_layout(audit: Audit, *, thorough: bool) -> list[Result]:
     return [apply_rule(rule, audit, replay) for rule in REPLAY_RULES]
 
 
-def apply_rule(rule: ModuleType, audit: Audit, *more: object) -> Result:
+def apply_rule(rule: ModuleType, audit: Audit, *more: object) -> RuleResult:
     try:
         return _result(rule, audit, rule.judge(audit, *more))
     except NotJudged as failure:
         return _result(rule, audit, Ruling(unjudged=failure))
 
 
-def _result(rule: ModuleType, audit: Audit, ruling: Ruling) -> Result:
+def _result(rule: ModuleType, audit: Audit, ruling: Ruling) -> RuleResult:
     kept: list[Finding] = []
     declared, errors = [], dict(ruling.errors)
     for found in sorted(ruling.findings, key=lambda found: found.order):
@@ -118,12 +118,12 @@ def _result(rule: ModuleType, audit: Audit, ruling: Ruling) -> Result:
     if (gap := ruling.unjudged) and all(audit.allows("partial", key) for key in gap.tensors or [""]):
         declared.append("partial")
     name = rule.__name__.rpartition(".")[2]
-    return Result(
+    return RuleResult(
         name, rule.TITLE, replace(ruling, findings=kept, errors=errors), list(dict.fromkeys(declared))
     )
 
 
-def scope_of(audit: Audit, results: list[Result]) -> Scope:
+def scope_of(audit: Audit, results: list[RuleResult]) -> Scope:
     run = audit.main
     watched = f"{run.updates} updates of {len(run.trainable)} trainable tensors"
     compared = [f"watched {watched} on {audit.ranks} rank{'s' * (audit.ranks > 1)}, in {run.precision}"]
@@ -136,13 +136,13 @@ def scope_of(audit: Audit, results: list[Result]) -> Scope:
     return Scope(compared=compared, left_out=list(dict.fromkeys(_left_out(results))))
 
 
-def _left_out(results: list[Result]) -> Iterator[str]:
+def _left_out(results: list[RuleResult]) -> Iterator[str]:
     for result in results:
         yield from [result.ruling.unjudged.reason] if result.ruling.unjudged else []
         yield from result.ruling.left_out
 
 
-def errors_of(audit: Audit, results: list[Result]) -> TensorErrors | None:
+def errors_of(audit: Audit, results: list[RuleResult]) -> TensorErrors | None:
     """For each tensor and update, the error that came closest to its tolerance."""
     worst: dict[tuple[str, int], tuple[float, float]] = {}
     for place, (error, tolerance) in (item for one in results for item in one.ruling.errors.items()):

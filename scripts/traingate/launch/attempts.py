@@ -78,6 +78,8 @@ def end(job: Job, record: Attempt, failure: Failure | None) -> Attempt:
     record.update({"status": "ok", "ended": time.time()})
     if failure:
         record.update({"status": failure.status, "reason": failure.reason, "failed_log": failure.log})
+        for stage in record["stages"][-1:] if failure.status == "lost" else ():
+            stage.update({"status": "lost", "reason": failure.reason})  # whatever its ranks exited with
     save(job, record)
     return record
 

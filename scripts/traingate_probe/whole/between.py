@@ -92,7 +92,7 @@ class Schedules(Observer):
             self.probe.journal.write("schedules", update=self.probe.update, at=positions, by_rank=by_rank)
 
 
-class Noise(Observer):
+class Draws(Observer):
     """Gaussian draws only. Masks, as of dropout or stochastic depth, are often alike on all ranks."""
 
     def __init__(self, probe: Any) -> None:

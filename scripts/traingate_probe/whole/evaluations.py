@@ -74,6 +74,7 @@ class Round:
             "random": self.random,
             "dropping": self.dropping,
             "talks": len(set(self.collectives[:1] + self.collectives[-1:])) > 1 or self.calls == 1,
+            "alone": private.has_one_group() and self.collectives[:1] == [private.count_collectives() or -1],
             "weights": self.weights,
             "buffers": self.buffers,
             "given": self.given == {True},

@@ -159,6 +159,8 @@ class _Comparison:
     left_out: list[str] = field(default_factory=list)
 
     def finding(self) -> Finding | None:
+        if found := _of_one_shard(self.ours, self.update):
+            return found
         ours, alone = self.ours, _alone(self.audit.alone, self.key)
         own, theirs = ours.indices, alone.indices
         if own and theirs and len(own) < len(theirs):
@@ -223,6 +225,20 @@ def _alone(run: Run | None, key: str) -> Reading:
     if run is None or (reading := _readings(run).get(key)) is None:
         raise NotJudged("one process did not get to an evaluation of the same data")
     return reading
+
+
+def _of_one_shard(ours: Reading, update: int) -> Finding | None:
+    """This needs no equal numbers, so batch statistics and noise do not hide it."""
+    labels = [label for _, label in ours.measures if _HELD_OUT.search(label)]
+    speakers = [one for one in ours.ranks if one["measures"]]
+    if not (labels and ours.indices and len(speakers) == 1 and all(one.get("alone") for one in ours.ranks)):
+        return None
+    own = {row for batch in speakers[0]["batches"] for row in batch}
+    if len(own) == len(ours.indices):
+        return None
+    message = f"{labels[0]} covers only one rank's {len(own)} of the {len(ours.indices)} rows"
+    advice = "Add up the sums and the counts of all ranks, and divide once."
+    return Finding(update, "evaluation", message, advice, [], "inexact_evaluation", True)
 
 
 def _refuse_unfair(ours: Reading, alone: Reading, may_differ: bool) -> None:

@@ -9,7 +9,7 @@ from traingate.audit.context import Audit
 from traingate.audit.findings import Finding, NotJudged, Ruling
 from traingate.audit.fingerprints import errors
 from traingate.audit.folders import MAIN, REFERENCE
-from traingate.audit.resumes import STRAIGHT, Chain, Failure
+from traingate.audit.resumes import STRAIGHT, Chain, LostState
 from traingate.audit.run import Run
 from traingate.audit.starts import Start
 from traingate.config.battery import State
@@ -168,7 +168,7 @@ class _Resumes:
                 advice = f"If it need not resume there, add --allow not_restored:{_OTHER_RANKS}."
             raise NotJudged(why.reason, advice) from None
 
-    def _on_other_ranks(self, first: Run) -> Failure | None:
+    def _on_other_ranks(self, first: Run) -> LostState | None:
         topic = "a resume on another number of ranks"
         if len(first.ranks) == 1 or self.audit.allows("not_restored", _OTHER_RANKS):
             why = "the audit has only one" if len(first.ranks) == 1 else "declared as not restored"
@@ -187,7 +187,7 @@ class _Resumes:
         return self.chain.on_other_ranks(first, run)
 
 
-def _finding(failure: Failure) -> Finding:
+def _finding(failure: LostState) -> Finding:
     flags = " ".join(f"--allow not_restored:{state}" for state in failure.declarable)
     advice = failure.advice + f" If that is accepted, add {flags}." * bool(flags)
     return Finding(failure.update, "resume", failure.message, advice, failure.tensors, alone=True)

@@ -7,7 +7,7 @@ from traingate.audit.findings import CHOICES, Finding
 from traingate.audit.folders import MAIN, probe_folder
 from traingate.audit.journal import read_run
 from traingate.audit.starts import no_starts, stored_starts
-from traingate.audit.verdicts import Result, apply_rules, errors_of, rank_grid, scope_of, shortfall
+from traingate.audit.verdicts import RuleResult, apply_rules, errors_of, rank_grid, scope_of, shortfall
 from traingate.checks.check import Traits
 from traingate.checks.evidence import Evidence
 from traingate.checks.keys import OnStage
@@ -67,7 +67,7 @@ class AuditRules(OnStage):
         outcomes[0].details |= {"scope": scope} | ({"errors": errors} if errors else {})
         return outcomes
 
-    def _outcome(self, audit: Audit, result: Result, failed: bool) -> Outcome | None:
+    def _outcome(self, audit: Audit, result: RuleResult, failed: bool) -> Outcome | None:
         """Beside a failure, what was not judged is only a part of the scope."""
         ruling, name, details = result.ruling, f"{self.name} {result.rule}", {"title": result.title}
         if ruling.findings:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-    from traingate.launch.private.tracer import Call
+    from traingate.launch.private.tracer import SystemCall
     from traingate.launch.private.view import Entry, View
 
     # Which arguments hold the open folder that a path starts from, and the path. None if there is none.
@@ -112,7 +112,7 @@ class Calls:
         self._positions = 0
         self._socket_folders: dict[tuple[str, int], int] = {}
 
-    def answer(self, call: Call) -> None:
+    def answer(self, call: SystemCall) -> None:
         method, *arguments = _BY_NUMBER[call.number]
         try:
             getattr(self, method)(call, *arguments)
@@ -121,7 +121,7 @@ class Calls:
                 self._refuse(f"the results' disk has no room for a copy of {error.filename or 'a file'}")
             raise
 
-    def look(self, call: Call, where: Where, follow: bool | int) -> None:
+    def look(self, call: SystemCall, where: Where, follow: bool | int) -> None:
         path, is_as_given = self._path(call, where)
         if not path or (is_as_given and self._view.is_untouched(path)):
             return
@@ -129,7 +129,7 @@ class Calls:
         if not (is_as_given and entry.is_direct):
             self._send(call, where, self._view.place(entry))
 
-    def open(self, call: Call, where: Where, flags_at: int | None) -> None:
+    def open(self, call: SystemCall, where: Where, flags_at: int | None) -> None:
         flags = os.O_CREAT | _WRITES if flags_at is None else call.given[flags_at]
         if not flags & (_WRITES | os.O_CREAT) or flags & os.O_PATH:
             return self.look(call, where, not flags & os.O_NOFOLLOW)
@@ -145,18 +145,18 @@ class Calls:
             place = self._view.place(entry)
         return self._send(call, where, place)
 
-    def change(self, call: Call, where: Where, follow: bool | int) -> None:
+    def change(self, call: SystemCall, where: Where, follow: bool | int) -> None:
         if self._path(call, where)[0]:
             self._send(call, where, self._view.to_change(self._entry(call, where, _follows(call, follow))))
         elif self._is_the_users(call, call.given[0]):
             call.result = 0
 
-    def create(self, call: Call, where: Where) -> None:
+    def create(self, call: SystemCall, where: Where) -> None:
         if not (path := self._path(call, where)[0]):
             raise refusal(errno.ENOENT)
         self._send(call, where, self._view.to_create(self._view.find(path.rstrip("/"), False, call.thread)))
 
-    def link(self, call: Call, source: Where, target: Where, flags_at: int | None) -> None:
+    def link(self, call: SystemCall, source: Where, target: Where, flags_at: int | None) -> None:
         self.create(call, target)
         if self._path(call, source)[0]:
             follow = bool(flags_at and call.given[flags_at] & _FOLLOW)
@@ -164,7 +164,7 @@ class Calls:
         elif self._is_the_users(call, call.given[0]):
             raise refusal(errno.EXDEV)
 
-    def remove(self, call: Call, where: Where, is_folder: bool | None) -> None:
+    def remove(self, call: SystemCall, where: Where, is_folder: bool | None) -> None:
         entry = self._entry(call, where, False)
         if entry.is_real:
             self._send(call, where, entry.path)
@@ -172,7 +172,7 @@ class Calls:
             self._view.remove(entry, bool(call.given[2] & _IS_FOLDER) if is_folder is None else is_folder)
             call.result = 0
 
-    def rename(self, call: Call, source: Where, target: Where, flags_at: int | None) -> None:
+    def rename(self, call: SystemCall, source: Where, target: Where, flags_at: int | None) -> None:
         old, new = self._entry(call, source, False), self._entry(call, target, False)
         flags = call.given[flags_at] & 0xFFFFFFFF if flags_at else 0
         if flags > 1 or (flags and new.mode):  # 1 means not to replace; few file systems know the others.
@@ -180,7 +180,7 @@ class Calls:
         for where, place in zip((source, target), self._view.to_rename(old, new)):
             self._send(call, where, place)
 
-    def list_folder(self, call: Call) -> None:
+    def list_folder(self, call: SystemCall) -> None:
         """The open folder's own position tells which of our listings it is in, and is 0 at the start."""
         descriptor, address, size = _small(call.given[0]), call.given[1], _small(call.given[2])
         path = self._view.seen(_open_path(call, descriptor))
@@ -204,7 +204,7 @@ class Calls:
         call.write(address, bytes(data))
         call.result, call.instead, call.arguments[1:3] = len(data), _SEEK, [position, os.SEEK_SET]
 
-    def current_folder(self, call: Call) -> None:
+    def current_folder(self, call: SystemCall) -> None:
         real = _open_path(call, _CURRENT_FOLDER)
         if (path := self._view.seen(real)) != real:
             data = os.fsencode(path) + b"\0"
@@ -213,7 +213,7 @@ class Calls:
             call.write(call.given[0], data)
             call.result = len(data)
 
-    def socket(self, call: Call, is_new: bool) -> None:
+    def socket(self, call: SystemCall, is_new: bool) -> None:
         """A socket's path may have only 107 bytes, so it is reached through a folder that we hold open."""
         address = call.read(call.given[1], min(_small(call.given[2]), 110))
         name = os.fsdecode(address[2:].partition(b"\0")[0])
@@ -231,7 +231,7 @@ class Calls:
         short = os.fsencode(f"/proc/{os.getpid()}/fd/{self._socket_folders[key]}/{name}\0")
         call.arguments[1:3] = call.lend(_UNIX_SOCKET + short), 2 + len(short)
 
-    def execute(self, call: Call, where: Where) -> None:
+    def execute(self, call: SystemCall, where: Where) -> None:
         if not (path := self._path(call, where)[0]):
             return
         self.look(call, where, True)
@@ -251,7 +251,7 @@ class Calls:
                 items = [addresses.get(text) or call.lend_text(text) for text in after]
                 call.arguments[at] = call.lend(struct.pack(f"{len(items) + 1}Q", *items, 0))
 
-    def mount(self, call: Call) -> None:
+    def mount(self, call: SystemCall) -> None:
         with open(f"/proc/{call.thread}/comm") as name:
             raise self._refuse(f"{name.read().strip()} mounts or enters other file systems")
 
@@ -266,18 +266,18 @@ class Calls:
         is_absolute = bool(words) and words[0].startswith("/")
         return words if is_absolute and not (script.is_direct and self._view.find(words[0]).is_direct) else []
 
-    def _is_the_users(self, call: Call, descriptor: int) -> bool:
+    def _is_the_users(self, call: SystemCall, descriptor: int) -> bool:
         path = _open_path(call, _small(descriptor))
         is_named = path.startswith("/") and not path.endswith(" (deleted)")
         return is_named and self._view.seen(path) == path and not self._view.find(path, False).is_real
 
-    def _path(self, call: Call, where: Where) -> tuple[str, bool]:
+    def _path(self, call: SystemCall, where: Where) -> tuple[str, bool]:
         """Empty if the call is about an open file."""
         folder, at = where
         name = call.text(call.given[at]) if at is not None and call.given[at] else ""
         return self._absolute(call, _CURRENT_FOLDER if folder is None else _small(call.given[folder]), name)
 
-    def _absolute(self, call: Call, folder: int, name: str) -> tuple[str, bool]:
+    def _absolute(self, call: SystemCall, folder: int, name: str) -> tuple[str, bool]:
         """As the trainer sees it; and whether the kernel would start from the same place."""
         real = name if name[:1] in ("", "/") else f"{_open_path(call, folder)}/{name}"
         if name and not real.startswith("/"):
@@ -285,7 +285,7 @@ class Calls:
         path = self._view.seen(real)
         return path, path == real
 
-    def _entry(self, call: Call, where: Where, follow: bool) -> Entry:
+    def _entry(self, call: SystemCall, where: Where, follow: bool) -> Entry:
         if not (path := self._path(call, where)[0]):
             raise refusal(errno.ENOENT)
         entry = self._view.find(path if follow else path.rstrip("/") or "/", follow, call.thread)
@@ -293,7 +293,7 @@ class Calls:
             raise refusal(errno.ENOTDIR)
         return entry
 
-    def _send(self, call: Call, where: Where, place: str) -> None:
+    def _send(self, call: SystemCall, where: Where, place: str) -> None:
         assert where[1] is not None
         call.arguments[where[1]] = call.lend_text(place)
 
@@ -303,11 +303,11 @@ def _small(argument: int) -> int:
     return (argument + 2**31) % 2**32 - 2**31
 
 
-def _follows(call: Call, follow: bool | int) -> bool:
+def _follows(call: SystemCall, follow: bool | int) -> bool:
     return follow if isinstance(follow, bool) else not call.given[follow] & _NO_FOLLOW
 
 
-def _open_path(call: Call, descriptor: int) -> str:
+def _open_path(call: SystemCall, descriptor: int) -> str:
     try:
         return os.readlink(
             f"/proc/{call.thread}/{'cwd' if descriptor == _CURRENT_FOLDER else f'fd/{descriptor}'}"

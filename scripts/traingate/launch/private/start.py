@@ -37,7 +37,7 @@ _LAUNCHERS_FOLDERS = ("PMIX_SERVER_TMPDIR", "OMPI_MCA_orte_jobfam_session_dir")
 
 
 def main(case_folder: str, name: str, *command: str) -> int:
-    start = Start(case_folder, name)
+    start = PrivateStart(case_folder, name)
     if os.environ.get(VARIABLE) == start.refusals and not os.path.exists(start.hidden_from_it):
         _execute(list(command))  # It is traced already.
     try:
@@ -55,7 +55,7 @@ def main(case_folder: str, name: str, *command: str) -> int:
     return os.WEXITSTATUS(status)
 
 
-class Start:
+class PrivateStart:
     def __init__(self, case_folder: str, name: str) -> None:
         self._words = [*RUNNER, "--private", case_folder, name]
         self._case_folder, self._name = os.path.realpath(case_folder), name

@@ -44,7 +44,7 @@ def _ptrace(request: int, thread: int, address: int = 0, data: object = 0) -> No
         raise OSError(ctypes.get_errno(), f"ptrace: {os.strerror(ctypes.get_errno())}")
 
 
-class Call:
+class SystemCall:
     """A system call that has not yet run. Whoever answers it may change its arguments, or give its result."""
 
     def __init__(self, thread: int, memory: int) -> None:
@@ -91,10 +91,10 @@ class Call:
 
 
 class Tracer:
-    def __init__(self, answer: Callable[[Call], None]) -> None:
+    def __init__(self, answer: Callable[[SystemCall], None]) -> None:
         self._answer = answer
         self._memories: dict[int, int] = {}
-        self._changed: dict[int, Call] = {}  # by thread: its registers must be put back when it returns
+        self._changed: dict[int, SystemCall] = {}  # by thread: its registers must be put back when it returns
 
     def run(self, begin: Callable[[], NoReturn], picked: Mapping[int, int], absent: Iterable[int]) -> int:
         """Calls `begin` in a traced child, and returns its wait status. See `_filter` for the rest."""
@@ -155,7 +155,7 @@ class Tracer:
                 self._memories[thread] = os.open(f"/proc/{thread}/mem", os.O_RDWR)
             except OSError:  # Then its paths cannot be read, and each of its calls fails.
                 self._memories[thread] = -1
-        call = Call(thread, self._memories[thread])
+        call = SystemCall(thread, self._memories[thread])
         try:
             self._answer(call)
         except OSError as error:
@@ -173,7 +173,7 @@ class Tracer:
         self._changed[thread] = call
         return True
 
-    def _leave(self, call: Call) -> None:
+    def _leave(self, call: SystemCall) -> None:
         _ptrace(_GET_REGISTERS, call.thread, 1, _span)
         result = _registers[_RESULT] if call.result is None else call.result
         for place, value in zip(_ARGUMENTS, call.given):
