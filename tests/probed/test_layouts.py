@@ -12,8 +12,8 @@ TRAINER = str(Path(__file__).parent / "trainers/sharded.py")
 
 @pytest.fixture
 def audit(judged):
-    def run(words, allow=()):
-        return judged(audit_suite(["python", TRAINER, *words.split(), "layers=2"], 2, 4, list(allow)))
+    def run(words, **probe):
+        return judged(audit_suite(["python", TRAINER, *words.split(), "layers=2"], 2, 4, [], **probe))
 
     return run
 
@@ -42,3 +42,11 @@ def test_a_fault_is_located(audit, words, phase, said):
     first = audit(words)[0]
     assert (first.verdict, first.first_step, first.details["phase"]) == ("fail", 1, phase)
     assert said in first.message
+
+
+def test_a_sharded_second_layout_serves_and_a_fault_that_both_share_is_found(audit):
+    versus = ["python", TRAINER, "fsdp1", "uncleared", "layers=2"]
+    failed = [
+        one for one in audit("tensor uncleared", versus=versus, versus_ranks=2) if one.verdict == "fail"
+    ]
+    assert failed[0].first_step == 2 and "not cleared between updates" in failed[0].message

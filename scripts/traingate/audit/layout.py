@@ -47,12 +47,12 @@ class Layout:
             # Where one process holds more numbered layers than a rank, such as experts, ranks have their own.
             more = {_unnumbered(key) for key in whole.keys() - tensors.keys()}
             keys |= {key for key in tensors if _unnumbered(key) in more}
-            return keys | {key for key in tensors if key in whole and whole[key].shape != tensors[key].shape}
-        first, *others = self.run.ranks
-        if others and steps and _marks(steps[0].ranks)[0] == _marks(steps[0].ranks)[1]:
-            apart = {k for k, error in errors(others[0].initial.table, first.initial.table).items() if error}
-            if apart - first.initial.parts.keys():  # Then shards of a constant cannot be told from copies.
-                keys |= tensors.keys() - first.initial.parts.keys()
+            keys |= {key for key in tensors if key in whole and whole[key].shape != tensors[key].shape}
+        if steps and not (self.other and len(self.other.ranks) == 1):  # Nothing shows the whole tensors.
+            first, *others = (self.run.ranks[rank].initial for rank in _by_rows(steps[0].ranks)[0])
+            apart = {key for own in others for key, error in errors(own.table, first.table).items() if error}
+            if apart - first.parts.keys():  # Then shards of a constant cannot be told from copies.
+                keys |= tensors.keys() - first.parts.keys()
         return keys
 
     @cached_property

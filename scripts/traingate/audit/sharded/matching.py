@@ -93,8 +93,8 @@ class Match:
                 self._merge(theirs.names[first], theirs.names[second])
 
     def _join(self) -> tuple[Integers, Integers]:
-        """Where an address occurs several times, the element whose first gradient is nearest."""
-        ours, theirs = (run.measure("gradient", None).samples for run in (self.ours, self.theirs))
+        """Where an address occurs several times, the element whose gradients are nearest."""
+        theirs = self.theirs.measure("gradient", None).samples
         order = np.lexsort((theirs, self.theirs.addresses))
         new = (np.diff(self.theirs.addresses[order]) != 0) | (np.diff(theirs[order]) != 0)
         order = order[np.append(True, new)[: len(order)]]
@@ -107,11 +107,12 @@ class Match:
         # One partner serves a whole piece, so that no element finds its like by chance.
         couple = self.ours.piece[mine] * len(self.theirs.names) + self.theirs.piece[other]
         couple = np.unique(couple, return_inverse=True)[1]
-        a, b = ours[mine], theirs[other]
-        size = np.sqrt(np.bincount(couple, a * a) * np.bincount(couple, b * b))
-        likeness = np.nan_to_num(np.bincount(couple, a * b) / np.maximum(size, 1e-300))
-        likeness *= 1 - 1 / (1 + np.bincount(couple)) ** 3
-        best = np.lexsort((-likeness[couple], mine))
+        off, size = np.zeros((2, couple.max() + 1))
+        for turn in range(1, min(self.ours.turns, self.theirs.turns) + 1):
+            ours, theirs = (run.measure("gradient", turn).samples for run in (self.ours, self.theirs))
+            off += np.bincount(couple, (ours[mine] - theirs[other]) ** 2)
+            size += np.bincount(couple, ours[mine] ** 2 + theirs[other] ** 2)
+        best = np.lexsort(((off / np.maximum(size, 1e-300))[couple], mine))
         best = best[np.append(True, np.diff(mine[best]) != 0)]
         return mine[best], other[best]
 
@@ -275,7 +276,7 @@ class Sides:
             others = np.unique(self.theirs.folds[tensor.theirs], axis=0)
             for piece in tensor.ours:
                 own = self.ours.folds[piece]
-                nearest = others[np.argmax(others @ own / np.maximum(np.linalg.norm(others, axis=1), 1e-300))]
+                nearest = others[np.argmin(np.linalg.norm(others - own, axis=1))]
                 found.append((piece, _with_norm(own[0], own[1:]), _with_norm(nearest[0], nearest[1:])))
         return [Holding(int(match.ours.rank[piece]), match.ours.names[piece], a, b) for piece, a, b in found]
 

@@ -18,7 +18,7 @@ from traingate.audit.findings import (
     times,
 )
 from traingate.audit.findings import worst_first as worst
-from traingate.audit.fingerprints import common_ratio, errors, ratio, size
+from traingate.audit.fingerprints import common_ratio, distance, errors, ratio, size
 from traingate.audit.noise import BLIND
 from traingate.audit.sharded.pairs import SampledPair, by_copies, located
 from traingate.audit.sharded.replay import Layouts, OtherCopies, SampledReplay
@@ -26,6 +26,7 @@ from traingate.audit.sharded.replay import Layouts, OtherCopies, SampledReplay
 _PLAIN = 0.2  # An error above this is no flipped ReLU or routing choice.
 _STEP = 0.05  # of a move, by which it may always be off
 _JUMP = 100  # by which no gradient grows in one update
+_LEFT_OVER = 0.02  # of such a gradient may be new, or rounding
 
 
 def judge(audit: Audit, *, thorough: bool) -> tuple[Ruling, Ruling]:
@@ -52,7 +53,7 @@ def _settled(layouts: Layouts, *, thorough: bool) -> SampledReplay:
     for replay in layouts.attempts(failures):
         tried.append(replay)
         if not (pair := replay.first_wrong):
-            replay.findings = list(_depends_on_the_split(tried))
+            replay.findings = list(_depends_on_the_split(layouts, tried))
             return replay
         # No way of dealing the rows makes copies differ.
         if layouts.is_placed_rightly(replay) and (found := by_copies(pair)):
@@ -71,7 +72,7 @@ def _settled(layouts: Layouts, *, thorough: bool) -> SampledReplay:
     if not best.quiet:
         raise NotJudged(best.why_not(best.pairs[0]), "Audit the trainer in float32.")
     if not (pair := best.first_wrong):
-        best.findings = list(_depends_on_the_split([*tried[: tried.index(best)], best]))
+        best.findings = list(_depends_on_the_split(layouts, [*tried[: tried.index(best)], best]))
         return best
     if not layouts.is_placed_rightly(best):
         reason = (
@@ -147,7 +148,7 @@ def _explained(pair: SampledPair) -> Finding:
     return Finding(pair.update, "gradient", message, advice, keys)
 
 
-def _depends_on_the_split(tried: list[SampledReplay]) -> Iterator[Finding]:
+def _depends_on_the_split(layouts: Layouts, tried: list[SampledReplay]) -> Iterator[Finding]:
     """The last agrees. If all rows at once did not, the loss is no plain sum over rows."""
     *earlier, replay = tried
     if replay.dealing == "whole":
@@ -158,7 +159,10 @@ def _depends_on_the_split(tried: list[SampledReplay]) -> Iterator[Finding]:
     if len(weights) == len(every) and (found := explanations.by_given_weights(pair, weights)):
         yield found
         return
-    whole = next((one.first_wrong for one in earlier if one.dealing == "whole"), None)
+    at_once = next((one for one in earlier if one.dealing == "whole"), None)
+    if at_once and layouts.audit.floor > 1e-3:  # In half precision, the difference may be rounding.
+        layouts.add_twin(at_once, 1)
+    whole = at_once.first_wrong if at_once else None
     rightly = pair.ours.ranks[0].record.get("batch_statistics") or any(one.random for one in every)
     # A sum grows with the rows, and so differs by one factor.
     if whole and replay.dealing == "apart" and not rightly and not explanations.by_one_factor(whole, []):
@@ -174,22 +178,26 @@ def _depends_on_the_split(tried: list[SampledReplay]) -> Iterator[Finding]:
 
 def _uncleared(replay: SampledReplay) -> Iterator[Finding]:
     """Both layouts would share this. What is left of a gradient that was turned up again dwarfs the next."""
-    if len(replay.pairs) > 1:
-        first, second = (pair.tables()[0] for pair in replay.pairs[:2])
-        grown = [k for k in first if k in second and size(second[k]) > _JUMP * size(first[k])]
-        if keys := [
-            k for k in grown if errors({k: second[k]}, {k: first[k] * ratio(second[k], first[k])})[k] < 0.01
-        ]:
-            message = f"{gradient_of(keys, len(first))} not cleared between updates"
-            advice = "Call zero_grad once in every update."
-            yield Finding(replay.pairs[1].update, "gradient", message, advice, keys, "kept_gradients")
+    if len(replay.pairs) < 2:
+        return
+    match, (first, second) = replay.match, (pair.sides() for pair in replay.pairs[:2])
+    keys = []
+    for key, tensor in match.tensors.items():
+        old, new = (match.pooled(tensor, sides.ours, sides.theirs)[0] for sides in (first, second))
+        if size(new) > _JUMP * size(old) and distance(new, old * ratio(new, old)) < _LEFT_OVER * size(new):
+            keys.append(key)
+    if keys:
+        message = f"{gradient_of(keys, len(match.tensors))} not cleared between updates"
+        advice = "Call zero_grad once in every update."
+        yield Finding(replay.pairs[1].update, "gradient", message, advice, keys, "kept_gradients")
 
 
 def _clipping(layouts: Layouts, replay: SampledReplay) -> Iterator[Finding]:
     loud = next((pair for pair in replay.pairs if pair.loudness > 1 and not replay.why_not(pair)), None)
-    natural = (
-        layouts.natural_pair(replay) if not layouts.placement or (loud and _clipped_apart(loud)) else None
-    )
+    natural = None if layouts.placement else layouts.natural_pair(replay)
+    if loud and _clipped_apart(loud) and not (natural and _clipped_apart(natural)):
+        layouts.add_twin(replay, 1)  # Two updates may have taken the layouts far apart.
+        natural = layouts.natural_pair(replay) if _clipped_apart(loud) else natural
     if natural:
         natural.noise = replay.pairs[0].noise
     for pair in filter(None, (natural, loud)):
@@ -212,7 +220,7 @@ def _clipped_apart(pair: SampledPair) -> list[str]:
     if abs(common_ratio(ours, theirs) - 1) > max(finest, 2 * pair.noise.typical) and not pair.wrong:
         return list(ours)
     keys = worst(pair.used(ours, theirs))
-    return keys if set(keys) & pair.proportional else worst(pair.used(ours, theirs), 3)
+    return keys if len(pair.proportional) > len(ours) / 2 else worst(pair.used(ours, theirs), 3)
 
 
 def _gradients(layouts: Layouts, replay: SampledReplay) -> Ruling:
