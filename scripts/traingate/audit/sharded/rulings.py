@@ -164,8 +164,12 @@ def _depends_on_the_split(layouts: Layouts, tried: list[SampledReplay]) -> Itera
         layouts.add_twin(at_once, 1)
     whole = at_once.first_wrong if at_once else None
     rightly = pair.ours.ranks[0].record.get("batch_statistics") or any(one.random for one in every)
-    # A sum grows with the rows, and so differs by one factor.
-    if whole and replay.dealing == "apart" and not rightly and not explanations.by_one_factor(whole, []):
+    # A sum grows with the rows, and so differs by one factor. Parts hide a wrong constant divisor, though.
+    if whole and (found := explanations.by_one_factor(whole, [])):
+        is_mean = bool(every) and all(one.weight for one in every)
+        if is_mean or (len(pair.parts) > 1 and replay.has_the_same_batch):
+            yield found
+    elif whole and replay.dealing == "apart" and not rightly:
         ours, theirs = whole.tables()
         keys = whole.wrong
         message = f"{gradient_of(keys, len(ours))} {percent(errors(ours, theirs)[keys[0]])} off that of all "
