@@ -2,6 +2,7 @@ description: tf_cnn_benchmarks with Horovod runs to its end with a finite loss, 
 # Needs a checkout of github.com/tensorflow/benchmarks: --set benchmarks=/path. The site has the other variables.
 vars:
   mode: train # or forward_only, or eval with --set trained=BUILD
+  trained: ""
   flush: false # run the site's hooks that empty the caches
   batches: 100
 derive:
@@ -25,7 +26,7 @@ run:
     - "{{ data_flags.splitlines() }}"
     - "{{ ['--variable_update=horovod', '--horovod_device=' ~ device] if ranks > 1 else none }}"
     - "{{ mode_flags[mode] }}"
-    - --train_dir={{ case_dir_in(trained) if mode == 'eval' else case_dir }}/model
+    - --train_dir={{ case_dir_in(trained) if trained else case_dir }}/model
     - --eval_dir={{ case_dir }}/eval
 metrics:
   - {format: tf_cnn_benchmarks, expect: {ranks: "{{ ranks }}"}}

@@ -89,8 +89,6 @@ def test_any_other_executor_is_refused_at_once(site):
         "class Executor(ours.Executor):\n  def __post_init__(self): pass"
     )
     site.env["PYTHONPATH"] = str(package.parent)
-    assert "use --profile slurm, lsf or gridengine" in site.end(
-        site.start_plain("--executor", "other", "-j1"), 2
-    )
+    assert "write `executor: traingate`" in site.end(site.start_plain("--executor", "other", "-j1"), 2)
     site.assert_red("the executor other cannot")
     assert site.starts("a") == []

@@ -98,7 +98,7 @@ def test_a_missed_tolerance_is_archived_but_only_for_the_named_user(checkout, tr
     [
         ("old_lenet_mnist_readme", "catalyst_gcc7", ["pass"] * 6),
         ("new_adam_mnist", "lassen_gcc7", ["pass"] * 5 + ["fail"]),  # 98.23 against 98.30
-        ("old_fmow_resnet50_1gpu_interleaved", "catalyst_gcc7", ["fail"] * 5 + ["error"]),  # cut off
+        ("old_fmow_resnet50_1gpu_interleaved", "catalyst_gcc7", ["error"] * 6),  # cut off
     ],
 )
 def test_real_logs_against_lbanns_own_tables(checkout, traingate, real_logs, log, table, verdicts):

@@ -155,7 +155,7 @@ def test_the_probe_changes_no_number(judged, start_stage, tmp_path):
 
 def test_shuffling_does_not_pass_within_one_epoch(audit):
     outcomes = audit("", ranks=1, steps=2, reference=False)
-    assert "within the first epoch" in gaps(outcomes)
+    assert "the audit ends within the first" in gaps(outcomes)
     assert "audit epochs" not in [outcome.name for outcome in outcomes]
 
 

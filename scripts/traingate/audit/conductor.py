@@ -83,6 +83,7 @@ def _make(start: Message) -> Message:
 
 
 if __name__ == "__main__":
+    print()  # Ends whatever a sitecustomize has printed.
     planned = json.loads(input())
     conduct(
         planned,

@@ -102,6 +102,8 @@ class Conductor:
             self._children.readers.pop(self._output, None)
         *lines, self._unread = self._unread.split(b"\n")
         for line in lines:
+            if not self._names and not line.startswith(b"{"):
+                continue  # A user's sitecustomize may print as Python starts.
             try:
                 self._obey(json.loads(line))
             except ValueError as error:

@@ -144,10 +144,14 @@ class _Elsewhere:
         places: dict[str, tuple[LoadedSite, str, dict[str, Any]]] = {}
         if settings.set:
             places["without --set"] = site, settings.tier, {}
-        for name, value in (site.model.vars | suite.model.vars).items():
-            if isinstance(value, bool):
-                turned = settings.set | {name: not value}
-                places[f"with --set {name}={as_text(not value)}"] = site, settings.tier, turned
+        variables = site.model.vars | suite.model.vars
+        tables = [table for table in (variables | suite.model.derive).values() if isinstance(table, dict)]
+        for name, value in variables.items():
+            # A word is a switch if a table of the suite has it as one of its keys.
+            words = [key for table in tables if isinstance(value, str) and value in table for key in table]
+            for other_value in [not value] if isinstance(value, bool) else words:
+                turned = settings.set | {name: other_value}
+                places[f"with --set {name}={as_text(other_value)}"] = site, settings.tier, turned
         for other in {own.name: own for own in [site, *known_sites([suite.file])]}.values():
             there = "" if other.name == site.name else f" on the site {other.name}"
             for tier in dict.fromkeys([settings.tier, *sorted(suite.tiers), *STANDARD_TIERS]):

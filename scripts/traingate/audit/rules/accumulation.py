@@ -105,7 +105,7 @@ def _weights(own: list[Gradients]) -> Iterator[Finding]:
 def _scale_of_the_exchange(audit: Audit, gradients: Gradients) -> Iterator[Finding]:
     """With no second layout: the ranks' means must add up to one mean."""
     factor = gradients.weight
-    if not factor or audit.ranks == 1:
+    if not factor or audit.ranks == 1 or _mixes_losses(gradients):
         return
     if min(abs(factor / audit.ranks - 1), abs(factor * audit.ranks - 1)) < 0.01:
         phase: Phase = "gradient" if abs(gradients.factor - 1) < 0.01 else "reduction"
