@@ -37,7 +37,9 @@ def named_tensors(model: Any, buffers: bool = False) -> Iterator[tuple[str, Any]
 
 def topmost(module: Any) -> Any:
     """A framework may call only a part of the model, and another part on another number of ranks."""
-    holders = {id(child): holder for holder in _all_modules() for child in holder.children()}
+    # Of two holders the wrapper counts, so that names do not depend on the order in which they are found.
+    modules = sorted(_all_modules(), key=lambda one: private.wrapped_child(one) is not None)
+    holders = {id(child): holder for holder in modules for child in holder.children()}
     while id(module) in holders:
         module = holders.pop(id(module))
     return unwrapped(module)

@@ -143,6 +143,8 @@ elif not has("by_hand"):
         model, find_unused_parameters=any(map(has, ("detach", "no_grad", "spare")))
     )
 
+if task:
+    task[0] = model
 weights = [w for name, w in plain.named_parameters() if not (has("forgotten") and name == "head.bias")]
 if has("zero"):
     from torch.distributed.optim import ZeroRedundancyOptimizer
