@@ -44,8 +44,8 @@ def judge(stages=16, shards=8, replicas=8, tensors=48, each=32):
     import numpy as np
 
     from traingate.audit.fingerprints import errors
-    from traingate.audit.sharded.matching import Match
-    from traingate.audit.sharded.samples import Samples
+    from traingate.audit.sharded.matching import Matching
+    from traingate.audit.sharded.samples import SampledRun
 
     chance = np.random.default_rng(0)
     addresses = chance.integers(-(2**62), 2**62, (stages, tensors, shards, each))
@@ -77,7 +77,7 @@ def judge(stages=16, shards=8, replicas=8, tensors=48, each=32):
     ours = [rank(stage, [shard]) for stage, _, shard in np.ndindex(stages, replicas, shards)]
     theirs = [rank(stage, list(range(shards))) for stage in range(stages)]
     began = time.process_time()
-    match = Match(Samples(ours), Samples(theirs))
+    match = Matching(SampledRun(ours), SampledRun(theirs))
     assert not match.unlike and len(match.tensors) == stages * tensors
     for what, turn in ((what, turn) for what in ("weights", "gradient", "move") for turn in range(UPDATES)):
         assert max(errors(*match.sides(what, turn + 1).tables()).values()) < 1e-4

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from traingate.audit.fingerprints import errors
-from traingate.audit.sharded.matching import Match
-from traingate.audit.sharded.recipes import Placement
-from traingate.audit.sharded.samples import Samples
+from traingate.audit.sharded.matching import Matching
+from traingate.audit.sharded.recipes import ShardPlacement
+from traingate.audit.sharded.samples import SampledRun
 
 SHAPES = {"up": (32, 8), "bias": (32,), "down": (8, 16)}
 
@@ -66,7 +66,7 @@ def split(whole, stages, shards, replicas=1):
 
 
 def matched(ours, theirs):
-    return Match(*(Samples([records(rank) for rank in side]) for side in (ours, theirs)))
+    return Matching(*(SampledRun([records(rank) for rank in side]) for side in (ours, theirs)))
 
 
 def wrong(match):
@@ -114,7 +114,7 @@ def test_a_shard_that_is_missing_or_drawn_otherwise_is_not_compared():
 
 def test_recipes_give_each_shard_its_place_under_the_first_guess():
     match = matched(split(model(1), 2, 2), [model(2)])
-    placement = Placement(match.ours, match.theirs, match.unlike)
+    placement = ShardPlacement(match.ours, match.theirs, match.unlike)
     ours, theirs = (
         json.loads(zlib.decompress(base64.b64decode(side)))
         for side in placement.recipes(placement.guesses()[0])
@@ -126,5 +126,5 @@ def test_recipes_give_each_shard_its_place_under_the_first_guess():
 
 def test_a_model_that_grows_with_the_ranks_cannot_be_placed():
     match = matched([model(1), model(2)], [model(3)])
-    placement = Placement(match.ours, match.theirs, match.unlike)
+    placement = ShardPlacement(match.ours, match.theirs, match.unlike)
     assert [one.name for one in placement.unplaced] == ["b.0.up", "b.0.down"]

@@ -20,7 +20,7 @@ from traingate.audit.sharded.samples import (
     Integers,
     Measure,
     Measured,
-    Samples,
+    SampledRun,
     kind_of,
     ranges,
 )
@@ -34,7 +34,7 @@ Path = tuple[str, ...]
 
 
 @dataclass
-class Tensor:
+class MatchedTensor:
     """Of the reference. Several that begin with the same weights count as one."""
 
     name: str
@@ -56,8 +56,8 @@ class Holding:
     theirs: Floats
 
 
-class Match:
-    def __init__(self, ours: Samples, theirs: Samples) -> None:
+class Matching:
+    def __init__(self, ours: SampledRun, theirs: SampledRun) -> None:
         self.ours, self.theirs = ours, theirs
         self._merged = {name: name for name in theirs.names}
         self._merge_copies()
@@ -157,7 +157,7 @@ class Match:
 
     def _tensors(
         self, pieces: dict[str, tuple[list[int], list[int]]], mine: Integers, other: Integers
-    ) -> dict[str, Tensor]:
+    ) -> dict[str, MatchedTensor]:
         ours, theirs = np.full(len(self.ours.names), -1), np.full(len(self.theirs.names), -2)
         for number, (own, others) in enumerate(pieces.values()):
             ours[own], theirs[others] = number, number
@@ -172,7 +172,7 @@ class Match:
             alike = len(shapes) == 1 and sizes == {math.prod(next(iter(shapes)))}
             found = kept[edges[number] : edges[number + 1]]
             both = np.array(own), np.array(others)
-            tensors[name] = Tensor(name, *both, mine[found], other[found], _modulus(shapes), alike)
+            tensors[name] = MatchedTensor(name, *both, mine[found], other[found], _modulus(shapes), alike)
         return tensors
 
     @cached_property
@@ -192,7 +192,7 @@ class Match:
         ]
         return [*names, *self.absent, *self.strays]
 
-    def _is_foreign(self, tensor: Tensor) -> bool:
+    def _is_foreign(self, tensor: MatchedTensor) -> bool:
         """A piece has addresses that the reference would have sampled too, and none was found."""
         lost = [piece for piece in tensor.ours.tolist() if piece not in self._found]
         if not lost or not self.theirs.counts[tensor.theirs].all():
@@ -202,7 +202,7 @@ class Match:
         return max(Counter(self.ours.piece[own].tolist()).values(), default=0) >= _SURELY_FOUND
 
     def pooled(
-        self, tensor: Tensor, ours: Measure, theirs: Measure, *, norms: bool = True
+        self, tensor: MatchedTensor, ours: Measure, theirs: Measure, *, norms: bool = True
     ) -> tuple[Floats, Floats]:
         """The norm and the folds of the whole tensor: shards add up, and copies are averaged."""
         size = self.size_of(tensor)
@@ -215,18 +215,18 @@ class Match:
             pooled.append(_with_norm(norm, sums) if norms else sums * math.sqrt(len(sums)))
         return pooled[0], pooled[1]
 
-    def size_of(self, tensor: Tensor) -> int:
+    def size_of(self, tensor: MatchedTensor) -> int:
         return int(min(self.ours.sizes[tensor.ours].sum(), self.theirs.sizes[tensor.theirs].sum()))
 
-    def sides(self, what: Measured, turn: int) -> "Sides":
-        return Sides(self, self.ours.measure(what, turn), self.theirs.measure(what, turn))
+    def sides(self, what: Measured, turn: int) -> "BothLayouts":
+        return BothLayouts(self, self.ours.measure(what, turn), self.theirs.measure(what, turn))
 
 
 @dataclass
-class Sides:
+class BothLayouts:
     """One quantity in one update."""
 
-    match: Match
+    match: Matching
     ours: Measure
     theirs: Measure
 
@@ -249,7 +249,7 @@ class Sides:
                 table[name] = np.append(np.linalg.norm(joined), joined * math.sqrt(len(joined)))
         return tables
 
-    def _has_folds(self, tensor: Tensor) -> bool:
+    def _has_folds(self, tensor: MatchedTensor) -> bool:
         """The move of a large piece is known only by its samples."""
         return not (
             (self.ours.folds[tensor.ours, 0] < 0).any() or (self.theirs.folds[tensor.theirs, 0] < 0).any()
@@ -281,7 +281,7 @@ class Sides:
         return [Holding(int(match.ours.rank[piece]), match.ours.names[piece], a, b) for piece, a, b in found]
 
 
-def _frozen(run: Samples) -> dict[str, float]:
+def _frozen(run: SampledRun) -> dict[str, float]:
     """By kind, the mean square of the weights that do not train, and so are not sampled."""
     sums: dict[str, Floats] = defaultdict(lambda: np.zeros(2))
     for part, count in Counter(run.part).items():

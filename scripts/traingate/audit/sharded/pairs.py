@@ -14,7 +14,7 @@ from traingate.audit.fingerprints import Table, distance, ratio, size, sizes
 from traingate.audit.noise import PER_DRIFT, Noise
 from traingate.audit.pairs import Pair, played
 from traingate.audit.run import Quantity, Run
-from traingate.audit.sharded.matching import Match, Sides
+from traingate.audit.sharded.matching import BothLayouts, Matching
 from traingate.audit.sharded.samples import Measured
 
 _IN_HALF = 2.5  # times the floor: each shard's products are rounded before they are summed
@@ -24,12 +24,12 @@ _IN_HALF = 2.5  # times the floor: each shard's products are rounded before they
 class SampledPair(Pair):
     """Its gradient is the one that the optimizers got: unclipped only if the loss was turned down."""
 
-    match: Match
+    match: Matching
     turn: int
     loudness: float
     _tables: dict[Measured, tuple[Table, Table]] = field(default_factory=dict)
 
-    def sides(self, what: Measured = "gradient") -> Sides:
+    def sides(self, what: Measured = "gradient") -> BothLayouts:
         return self.match.sides(what, self.turn)
 
     def measured(self, what: Measured) -> tuple[Table, Table]:
@@ -73,7 +73,7 @@ class SampledPair(Pair):
         return off or {int(run.rank[piece]): run.names[piece] for piece in self.match.tensors[key].ours}
 
 
-def sampled_pairs(audit: Audit, recorded: Run, reference: Run, match: Match) -> Iterator[SampledPair]:
+def sampled_pairs(audit: Audit, recorded: Run, reference: Run, match: Matching) -> Iterator[SampledPair]:
     theirs, sound = played(reference), {*recorded.sound_steps, *reference.sound_steps}
     firsts = {record["turn"]: record for record in reversed(recorded.ranks[0].records.get("samples", []))}
     for turn in range(1, min(match.ours.turns, match.theirs.turns) + 1):
@@ -139,7 +139,7 @@ def _rms(values: np.ndarray) -> float:
     return math.sqrt(float(values @ values) / len(values))
 
 
-def stages_of(match: Match) -> list[int]:
+def stages_of(match: Matching) -> list[int]:
     """By rank. Two stages share at most a tied tensor or two."""
     held: dict[int, set[str]] = {part: set() for part in match.ours.part}
     for name, tensor in match.tensors.items():
@@ -158,7 +158,7 @@ def stages_of(match: Match) -> list[int]:
     return [numbers[part] for part in match.ours.part]
 
 
-def held_by(match: Match, ranks: list[int]) -> str:
+def held_by(match: Matching, ranks: list[int]) -> str:
     stages = stages_of(match)
     own = spans("rank", ranks)
     return f"{spans('stage', {stages[rank] for rank in ranks})} ({own})" if any(stages) else own

@@ -15,7 +15,7 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from traingate.audit.sharded.samples import Parameter, Samples, kind_of
+from traingate.audit.sharded.samples import Parameter, SampledRun, kind_of
 
 _MOST_GUESSES = 6
 Cuts = dict[str, tuple[int, ...]]  # by the kind of module: the parts of which each of its shards is fused
@@ -45,8 +45,8 @@ class _Whole:
     ours_is_fine: bool
 
 
-class Placement:
-    def __init__(self, ours: Samples, theirs: Samples, unlike: list[str]) -> None:
+class ShardPlacement:
+    def __init__(self, ours: SampledRun, theirs: SampledRun, unlike: list[str]) -> None:
         self.runs = ours, theirs
         self.wholes: list[_Whole] = []
         self.by_name = True  # whether nothing had to be assumed
@@ -131,7 +131,7 @@ def _packed(ranks: list[dict[str, Any]]) -> str:
     return base64.b64encode(zlib.compress(text.encode(), 9)).decode()
 
 
-def _by_kind(run: Samples) -> dict[str, list[tuple[int, Parameter]]]:
+def _by_kind(run: SampledRun) -> dict[str, list[tuple[int, Parameter]]]:
     kinds = defaultdict(list)
     named = [[(kind_of(parameter.name), parameter) for parameter in own] for own in run.inventories]
     for rank, part in enumerate(run.part):
@@ -140,7 +140,7 @@ def _by_kind(run: Samples) -> dict[str, list[tuple[int, Parameter]]]:
     return kinds
 
 
-def _senses(run: Samples) -> Iterator[Callable[[int, Parameter], Hashable]]:
+def _senses(run: SampledRun) -> Iterator[Callable[[int, Parameter], Hashable]]:
     """Ways to say which tensors are the same one."""
     yield lambda rank, p: (p.name, p.content)
     yield lambda rank, p: (p.name, run.part[rank] if p.mesh is None else p.mesh)
@@ -215,7 +215,7 @@ def _cuts(width: int, taken: int) -> list[tuple[int, ...]]:
     return [(taken, taken), *attention] if width == 2 * taken else list(attention)
 
 
-def _follow_ties(run: Samples, ranks: list[dict[str, Any]]) -> None:
+def _follow_ties(run: SampledRun, ranks: list[dict[str, Any]]) -> None:
     """A tensor that only one layout has, such as the last stage's copy of the embedding, follows its like."""
     held = [(ranks[rank], p) for rank, part in enumerate(run.part) for p in run.inventories[part]]
     by_content = {p.content: own[p.name] for own, p in held if p.content and p.name in own}

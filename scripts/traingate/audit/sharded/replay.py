@@ -16,10 +16,10 @@ from traingate.audit.noise import UNIT
 from traingate.audit.pairs import played
 from traingate.audit.replay import Replay
 from traingate.audit.run import Run, Step
-from traingate.audit.sharded.matching import Match
+from traingate.audit.sharded.matching import Matching
 from traingate.audit.sharded.pairs import SampledPair, sampled_pairs
-from traingate.audit.sharded.recipes import Cuts, Placement
-from traingate.audit.sharded.samples import Samples, kind_of
+from traingate.audit.sharded.recipes import Cuts, ShardPlacement
+from traingate.audit.sharded.samples import SampledRun, kind_of
 from traingate.audit.starts import Start, Stopped
 
 # Powers of two, which change no rounding. float16 has little room.
@@ -39,7 +39,7 @@ class OtherCopies(Exception):
 @dataclass(kw_only=True)
 class SampledReplay(Replay):
     pairs: list[SampledPair]  # type: ignore[assignment]
-    match: Match
+    match: Matching
     cuts: Cuts
 
     @property
@@ -59,18 +59,18 @@ class SampledReplay(Replay):
 @dataclass
 class Layouts:
     audit: Audit
-    placement: Placement | None = None  # if the initial weights differ
-    _samples: dict[int, Samples] = field(default_factory=dict)
+    placement: ShardPlacement | None = None  # if the initial weights differ
+    _samples: dict[int, SampledRun] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         audit = self.audit
         self.alone = audit.alone or audit.reference(audit.recording, audit.dealings[0])[1]
         self.natural = self._match(audit.recorded(audit.recording), self.alone)
         if self.natural.unlike:
-            self.placement = Placement(self.natural.ours, self.natural.theirs, self.natural.unlike)
+            self.placement = ShardPlacement(self.natural.ours, self.natural.theirs, self.natural.unlike)
             self._check_placement(self.placement)
 
-    def _check_placement(self, placement: Placement) -> None:
+    def _check_placement(self, placement: ShardPlacement) -> None:
         if loose := [name for name in self.natural.unlike if name.startswith("optimizer parameter")]:
             reason = f"the probe cannot tell which of the model's tensors are held in {listed(loose)}"
             raise NotJudged(reason, "Give the optimizer the parameters, or copies of them laid end to end.")
@@ -85,16 +85,16 @@ class Layouts:
             names = [one.name for one in placement.unplaced] or self.natural.unlike
             raise NotJudged(f"the two layouts do not hold the same {listed(names)}", _SAME_MODEL)
 
-    def _match(self, ours: Run, theirs: Run) -> Match:
+    def _match(self, ours: Run, theirs: Run) -> Matching:
         for run in (ours, theirs):
             if id(run) not in self._samples:
                 try:
-                    self._samples[id(run)] = Samples([rank.records for rank in run.ranks])
+                    self._samples[id(run)] = SampledRun([rank.records for rank in run.ranks])
                 except (LookupError, TypeError, ValueError) as error:
                     raise NotJudged(f"the probe's samples are damaged ({error!r})") from None
             if not self._samples[id(run)].turns or not self._samples[id(run)].names:
                 raise NotJudged("the probe sampled no step of an optimizer", "Run the audit again.")
-        return Match(self._samples[id(ours)], self._samples[id(theirs)])
+        return Matching(self._samples[id(ours)], self._samples[id(theirs)])
 
     def natural_pair(self, like: SampledReplay) -> SampledPair | None:
         """The first update as the trainer makes it. Weights that are drawn anew need two more starts."""

@@ -42,7 +42,7 @@ class Measure:
     stepped: NDArray[np.bool_]  # by piece
 
 
-class Samples:
+class SampledRun:
     def __init__(self, ranks: Sequence[Records]) -> None:
         self._ranks = ranks
         told = [[piece for record in own.get("pieces", []) for piece in record["pieces"]] for own in ranks]
