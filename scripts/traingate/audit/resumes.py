@@ -143,7 +143,12 @@ class Chain:
         saved.pop(_RATE, None)
         if _RATE in wanted and _RATE in later and _differ(later[_RATE], wanted[_RATE], _EQUAL):
             lost["rate"] = [f"after update {done + last}, the rate is not that of {STRAIGHT}"]
+        # A copy that never moves, as DPO's reference, is no average, and its holder's numbers count nothing.
+        copies = [item for item in wanted if item[0] == "average" and isinstance(wanted[item][0], np.ndarray)]
+        averages = any(_changes(self.straight, item) for item in copies)
         for item in sorted(saved.keys() & wanted.keys() & later.keys()):
+            if item[0] == "average" and not averages and item not in copies:
+                continue
             differs = item not in found or _differ(found[item], saved[item], _EQUAL)
             if not differs and len(self.places) == 1:
                 self._restored.add(item)
