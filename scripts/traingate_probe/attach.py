@@ -68,7 +68,6 @@ def attach(options: Options) -> None:
     kinds = OBSERVERS.get(options.role, [Perturbed] if options.perturb else OBSERVERS["resume"])
     for kind in [*kinds, Outputs, Products]:
         probe.observers.append(kind(probe))
-    _watch_files(probe)
     if torch.distributed.is_available():
         replace(torch.distributed, "init_process_group", lambda *a, **k: _join(probe, *a, **k))
         replace(torch.distributed.ProcessGroup, "recv", lambda *a, **k: _receive(probe, *a, **k))
@@ -100,22 +99,3 @@ def _receive(probe: Probe, original: Any, *arguments: Any, **keywords: Any) -> A
     if torch.is_grad_enabled():
         guarded(probe.wait_for_a_stage)()
     return original(*arguments, **keywords)
-
-
-def _watch_files(probe: Probe) -> None:
-    def path_of(file: Any) -> str:
-        name = getattr(file, "name", "") if hasattr(file, "seek") else file
-        return os.path.abspath(name) if name and isinstance(name, (str, os.PathLike)) else ""
-
-    def save(original: Any, obj: Any, f: Any, *arguments: Any, **keywords: Any) -> Any:
-        if path := path_of(f):
-            probe.note("saved", path)
-        return original(obj, f, *arguments, **keywords)
-
-    def load(original: Any, f: Any, *arguments: Any, **keywords: Any) -> Any:
-        if (path := path_of(f)) and len(probe.notes.get("loaded", ())) < 20:
-            probe.note("loaded", path)
-        return original(f, *arguments, **keywords)
-
-    replace(torch, "save", save)
-    replace(torch, "load", load)

@@ -11,7 +11,7 @@ from traingate_probe.whole.printed import measures_in
 
 
 def run_of(kind, *ranks):
-    steps = [RankStep([], {}, {}, [], {}, 0, [], [], [], [], {}) for _ in ranks]
+    steps = [RankStep([], {}, {}, [], {}, 0, [], [], {}) for _ in ranks]
     own = [Rank(True, {}, RankTable(), [], "done", [], records={kind: [record]}) for record in ranks]
     return Run(own, [Step(1, 0, False, steps)], 1)
 

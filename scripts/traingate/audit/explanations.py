@@ -167,7 +167,7 @@ def by_outputs(pair: Pair) -> Finding | None:
 
 def unexplained(pair: Pair) -> Finding:
     """Only what was measured."""
-    keys, found = pair.wrong, errors(*pair.tables())
+    keys, found = pair.wrong, pair.errors
     if (
         pair.gradients
     ):  # Backward spreads an error to earlier layers, so the first that it reached comes first.

@@ -208,7 +208,5 @@ class _Reader:
             counted=record["counted"],
             again=[self.keys[number] for number in record["again"]],
             cut_off=[self.keys[number] for number in record.get("cut_off", [])],
-            saved=record.get("saved", []),
-            loaded=record.get("loaded", []),
             record=record,
         )

@@ -14,6 +14,7 @@ EQUAL = 2e-6  # Copies are equal to the bit, but two devices may round their fin
 MARGIN = 5  # times the noise
 BLIND = 0.5  # A tolerance beyond this would pass a gradient that is half as large.
 KINK = 0.05  # the most by which one input on the other side of a ReLU is taken to change a gradient
+PLAIN = 0.2  # A difference above this is no flipped ReLU or routing choice.
 PER_DRIFT = 20  # the error of a gradient, for each share by which the weights have drifted apart
 
 

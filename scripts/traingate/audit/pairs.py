@@ -69,9 +69,14 @@ class Pair:
         share = self.noise.floor * abs(made.factor) / math.sqrt(sum(map(len, made.micro_batches)))
         return {k: share * made.scale.get(k, 0.0) / max(ours[k], theirs.get(k, 0.0)) for k in ours}
 
+    @cached_property
+    def errors(self) -> dict[str, float]:
+        """Of each tensor's gradient."""
+        return errors(*self.tables())
+
     @property
     def is_blind(self) -> bool:
-        found = errors(*self.tables())
+        found = self.errors
         return sum(not self.sees(key, error) for key, error in found.items()) > len(found) / 2
 
     def sees(self, key: str, error: float) -> bool:
@@ -84,11 +89,11 @@ class Pair:
 
     @property
     def wrong(self) -> list[str]:
-        return worst_first(self.used(*self.tables()))
+        return worst_first({key: error / self.tolerance(key) for key, error in self.errors.items()})
 
     @cached_property
     def error(self) -> float:
-        return median(errors(*self.tables()).values())
+        return median(self.errors.values())
 
     @property
     def their_micro_batches(self) -> list[MicroBatch]:

@@ -14,12 +14,11 @@ from traingate.audit.findings import Finding, NotJudged, listed
 from traingate.audit.fingerprints import added, distance, errors
 from traingate.audit.folders import MAIN
 from traingate.audit.modules import first_differing, outputs_of, owner_of, places_of
-from traingate.audit.noise import MARGIN, UNIT, moves, rounding_of
+from traingate.audit.noise import MARGIN, PLAIN, UNIT, moves, rounding_of
 from traingate.audit.pairs import Pair, pairs_of, played
 from traingate.audit.run import Run
 from traingate.audit.starts import Start, Stopped
 
-_PLAIN = 0.2  # A difference above this, with the same loss in float32, is no flipped ReLU or routing choice.
 _NO_ROUNDING = 0.01  # Noise above this in every update, in float32, has another source.
 _FEWEST = 3  # updates that the second layout must make
 _WITH_OPERANDS = Start("operands", "the run that records rows where they are used", MAIN, {"operands": True})
@@ -203,7 +202,7 @@ def _is_explained(replay: Replay, *, finally_: bool) -> bool:
 def _is_plainly_wrong(audit: Audit, replay: Replay) -> bool:
     first = replay.differing[0]
     is_exact = audit.floor < 1e-3 and first.same_loss and bool(first.same_inputs)
-    return is_exact and max(errors(*first.tables()).values()) > _PLAIN and not first.index
+    return is_exact and max(first.errors.values()) > PLAIN and not first.index
 
 
 def _agreed(audit: Audit, replay: Replay, tried: list[Replay]) -> Replay:

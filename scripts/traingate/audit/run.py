@@ -112,8 +112,6 @@ class RankStep:
     counted: float | None  # the optimizer's own count of steps before this one
     again: list[str]  # tensors that are stepped a second time on the same gradient
     cut_off: list[str]  # tensors that lie behind a detach or no_grad
-    saved: list[str]  # paths, since the step before
-    loaded: list[str]
     record: dict[str, Any]  # the rarer fields, as written
 
     @property

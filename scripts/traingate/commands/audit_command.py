@@ -42,13 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="how many ranks (default: the command's own; else 2, or 1 on one GPU)",
     )
-    parser.add_argument(
-        "--steps",
-        type=count,
-        default=AUDIT_STEPS,
-        metavar="N",
-        help="how many updates (default: %(default)s)",
-    )
+    add_steps(parser)
     parser.add_argument(
         "--allow",
         action="append",
@@ -71,6 +65,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     run_command.add_arguments(parser)
     names = next(action for action in parser._actions if action.dest == "suites")
     names.metavar, names.help = "-- COMMAND", "the trainer's command"
+
+
+def add_steps(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--steps",
+        type=count,
+        default=AUDIT_STEPS,
+        metavar="N",
+        help="how many updates (default: %(default)s)",
+    )
 
 
 def parse(parser: argparse.ArgumentParser, argv: list[str]) -> argparse.Namespace:

@@ -19,11 +19,10 @@ from pathlib import Path
 from traingate.archive.comparison import beyond_limit, compare, parse_limit
 from traingate.archive.reading import find_build
 from traingate.commands import run_command
-from traingate.commands.audit_command import count, write_suite
+from traingate.commands.audit_command import add_steps, count, write_suite
 from traingate.commands.child import clean_up_on_termination
 from traingate.commands.options import settings_from
 from traingate.errors import UserError
-from traingate.generate.stages import AUDIT_STEPS
 from traingate.generate.versions import version_named, versions_suite
 from traingate.records.secrets import MASK
 
@@ -35,13 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--ranks", type=count, metavar="N", help="how many ranks (default: 1, or the launcher's)"
     )
-    parser.add_argument(
-        "--steps",
-        type=count,
-        default=AUDIT_STEPS,
-        metavar="N",
-        help="how many updates (default: %(default)s)",
-    )
+    add_steps(parser)
     parser.add_argument("--no-dropout", action="store_true", help="switch dropout off in both versions")
     parser.add_argument("--in-place", action="store_true", help="let the trainer write to your real files")
     run_command.add_arguments(parser)

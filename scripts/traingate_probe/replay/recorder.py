@@ -60,7 +60,7 @@ class Recorder(Streams):
         self.sizes: set[int] = set()  # of the micro-batches so far
         self.unfit = ""  # why this step cannot be replayed
         self._operands: deque[tuple[tuple[str, int], Any]] = deque(maxlen=_MOST_OPERANDS)
-        self._copies: dict[tuple[int, int], tuple[Any, Any]] = {}  # by an operand's id and version
+        self._copies: dict[tuple[int, int], tuple[Any, Any]] = {}  # by an operand's id and address
         self._rows: bytes | None = None
         self._copied, self._large = 0, False
         self._made: set[int] = set()  # updates that were not skipped

@@ -17,7 +17,7 @@ from traingate.audit.findings import (
     times,
     worst_first,
 )
-from traingate.audit.fingerprints import ZERO, errors, ratio
+from traingate.audit.fingerprints import ZERO, ratio
 from traingate.audit.noise import BLIND
 from traingate.audit.pairs import Pair
 from traingate.audit.replay import Replay
@@ -39,7 +39,7 @@ def judge(audit: Audit, replay: Replay) -> Ruling:
     ruling = Ruling(findings + [replace(found, indirect=True) for found in replay.findings])
     compared: set[str] = set()
     for pair in replay.compared:
-        found = errors(*pair.tables())
+        found = pair.errors
         compared |= {key for key, error in found.items() if pair.sees(key, error) and pair in pairs}
         ruling.errors |= {(key, pair.update): (error, pair.tolerance(key)) for key, error in found.items()}
     finest: dict[str, float] = {}

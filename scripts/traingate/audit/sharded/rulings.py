@@ -19,11 +19,10 @@ from traingate.audit.findings import (
 )
 from traingate.audit.findings import worst_first as worst
 from traingate.audit.fingerprints import common_ratio, distance, errors, ratio, size
-from traingate.audit.noise import BLIND
+from traingate.audit.noise import BLIND, PLAIN
 from traingate.audit.sharded.pairs import SampledPair, by_copies, located
 from traingate.audit.sharded.replay import Layouts, OtherCopies, SampledReplay
 
-_PLAIN = 0.2  # An error above this is no flipped ReLU or routing choice.
 _STEP = 0.05  # of a move, by which it may always be off
 _JUMP = 100  # by which no gradient grows in one update
 _LEFT_OVER = 0.02  # of such a gradient may be new, or rounding
@@ -96,8 +95,8 @@ def _distance(replay: SampledReplay) -> tuple[int, int, float]:
 
 
 def _is_plain(audit: Audit, pair: SampledPair) -> bool:
-    is_large = audit.floor < 1e-3 and max(errors(*pair.tables()).values()) > _PLAIN and pair.turn == 1
-    return is_large or (pair.error > _PLAIN and bool(explanations.by_one_factor(pair, [])))
+    is_large = audit.floor < 1e-3 and max(pair.errors.values()) > PLAIN and pair.turn == 1
+    return is_large or (pair.error > PLAIN and bool(explanations.by_one_factor(pair, [])))
 
 
 def _doubt(pair: SampledPair, failures: list[NotJudged]) -> NotJudged | None:
@@ -230,7 +229,7 @@ def _clipped_apart(pair: SampledPair) -> list[str]:
 def _gradients(layouts: Layouts, replay: SampledReplay) -> Ruling:
     ruling, compared = Ruling(), set[str]()
     for pair in replay.quiet:
-        found = errors(*pair.tables())
+        found = pair.errors
         compared |= {key for key, error in found.items() if pair.sees(key, error)}
         ruling.errors |= {(key, pair.update): (error, pair.tolerance(key)) for key, error in found.items()}
     if lacking := [key for key in replay.match.tensors if key not in compared]:
