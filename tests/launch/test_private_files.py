@@ -100,7 +100,7 @@ def test_ranks_share_a_view_and_starts_do_not(case, home):
     conductor = f"""
         from traingate.launch.private.case_files import view_after
         for name, after in (("main", None), ("b", None), ("c", "main")):
-            say(" ".join(sorted(p.removeprefix("{home}/") for p in start(name, after=after)["written"])))
+            start(name, after=after)
         view = view_after(job["folder"], "b")
         say(open(view.place(view.find("{home}/notes"))).read())
     """
@@ -112,7 +112,7 @@ def test_ranks_share_a_view_and_starts_do_not(case, home):
         {"notes b b b.0 b.1 old"},
         {"notes main main c c c.0 c.1 main.0 main.1 old"},
     ], explained(job)
-    assert record["said"] == [*(f"notes out/{n}.0 out/{n}.1" for n in ("main", "b", "c")), "notes\nb\nb\n"]
+    assert record["said"] == ["notes\nb\nb\n"]
     assert "--private" not in json.dumps(record)
 
 

@@ -114,8 +114,7 @@ class Case:
                 entry = self.record["stages"][-1]
                 log = (failure and failure.log) or next((log["path"] for log in entry["logs"]), None)
                 log = log and os.path.join(self.job["folder"], log)
-                written = case_files.written(self.job, stage) if stage.get("private") else None
-                conductor.tell({**entry, "log": log, "written": written})
+                conductor.tell({**entry, "log": log})
                 if failure and failure.status == "lost":
                     raise failure
                 if failure and not stage.get("may_fail"):

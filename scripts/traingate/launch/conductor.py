@@ -3,8 +3,7 @@
 It reads the job and then the end of each start on its standard input. It prints starts, and at any time
 {"say": TEXT} for the terminal, or {"stop": REASON} to end the start under way.
 
-A start's end is its record, with `log`, and with `written`: the paths of the files that it wrote, as the
-trainer saw them and the oldest first, or null if it ran in place. `private.case_files.view_after` reads them.
+A start's end is its record, with `log`.
 """
 
 from __future__ import annotations

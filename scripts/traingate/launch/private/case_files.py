@@ -99,17 +99,6 @@ def refusals(job: Job, stage: Stage) -> list[str]:
     return found
 
 
-def written(job: Job, stage: Stage) -> list[str]:
-    """The files that a start wrote, by the paths that it used, the oldest first. Not those in caches."""
-    folder = os.path.realpath(job["folder"])
-    own, caches = layer(folder, stage["name"]), _caches(stage)
-    times = {path: os.lstat(own + path).st_mtime_ns for path in _files(own) if not _is_cached(path, caches)}
-    for path in _files(earlier := layer(folder, stage["after"])) if "after" in stage else ():
-        if times.get(path) == os.lstat(earlier + path).st_mtime_ns:
-            del times[path]
-    return sorted((path for path in times if "/__pycache__/" not in path), key=times.__getitem__)
-
-
 def keep_caches(job: Job, stage: Stage) -> None:
     """So that no later start downloads or compiles the same again."""
     own, caches = layer(os.path.realpath(job["folder"]), stage["name"]), _caches(stage)
