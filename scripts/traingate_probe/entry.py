@@ -18,6 +18,7 @@ _FINISHED = "finished"  # a note: the probe has ended every rank
 
 def enter() -> None:
     options = Options()
+    _mark_this_process()
     if _INSIDE not in os.environ:
         os.environ[_INSIDE] = "1"
         leave_note(options.folder, "python")
@@ -46,6 +47,15 @@ def enter() -> None:
         attach(options)
 
     after_import("torch", attach_to)
+
+
+def _mark_this_process() -> None:
+    """By this file among its maps the runner knows that the probe is inside. It is never unmapped."""
+    with suppress(ImportError), open(__file__, "rb") as file:  # PyTorch cannot run without these either.
+        import ctypes
+        import mmap
+
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(mmap.mmap(file.fileno(), 1, access=mmap.ACCESS_COPY)))
 
 
 def leave() -> NoReturn:

@@ -1,12 +1,15 @@
 """Commands that start their own ranks."""
 
+import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
 
-from launch_support import conducted, explained, output_of, run, sh
-from traingate.launch import came_up
+from launch_support import conducted, explained, output_of, run, sh, wait_for
+from traingate.launch import came_up, system, unprobed
+from traingate.launch.system import cpu_seconds_and_bytes_written as cpu_of
 
 SMALL = Path(__file__).parents[1] / "probed/trainers/small.py"
 BOTH = 'start("main"); start("second", like="reference", may_fail=True)'
@@ -60,3 +63,57 @@ def test_torchrun_is_audited_as_it_is_pasted(traingate, trainer_python):
     torchrun = [Path(trainer_python).with_name("torchrun"), "--nproc-per-node=2"]
     done = traingate("audit", "--steps=3", "--", *torchrun, SMALL)
     assert done.returncode == 0, done.stdout
+
+
+JOINING = """import time, torch.distributed as dist
+dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1); time.sleep(600)"""
+
+
+@pytest.mark.torch
+@pytest.mark.parametrize(
+    ("before", "flags", "keys"),
+    [
+        ([], ["-I"], {}),
+        (["env", "-i", "GLOO_SOCKET_IFNAME=lo"], [], {"probe": {"in_place": True}}),
+    ],
+)
+def test_a_trainer_without_the_probe_is_ended(case, trainer_python, before, flags, keys):
+    job = conducted(case, [*before, trainer_python, *flags, "-c", JOINING], 'start("main")', 1, **keys)
+    reason = run(job, env={"GLOO_SOCKET_IFNAME": "lo"})["reason"]
+    assert "the probe never attached" in reason and "runs PyTorch without it" in reason, explained(job)
+
+
+LOADING = """import mmap, sys, time
+file = open(sys.argv[1], "rb"); mapped = mmap.mmap(file.fileno(), 1, access=mmap.ACCESS_READ)
+sink = open("/dev/null", "wb", 0); print(flush=True)
+while True: exec(sys.argv[2])"""
+
+
+@pytest.mark.parametrize(
+    ("library", "flag", "work", "said"),
+    [
+        ("libtorch_python.so", "-I", "pass", "runs PyTorch without it"),
+        ("libtensorflow_cc.so", "-B", "pass", "runs TensorFlow"),
+        ("libtorch_python.so", "-B", "pass", None),
+        ("libtorch_python.so", "-I", "time.sleep(9)", None),
+        ("libtorch_python.so", "-I", "sink.write(bytes(9999))", None),
+        ("libz.so", "-I", "pass", None),
+    ],
+)
+def test_only_long_work_without_the_probe_counts_as_training(case, monkeypatch, library, flag, work, said):
+    """A download waits or writes."""
+    for name, value in (("SECONDS", 0), ("_SECONDS_OF_WORK", 0.05), ("_BUSY_SHARE", 0.01)):
+        monkeypatch.setattr(unprobed, name, value)
+    (mapped := case.parent / library).write_text("x")
+    env = conducted(case, [], "")["stages"][0]["env"]
+    watch = unprobed.Unprobed(options := unprobed.options_in(env))
+    command = [sys.executable, flag, "-c", LOADING, mapped, work]
+    with subprocess.Popen(command, env=env, stdout=subprocess.PIPE) as process:
+        monkeypatch.setattr(system, "descendants", lambda: [process.pid])
+        process.stdout.readline()
+        wait_for(lambda: watch.look() or "sleep" in work or cpu_of(process.pid)[0] > 0.4)
+        time.sleep(0.2)
+        watch.look()
+        process.kill()
+    note = Path(options["folder"], unprobed.NOTE)
+    assert said in note.read_text() if said else not note.exists()

@@ -6,6 +6,7 @@ import json
 import os
 import time
 
+from traingate.launch import unprobed
 from traingate.launch.failure import Failure
 from traingate.records.starts import probe_options
 
@@ -32,6 +33,7 @@ class CameUp:
         self._stage = stage
         self._options = probe_options(stage) or {}
         self.folder: str | None = self._options.get("folder")
+        self._unprobed = unprobed.Unprobed(self._options)
         self._finished_at: float | None = None
 
     def launches(self) -> bool:
@@ -49,6 +51,8 @@ class CameUp:
         return (is_open and sum(name.endswith(".jsonl") for name in self._names())) or self._stage["ranks"]
 
     def refusal(self) -> Failure | None:
+        if reason := self._note(unprobed.NOTE):
+            return Failure("crashed", reason)
         if not (world := self._note("too_many")):
             return None
         wanted = self._stage["ranks"]
@@ -57,6 +61,7 @@ class CameUp:
 
     def objection(self) -> Failure | None:
         """Why the command must end now."""
+        self._unprobed.look()
         if self.is_finished():
             self._finished_at = self._finished_at or time.monotonic()
             if time.monotonic() - self._finished_at > _SECONDS_TO_END:
@@ -70,5 +75,5 @@ class CameUp:
     def _note(self, name: str) -> str | None:
         if name not in self._names():
             return None
-        with open(f"{self.folder}/{name}") as file:
+        with open(f"{self.folder}/{name}", encoding="utf-8") as file:
             return file.read()

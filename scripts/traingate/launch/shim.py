@@ -10,7 +10,7 @@ import signal
 import sys
 
 from traingate import plugins, schedulers
-from traingate.launch import system, variables
+from traingate.launch import system, unprobed, variables
 from traingate.launch.children import GRACE, Children
 from traingate.launch.mailbox import FROM_RUNNER, Mailbox
 from traingate.launch.ports import LOOPBACK, Ports
@@ -69,9 +69,10 @@ def main(path: str) -> int:
     children.start_measuring()
     ending = children.start(command, env, setting["cwd"], os.path.join(setting["folder"], process["log"]))
     heir = children.output.leave_heir()
-    dismissed = False
+    dismissed, watch = False, unprobed.Unprobed(unprobed.options_in(env))
     while not (ending["time"] or children.interrupted or dismissed or children.output.fault):
-        children.wait(0.2 if process["server"] else 3600)
+        children.wait(0.2 if process["server"] else 3600 if watch.is_done else unprobed.SECONDS)
+        watch.look()
         dismissed = process["server"] and not ending["time"] and bool(mailbox.read(FROM_RUNNER))
     children.end(
         frozenset([heir]), GRACE / 2

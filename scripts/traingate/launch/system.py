@@ -44,6 +44,23 @@ def descendants(spared: frozenset[int] = frozenset()) -> list[int]:
     return [pid for pid in found[1:] if pid not in dead]
 
 
+def of_process(pid: int, name: str) -> bytes:
+    return _read(f"/proc/{pid}/{name}")
+
+
+def thread_names(pid: int) -> list[bytes]:
+    try:
+        return [of_process(pid, f"task/{thread}/comm") for thread in os.listdir(f"/proc/{pid}/task")]
+    except OSError:
+        return []
+
+
+def cpu_seconds_and_bytes_written(pid: int) -> tuple[float, int]:
+    ticks = of_process(pid, "stat").rpartition(b")")[2].split()[11:13]
+    written = of_process(pid, "io").partition(b"wchar:")[2].split()[:1]
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK"), sum(map(int, written))
+
+
 def out_of_memory_kills() -> int:
     """How many processes the kernel has ended for lack of memory since it started."""
     count = _read("/proc/vmstat").partition(b"\noom_kill ")[2].split(None, 1)

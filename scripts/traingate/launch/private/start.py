@@ -13,6 +13,7 @@ from traingate.launch import RUNNER
 from traingate.launch.private import calls, case_files
 from traingate.launch.private.tracer import Tracer
 from traingate.launch.private.view import SHARED_MEMORY, View, refusal
+from traingate.launch.unprobed import Unprobed, options_in
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -77,7 +78,8 @@ class PrivateStart:
         os.environ[VARIABLE] = self.refusals
         try:
             answers = calls.Calls(view, self._executing, self.refuse)
-            return Tracer(answers.answer).run(lambda: self._begin(command), calls.PICKED, calls.ABSENT)
+            tracer = Tracer(answers.answer)
+            return tracer.run(lambda: self._begin(command), self._watch, calls.PICKED, calls.ABSENT)
         finally:
             if in_use is not None:
                 with suppress(BlockingIOError):  # The last rank on a node tidies up.
@@ -89,6 +91,12 @@ class PrivateStart:
         with open(self.refusals, "a") as file:
             file.write(f"{reason}\n")
         return refusal(errno.EPERM)
+
+    def _watch(self) -> None:
+        """The tasks of the command's own srun are below no other process of ours."""
+        if "SLURM_STEP_ID" in os.environ:
+            folder = os.path.join(self._case_folder, "logs", "probe", self._name)
+            Unprobed(options_in(os.environ) or {"folder": folder, "steps": True}).watch()
 
     def _begin(self, command: list[str]) -> NoReturn:
         if os.path.exists(self.hidden_from_it):

@@ -6,6 +6,7 @@ kills the command too; and a picked call that nobody traces fails.
 
 from __future__ import annotations
 
+import _thread
 import ctypes
 import errno
 import os
@@ -96,8 +97,14 @@ class Tracer:
         self._memories: dict[int, int] = {}
         self._changed: dict[int, SystemCall] = {}  # by thread: its registers must be put back when it returns
 
-    def run(self, begin: Callable[[], NoReturn], picked: Mapping[int, int], absent: Iterable[int]) -> int:
-        """Calls `begin` in a traced child, and returns its wait status. See `_filter` for the rest."""
+    def run(
+        self,
+        begin: Callable[[], NoReturn],
+        meanwhile: Callable[[], None],
+        picked: Mapping[int, int],
+        absent: Iterable[int],
+    ) -> int:
+        """Calls `begin` in a traced child, and returns its wait status. See `_filter` for the last two."""
         if os.uname().machine not in _ARCHITECTURES:
             raise OSError(errno.ENOSYS, f"the system calls of {os.uname().machine} are not known")
         program = _filter(picked, absent)
@@ -117,6 +124,7 @@ class Tracer:
             signal.signal(number, signal.SIG_IGN)
         _ptrace(_SEIZE, child, 0, _OPTIONS)
         os.write(go, b"!")
+        _thread.start_new_thread(meanwhile, ())
         while True:
             thread, status = os.waitpid(-1, _ALL_THREADS)
             if os.WIFSTOPPED(status):
