@@ -13,6 +13,9 @@ from traingate.launch import RUNNER
 from traingate.records.build_folder import call_folder
 from traingate.workflow.start import start
 
+JOINING = """import time, torch.distributed as dist
+dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1); time.sleep(600)"""
+
 
 def sh(script):
     return ["sh", "-c", script]

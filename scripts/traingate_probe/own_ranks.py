@@ -50,6 +50,8 @@ class OwnRanks:
         after_import("torch.distributed.distributed_c10d", self._watch_joining)
         if self._is_copy:
             after_import("torch.distributed.launcher.api", self._watch_torchrun)
+        elif "TRAINGATE_ONE_NODE" in os.environ:
+            after_import("torch.distributed.launcher.api", _wait_for_no_other_node)
 
     def _from_variables(self) -> tuple[int, int] | None:
         """This process's rank and the number of ranks, if a launcher of the command's has set them."""
@@ -106,6 +108,16 @@ class OwnRanks:
     def _object(self, note: str, text: str = "") -> NoReturn:
         leave_note(self._folder, note, text)
         os._exit(1)
+
+
+def _wait_for_no_other_node(module: Any) -> None:
+    original = module.launch_agent
+
+    def launch_agent(config: Any, *arguments: Any, **keywords: Any) -> Any:
+        config.min_nodes = config.max_nodes = 1
+        return original(config, *arguments, **keywords)
+
+    module.launch_agent = launch_agent
 
 
 def _is_launcher() -> bool:

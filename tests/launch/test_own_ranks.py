@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from launch_support import conducted, explained, output_of, run, sh, wait_for
+from launch_support import JOINING, conducted, explained, output_of, run, sh, wait_for
 from traingate.launch import came_up, system, unprobed
 from traingate.launch.system import cpu_seconds_and_bytes_written as cpu_of
 
@@ -63,10 +63,6 @@ def test_torchrun_is_audited_as_it_is_pasted(traingate, trainer_python):
     torchrun = [Path(trainer_python).with_name("torchrun"), "--nproc-per-node=2"]
     done = traingate("audit", "--steps=3", "--", *torchrun, SMALL)
     assert done.returncode == 0, done.stdout
-
-
-JOINING = """import time, torch.distributed as dist
-dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1); time.sleep(600)"""
 
 
 @pytest.mark.torch

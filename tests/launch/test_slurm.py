@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from launch_support import (
+    JOINING,
     alive,
     conducted,
     explained,
@@ -277,3 +278,29 @@ def test_an_audit_gives_back_the_node_that_it_no_longer_uses(case, submit, is_ne
     assert (output_of(job, 0), output_of(job, 1)) == (["n[1-2]"] * 2, ["n1"]), explained(job)
     assert record_of(job)["status"] == ("lost" if is_needed_again else "ok")
     assert not list(case.rglob("slurm_job*"))
+
+
+@pytest.mark.parametrize(
+    ("srun", "holds", "status", "said"),
+    [
+        ("srun -N2 --ntasks-per-node=1 --", False, "ok", "n1"),
+        ("srun", False, "ok", "n1"),
+        ("srun -N2", True, "ok", "n[1-2]\nn[1-2]"),
+        ("srun -w n1,n2", False, "ok", "n[1-2]\nn[1-2]"),
+        ("[ $SLURM_NNODES = 2 ] && srun", False, "lost", ""),
+    ],
+)
+def test_a_commands_own_srun_is_cut_down_to_the_node_that_is_left(case, submit, srun, holds, status, said):
+    script = f'start("main"); start("alone", like="reference", may_fail=True, holds_nodes={holds})'
+    job = conducted(case, sh(f"{srun} squeue -h -j $SLURM_JOB_ID -o %N"), script, nodes=2, launcher="itself")
+    submit(job, "--nodes=2", "--ntasks=2", own=True)
+    wait_for(lambda: (case / "record.json").exists() and record_of(job)["ended"])
+    assert (output_of(job, 0), output_of(job, 1)) == (["n[1-2]\nn[1-2]"], [said]), explained(job)
+    assert record_of(job)["status"] == status
+
+
+@pytest.mark.torch
+def test_a_trainer_without_the_probe_is_ended_on_any_node(case, allocation, trainer_python):
+    words = ["srun", "-N1", "-n1", "-w", "n2", trainer_python, "-I", "-c", JOINING]
+    job = conducted(case, words, 'start("main")', 1, launcher="itself")
+    assert "runs PyTorch without it" in run(job, env=allocation | {"GLOO_SOCKET_IFNAME": "lo"})["reason"]

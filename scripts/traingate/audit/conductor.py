@@ -13,6 +13,7 @@ import numpy as np
 from traingate.audit.context import Audit
 from traingate.audit.folders import MAIN, probe_folder
 from traingate.audit.journal import read_run
+from traingate.audit.layout import Layout
 from traingate.audit.rules import finite, modes, replicas, rows
 from traingate.audit.run import Run
 from traingate.audit.starts import Start, stored_starts
@@ -39,10 +40,13 @@ def conduct(
     options = probe_options(job["stages"][0]) or {}
     _tell_early(Audit(main, allowed=allowed), say)
 
+    # Resumes and sharded trainers need all ranks again, after the second layout.
+    holds_nodes = job["nodes"] > 1 and (options.get("resume_with") is not None or not Layout(main).is_aligned)
+
     def start(start: Start) -> Run:
         say(f"starting {start.what}")
         keys = {key: getattr(start, key) for key in ("name", "like", "probe", "words", "after", "rotate")}
-        answer = make(keys | {"may_fail": True})
+        answer = make(keys | {"may_fail": True, "holds_nodes": holds_nodes})
         if answer["status"] != "ok":
             (own := probe_folder(folder, start.name)).mkdir(parents=True, exist_ok=True)
             (own / "stopped").write_text(answer.get("reason") or answer["status"], encoding="utf-8")

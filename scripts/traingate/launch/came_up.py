@@ -36,14 +36,17 @@ class CameUp:
         self._unprobed = unprobed.Unprobed(self._options)
         self._finished_at: float | None = None
 
+    def has(self, name: str) -> bool:
+        return name in self._names()
+
     def launches(self) -> bool:
         """Whether a copy of the command has started ranks of its own."""
-        return self._note("launches") is not None
+        return self.has("launches")
 
     def is_finished(self) -> bool:
         """Whether the probe has ended every rank, and nothing that the command does later would be kept."""
         is_for_the_probe = self._stage.get("private") or "like" in self._stage
-        return bool(is_for_the_probe) and self._note("finished") is not None
+        return bool(is_for_the_probe) and self.has("finished")
 
     def ranks(self) -> int:
         """As planned, unless any number will do."""
@@ -73,7 +76,7 @@ class CameUp:
         return os.listdir(self.folder) if self.folder and os.path.isdir(self.folder) else []
 
     def _note(self, name: str) -> str | None:
-        if name not in self._names():
+        if not self.has(name):
             return None
         with open(f"{self.folder}/{name}", encoding="utf-8") as file:
             return file.read()

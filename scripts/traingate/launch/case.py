@@ -12,7 +12,7 @@ from traingate.launch.failure import Failure
 from traingate.launch.inventory import take_inventory
 from traingate.launch.launch import Launch
 from traingate.launch.launcher import command_lines, layers_of
-from traingate.launch.private import case_files
+from traingate.launch.private import case_files, own_srun
 from traingate.launch.software import check_needs, check_programs
 from traingate.launch.watch import Watch
 from traingate.records.origin import drop_outputs, note_touched, survey
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
 _CLEAN_UP_SECONDS = 60.0  # for the conductor and after-hooks, when a case has used up its time
 _IN_PLACE = "With --in-place (`probe.in_place`) the trainer runs unhindered, and writes to your real files"
+_NEEDS_NODES = "needs nodes that had been given back"
 _AS_ASKED = ("like", "after", "rotate", "may_fail")
 
 
@@ -106,11 +107,13 @@ class Case:
         try:
             while stage := self._next_start(conductor):
                 failure = None
-                self._fit_the_allocation_to(stage)
+                stage = self._fitted_to_the_allocation(stage)
                 try:
                     self._stage(stage)
                 except Failure as error:
                     failure = error
+                    if own_srun.ONE_NODE in stage["env"] and not CameUp(stage).has("rank0.jsonl"):
+                        failure = Failure("lost", f"{error.reason}; perhaps it {_NEEDS_NODES}", error.log)
                 entry = self.record["stages"][-1]
                 log = (failure and failure.log) or next((log["path"] for log in entry["logs"]), None)
                 log = log and os.path.join(self.job["folder"], log)
@@ -128,23 +131,36 @@ class Case:
         if failures:
             raise failures[0]
 
-    def _fit_the_allocation_to(self, stage: Stage) -> None:
+    def _fitted_to_the_allocation(self, stage: Stage) -> Stage:
         """Most audits end with a start on one node. One that needs the others after all is tried again."""
         job, allocation = self.job, self.allocation
         if not (allocation and allocation.is_own and job["nodes"] > 1):
-            return
-        launches = (
-            stage["launcher"].get("kind") in ("none", "itself") or stage["command"] in self.self_launching
-        )
-        is_wide = launches or stage["rotate"]
-        needed, held = job["nodes"] if is_wide else min(job["nodes"], stage["ranks"]), allocation.nodes()
+            return stage
+        needed, held = self._nodes_for(stage), allocation.nodes()
         if needed > len(held):
-            raise Failure("lost", f"the start {stage['name']} needs nodes that had been given back")
-        resumes = (probe_options(stage) or {}).get("resume_with") is not None
+            raise Failure("lost", f"the start {stage['name']} {_NEEDS_NODES}")
         can_try_again = self.record["attempt"] == 1 and job["retries"] and job["pack"] == 1
-        if needed < len(held) and self.record["stages"] and can_try_again and not resumes:
+        if needed < len(held) and self.record["stages"] and can_try_again and not stage.get("holds_nodes"):
             with suppress(OSError):  # Not every cluster lets a job shrink.
                 allocation.keep_only(held[:needed], os.path.join(job["folder"], "logs"))
+        if self._launches(stage) and len(allocation.nodes()) < job["nodes"]:
+            return {**stage, "env": {**stage["env"], own_srun.ONE_NODE: "1"}}
+        return stage
+
+    def _launches(self, stage: Stage) -> bool:
+        is_known = self._template(stage)["command"] in self.self_launching
+        return is_known or stage["launcher"].get("kind") in ("none", "itself")
+
+    def _nodes_for(self, stage: Stage) -> int:
+        nodes, first = self.job["nodes"], self.job["stages"][0]
+        if stage["rotate"]:
+            return nodes
+        if not self._launches(stage):
+            return min(nodes, stage["ranks"])
+        # The first start has shown how this command calls srun.
+        is_known = stage.get("private") and self._template(stage)["command"] == first["command"]
+        is_alone = stage["ranks"] == 1 and not (probe_options(stage) or {}).get("any_ranks")
+        return 1 if is_known and is_alone and not CameUp(first).has(own_srun.WIDE) else nodes
 
     def _next_start(self, conductor: Conductor) -> Stage | None:
         asked = time.monotonic()

@@ -30,7 +30,7 @@ LOG = "logs/conductor.log"
 _KEYS: dict[str, type | tuple[type, ...]] = {
     **dict.fromkeys(["name", "like", "after"], str),
     **dict.fromkeys(["timeout", "silence"], (int, float)),
-    **{"may_fail": bool, "probe": dict, "words": list, "rotate": int},
+    **{"may_fail": bool, "holds_nodes": bool, "probe": dict, "words": list, "rotate": int},
 }
 
 

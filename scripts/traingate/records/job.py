@@ -28,6 +28,7 @@ class Stage(TypedDict):
     after: NotRequired[str]  # it sees the files that this earlier start wrote
     rotate: NotRequired[int]  # places by which its ranks are shifted over hosts and GPUs
     may_fail: NotRequired[bool]  # its crash or timeout does not fail the case
+    holds_nodes: NotRequired[bool]  # a later start will need those that this one leaves idle
     silence: NotRequired[float]
 
 

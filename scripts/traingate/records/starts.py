@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from traingate.records.job import Job, Record, Stage, StageRecord
 
 PROBE_VARIABLE = "TRAINGATE_PROBE"
-_OWN_KEYS = ("name", "like", "after", "rotate", "may_fail", "timeout", "silence")
+_OWN_KEYS = ("name", "like", "after", "rotate", "may_fail", "holds_nodes", "timeout", "silence")
 
 
 def probe_options(stage: Stage) -> dict[str, Any] | None:

@@ -10,7 +10,7 @@ import sys
 from contextlib import suppress
 
 from traingate.launch import RUNNER
-from traingate.launch.private import calls, case_files
+from traingate.launch.private import calls, case_files, own_srun
 from traingate.launch.private.tracer import Tracer
 from traingate.launch.private.view import SHARED_MEMORY, View, refusal
 from traingate.launch.unprobed import Unprobed, options_in
@@ -26,13 +26,6 @@ _ELSEWHERE = (
     *("ssh", "rsh", "pdsh", "sbatch", "bsub", "blaunch", "qsub", "qrsh", "docker", "kubectl"),
     *("tmux", "systemd-run", "at", "batch"),
 )
-_SRUN_SWITCHES = (
-    "contiguous disable-status exact exclusive external-launcher get-user-env hold immediate "
-    "kill-on-bad-exit label multi-prog nice no-allocate no-kill overcommit overlap oversubscribe "
-    "preserve-env propagate pty quiet quit-on-interrupt reboot spread-job test-only unbuffered "
-    "use-min-nodes verbose whole x11 "
-)
-_SRUN_SHORT_SWITCHES = "EHIKOQXZklsuv"
 # The launcher around us keeps files there that its ranks must really share with it.
 _LAUNCHERS_FOLDERS = ("PMIX_SERVER_TMPDIR", "OMPI_MCA_orte_jobfam_session_dir")
 
@@ -60,6 +53,7 @@ class PrivateStart:
     def __init__(self, case_folder: str, name: str) -> None:
         self._words = [*RUNNER, "--private", case_folder, name]
         self._case_folder, self._name = os.path.realpath(case_folder), name
+        self._probe_folder = os.path.join(self._case_folder, "logs", "probe", name)
         self.refusals = case_files.refusals_file(self._case_folder, name)
         self.hidden_from_it = os.path.dirname(case_files.layer(self._case_folder, name))
 
@@ -95,8 +89,7 @@ class PrivateStart:
     def _watch(self) -> None:
         """The tasks of the command's own srun are below no other process of ours."""
         if "SLURM_STEP_ID" in os.environ:
-            folder = os.path.join(self._case_folder, "logs", "probe", self._name)
-            Unprobed(options_in(os.environ) or {"folder": folder, "steps": True}).watch()
+            Unprobed(options_in(os.environ) or {"folder": self._probe_folder, "steps": True}).watch()
 
     def _begin(self, command: list[str]) -> NoReturn:
         if os.path.exists(self.hidden_from_it):
@@ -107,38 +100,21 @@ class PrivateStart:
         name = os.path.basename(program)
         if name in _ELSEWHERE:
             raise self.refuse(f"the command calls {name}, which starts processes out of traingate's reach")
-        if name == "srun" and any(word.startswith("--multi-prog") for word in words):
-            raise self.refuse("srun --multi-prog starts processes out of traingate's reach")
-        if (
-            name == "srun"
-            and (at := command_after_srun(words)) < len(words)
-            and words[at : at + 5] != self._words[:5]
-        ):
-            words[at:at] = self._words
+        if name == "srun":
+            self._calling_srun(words)
         if any(variable.startswith("TRAINGATE_PROBE=") for variable in variables):
             _lead_to_the_probe(variables)
 
-
-def command_after_srun(words: list[str]) -> int:
-    """Where it begins. An option that is taken for a switch by mistake makes srun refuse, which is safe.
-
-    >>> command_after_srun("srun -l -N 2 -p test --mem=1G --label --gres gpu:1 -n4 python -u t.py".split())
-    11
-    """
-    at = 1
-    while at < len(words) and (word := words[at]).startswith("-"):
-        if word == "--":
-            return at + 1
-        if word.startswith("--"):
-            has_value = "=" not in word and not any(
-                name.startswith(word[2:]) for name in _SRUN_SWITCHES.split()
-            )
-        else:
-            has_value = len(word[1:].lstrip(_SRUN_SHORT_SWITCHES)) == 1 and not word.startswith(
-                ("-K", "-k", "-I")
-            )
-        at += 1 + has_value
-    return at
+    def _calling_srun(self, words: list[str]) -> None:
+        if any(word.startswith("--multi-prog") for word in words):
+            raise self.refuse("srun --multi-prog starts processes out of traingate's reach")
+        if own_srun.is_wide(words):
+            os.makedirs(self._probe_folder, exist_ok=True)
+            open(os.path.join(self._probe_folder, own_srun.WIDE), "w").close()
+        if (at := own_srun.command_in(words)) < len(words) and words[at : at + 5] != self._words[:5]:
+            words[at:at] = self._words
+            if own_srun.ONE_NODE in os.environ:
+                own_srun.cut_down(words)
 
 
 def _lead_to_the_probe(variables: list[str]) -> None:
