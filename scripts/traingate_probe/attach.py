@@ -60,13 +60,21 @@ def attach(options: Options) -> None:
     probe = Probe(options)
     if options.role:
         seed_by_rank()
-    if options.role not in ("", "resume") or not options.dropout:
+    follows_main = "steps_without_dropout" in options.given
+    if options.role not in ("", "resume") or not options.dropout or follows_main:
         dropout.switch_off()
     probe.modules = ModuleWatch(probe)
     for watch in (probe.modules, StepWatch(probe, probe.modules), LoaderWatch(probe)):
         watch.attach()
     kinds = OBSERVERS.get(options.role, [Perturbed] if options.perturb else OBSERVERS["resume"])
-    for kind in [*kinds, Outputs, Products]:
+    if options.role == "main" and options.resume_with is not None:  # It may serve as the straight run.
+        kinds = [*kinds, Lasting, dropout.StandIn]
+    for kind in [
+        *kinds,
+        *[dropout.StandIn] * follows_main,
+        Outputs,
+        *[Products] * ("verify" in options.given),
+    ]:
         probe.observers.append(kind(probe))
     if torch.distributed.is_available():
         replace(torch.distributed, "init_process_group", lambda *a, **k: _join(probe, *a, **k))

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import torch
 
+from traingate_probe.observer import Observer
 from traingate_probe.patching import replace
 
 _DROPOUTS = ("dropout", "dropout1d", "dropout2d", "dropout3d", "alpha_dropout", "feature_alpha_dropout")
@@ -26,6 +28,26 @@ def switch_on() -> None:
     """Recurrent layers that were made meanwhile stay without."""
     global is_off
     is_off = False
+
+
+class StandIn(Observer):
+    """While dropout is off, draws one number a step in its place, so that a resume can lose the generator.
+
+    A run that resumes the audit's first start switches dropout on where that one did.
+    """
+
+    def __init__(self, probe: Any) -> None:
+        super().__init__(probe)
+        self._left = self.options.given.get("steps_without_dropout", math.inf)
+
+    def begin_step(self) -> None:
+        if self._left <= 0 and self.options.dropout:
+            switch_on()
+
+    def after_step(self, optimizer: Any, step: dict[str, Any]) -> None:
+        self._left -= 1
+        for weight in self.probe.models.parameters[:1] if is_off else ():
+            torch.empty(1, dtype=torch.float32, device=weight.device).geometric_(0.5)
 
 
 def _switched(original: Any) -> Any:

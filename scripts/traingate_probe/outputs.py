@@ -70,7 +70,7 @@ class Products(Observer):
 
     def __init__(self, probe: Any) -> None:
         super().__init__(probe)
-        self.watching = self.options.given.get("verify", False)
+        self.watching = True
 
     def left_module(self, module: Any, inputs: Any, result: Any) -> None:
         if not self.watching or type(module) is not torch.nn.Linear or result is None:

@@ -79,11 +79,27 @@ def test_each_fault_is_found(audit, words, found):
         assert any(one[:2] == (update, phase) and message in one[2] for one in told), told
 
 
-def test_a_healthy_trainer_resumes_on_its_own_ranks_and_on_one(audit):
-    outcomes = audit("batch_norm centre", resume_with=["load={checkpoint}"])
+@pytest.mark.parametrize(
+    ("words", "steps", "further"),
+    [
+        ("", 9, ["main_resumed_3_0", "main_resumed_6_0", "main_resumed_elsewhere"]),
+        ("", 4, ["straight", "straight_resumed_3_0", "straight_resumed_6_0", "straight_resumed_elsewhere"]),
+        ("file=last", 9, ["resumed_3_0", "resumed_6_0", "resumed_elsewhere", "stopped", "straight"]),
+    ],
+)
+def test_a_healthy_trainer_resumes_on_its_own_ranks_and_on_one(audit, words, steps, further):
+    outcomes = audit(
+        f"batch_norm centre out={{stage}} {words}", steps=steps, resume_with=["load={checkpoint}"]
+    )
     places = "3 (at the end of epoch 1), 6 (at the end of epoch 2), 3 on 1 rank"
     assert said(outcomes) == []
     assert f"buffers, average: restored after the updates {places}" in scope(outcomes, "compared")
+    assert [name for name in starts() if "resumed" in name or name.startswith("st")] == further
+
+
+def test_a_lost_generator_is_found_though_the_first_start_has_no_dropout(audit):
+    ((_, _, told),) = said(audit("forget=generator out={stage}", 1, 20, resume_with=["load={checkpoint}"]))
+    assert "loses the generator" in told and "main_resumed_6_0" in starts()
 
 
 @pytest.mark.parametrize(

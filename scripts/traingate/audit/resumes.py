@@ -54,10 +54,14 @@ class LostState:
 
 
 class Chain:
-    def __init__(self, straight: Run, declared: Iterable[str], rel_tol: float = 0) -> None:
+    def __init__(
+        self, straight: Run, declared: Iterable[str], rel_tol: float = 0, *, without_dropout: bool = False
+    ) -> None:
         self.straight, self.trace, self.rel_tol = straight, trace_of(straight), rel_tol
         self.gaps = [f"the {state} after a resume: declared as not restored" for state in declared]
         self.ignored: set[str] = set(declared)
+        # Without dropout, a lost generator changes no gradient, so its state alone must tell.
+        self._by_state = without_dropout and "generator" not in self.ignored
         self.on_path = True  # whether the weights still follow those of the straight run
         self.places: list[str] = []
         self._restored: set[Item] = set()  # at the first resume
@@ -124,7 +128,8 @@ class Chain:
                 lost.setdefault("rate", Loss(update, f"{words} {STRAIGHT}", keys))
             if ours.rows != theirs.rows and not _same_indices(step, self.straight.steps[index]):
                 lost.setdefault("rows", Loss(update, self._other_rows(ours.rows, update), []))
-            if (differs or not self.on_path) and (names := self._other_generators(step, index)):
+            may_matter = differs or not self.on_path or self._by_state
+            if may_matter and (names := self._other_generators(step, index)):
                 lost.setdefault("generator", Loss(update, f"{names} draws other random numbers", []))
             if differs and not lost:
                 lost[OTHER] = Loss(update, differs.message, differs.tensors)
@@ -201,16 +206,8 @@ class Chain:
         }
         return " and ".join(sorted(names))
 
-    def place_of(self, done: int) -> tuple[int, bool]:
-        """The epoch, and whether it ends there. Fetching ahead leaves an epoch's last update no batch."""
-        begun: dict[int, int] = {}  # each epoch's first update
-        for step in self.straight.steps:
-            for batch in step.ranks[0].batches[:1]:
-                begun.setdefault(batch["epoch"], step.update)
-        return sum(first <= done for first in begun.values()), done + 1 in begun.values()
-
     def _epoch(self, done: int) -> str:
-        number, ends = self.place_of(done)
+        number, ends = place_of(self.straight, done)
         return f" ({'at the end of' if ends else 'inside'} epoch {number})" * (number > 0)
 
     def _failure(self, found: dict[str, Loss], which: str) -> LostState | None:
@@ -225,6 +222,15 @@ class Chain:
             lost[states[0]].tensors,
             states if set(states) <= set(get_args(State)) else [],
         )
+
+
+def place_of(run: Run, done: int) -> tuple[int, bool]:
+    """The epoch, and whether it ends there. Fetching ahead leaves an epoch's last update no batch."""
+    begun: dict[int, int] = {}  # each epoch's first update
+    for step in run.steps:
+        for batch in step.ranks[0].batches[:1]:
+            begun.setdefault(batch["epoch"], step.update)
+    return sum(first <= done for first in begun.values()), done + 1 in begun.values()
 
 
 def _same_indices(step: Step, other: Step) -> bool:

@@ -22,7 +22,7 @@ _ENDINGS = (".pt", ".pth", ".ckpt", ".bin", ".safetensors", ".distcp", ".pkl", "
 _COUNTER = re.compile(r"(global_|current_|start_|completed_)?(epoch|step|iter|iteration|update)s?(_num)?")
 _LAST = "last_update"  # a note, with which rank 0 tells the others where to end
 _AFTER = 3  # updates that follow it
-_MOST_SECONDS = 60
+_MOST_SECONDS, _MOST_KEPT = 60, 32
 _SOON = 4  # updates between checkpoints, where the probe chooses
 
 
@@ -33,7 +33,8 @@ class Checkpoints(Observer):
         self._is_listening = self._has_state = False
         self._files: dict[str, bool] = {}  # each with whether it is known to hold tensors
         self._about: dict[str, Any] = {}
-        self._seen, self._began = 0, 0.0
+        self._kept: dict[int, dict[str, Any]] = {}  # by update, the stamps of files not touched since
+        self._began = 0.0
         self._seeks = probe.options.given.get("seek_checkpoints")  # after this many updates, one is enough
         self.matters = False  # whether this run has saved or loaded anything
         replace(torch, "load", self._load)
@@ -115,15 +116,18 @@ class Checkpoints(Observer):
         self._files, self._about, self._has_state = {}, {}, False
         paths = [path for path, known in files.items() if known or path.endswith(_ENDINGS)] * has_state
         if sizes := {path: os.path.getsize(path) for path in paths if os.path.isfile(path)}:
-            self._seen, self.matters = self._seen + 1, True
-            about["shortened"] = self._shortened
+            self.matters, kept = True, self._kept
+            self._kept = {at: stamps for at, stamps in kept.items() if stamps == _stamps(stamps)}
+            about.update(shortened=self._shortened, replaces=kept.keys() - self._kept.keys())
+            about["used_up"] = any(epoch.is_used_up for epoch in self.probe.loaders.training.values())
+            self._kept = dict([*self._kept.items(), (self.probe.update, _stamps(sizes))][-_MOST_KEPT:])
             self.probe.journal.write("checkpoint", update=self.probe.update, files=sizes, **about)
 
     def _agree_on_the_end(self) -> None:
         options, update = self.options, self.probe.update
         self._began = self._began or time.monotonic()
         is_late = time.monotonic() - self._began > _MOST_SECONDS
-        if self.probe.rank == 0 and update >= self._seeks and (self._seen or is_late):
+        if self.probe.rank == 0 and update >= self._seeks and (self._kept or is_late):
             leave_note(options.folder, _LAST, str(update + _AFTER))
         if os.path.exists(path := os.path.join(options.folder, _LAST)):
             with open(path) as file:
@@ -141,6 +145,10 @@ class _Shortened:
 
     def __len__(self) -> int:
         return min(self.batches, len(self.sampler))
+
+
+def _stamps(paths: Any) -> dict[str, Any]:
+    return {path: os.path.isfile(path) and os.path.getmtime(path) for path in paths}
 
 
 def _path_of(file: Any) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import itertools
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -67,21 +68,29 @@ class Lasting(Observer):
     def _search(self) -> None:
         self._things = []
         gc.collect()
-        things, scaler = gc.get_objects(), private.GradScaler
+        things = gc.get_objects()
+        kept = (
+            torch.optim.lr_scheduler.LRScheduler,
+            torch.optim.lr_scheduler.ReduceLROnPlateau,
+            private.GradScaler,
+        )
+        # By kind first, since PyTorch alone makes half a million objects.
+        kinds = {
+            number
+            for number, kind in dict(zip(map(id, map(type, things)), map(type, things))).items()
+            if issubclass(kind, (*kept, torch.nn.Module))
+            or (str(kind.__module__).partition(".")[0] not in _NOT_HOLDERS and not issubclass(kind, type))
+        }
+        things = list(itertools.compress(things, map(kinds.__contains__, map(id, map(type, things)))))
         modules = [thing for thing in things if torch.nn.Module in type(thing).__mro__ and _fields(thing)]
         inner = {id(child) for module in modules for child in module.children()}
         tops = [module for module in modules if id(module) not in inner]
         self._copies = {id(top) for top in tops if self._is_a_copy(list(top.parameters()))}
-        kept = (torch.optim.lr_scheduler.LRScheduler, torch.optim.lr_scheduler.ReduceLROnPlateau, scaler)
         others = [
             thing
             for thing in things
             if issubclass(type(thing), kept)
-            or (
-                str(type(thing).__module__).partition(".")[0] not in _NOT_HOLDERS
-                and not issubclass(type(thing), (type, torch.nn.Module))
-                and self._is_a_holder(thing)
-            )
+            or (not issubclass(type(thing), torch.nn.Module) and self._is_a_holder(thing))
         ]
         self._things = tops + others
 

@@ -46,7 +46,7 @@ if __name__ == "__main__":
         for name in parts.keys() - {given.get("forget")}:
             if name != "optimizer" or "moments_only_here" not in given or len(saved["generators"]) == ranks:
                 parts[name].load_state_dict(saved[name])
-        if len(saved["generators"]) == ranks:
+        if len(saved["generators"]) == ranks and given.get("forget") != "generator":
             torch.set_rng_state(saved["generators"][rank])
 
     @torch.no_grad()
@@ -96,6 +96,7 @@ if __name__ == "__main__":
             dist.all_gather_object(generators, torch.get_rng_state())
             if rank == 0:
                 print(line)
-                os.makedirs("saved", exist_ok=True)
+                os.makedirs(folder := given.get("out", "saved"), exist_ok=True)
                 state = {name: part.state_dict() for name, part in parts.items()}
-                torch.save(state | {"epoch": epoch + 1, "generators": generators}, f"saved/{epoch}.pt")
+                path = f"{folder}/{given.get('file', epoch)}.pt"
+                torch.save(state | {"epoch": epoch + 1, "generators": generators}, path)

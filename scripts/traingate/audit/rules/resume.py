@@ -2,14 +2,16 @@
 
 import os
 from collections.abc import Iterator
-from itertools import pairwise
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import combinations, pairwise
 from typing import Any, get_args
 
 from traingate.audit.context import Audit
 from traingate.audit.findings import Finding, NotJudged, Ruling
 from traingate.audit.fingerprints import errors
 from traingate.audit.folders import MAIN, REFERENCE
-from traingate.audit.resumes import STRAIGHT, Chain, LostState
+from traingate.audit.resumes import STRAIGHT, Chain, LostState, place_of
 from traingate.audit.run import Run
 from traingate.audit.starts import Start
 from traingate.config.battery import State
@@ -19,14 +21,16 @@ TITLE = "A resumed run goes on as if it never stopped"
 _FLAG = "--resume-with='--resume {checkpoint}'"
 _MOST_UPDATES = 2000  # before the first checkpoint
 _AFTER = 3  # updates that follow the last resume, at the least
+_MOST_RESUMES, _MOST_PLACES = 4, 24
 _OTHER_RANKS = "other_ranks"
 Checkpoint = list[dict[str, Any]]  # each writing rank's record
+Places = dict[int, tuple[int, bool]]  # by a checkpoint's update: its epoch, and whether it ends that
 
 
 def judge(audit: Audit) -> Ruling:
     if (words := audit.options.get("resume_with")) is not None:
         try:
-            return _Resumes(audit, words).ruling()
+            return _ruling(audit, words)
         except UserError as error:
             raise NotJudged(str(error), "") from None
     if not (seen := checkpoints_of(audit.main)):
@@ -54,140 +58,218 @@ def paths_of(checkpoint: Checkpoint) -> list[str]:
     return [folder, file, os.path.dirname(folder)]
 
 
+@dataclass
+class _Straight:
+    """A run that never stopped, and the options under which its trainer does the same again."""
+
+    name: str
+    run: Run
+    options: dict[str, Any]
+
+
+def _ruling(audit: Audit, words: list[str]) -> Ruling:
+    """At first the resumes take the straight run's own checkpoints, which spares starts.
+
+    They then see its later files too. So only a run that really stopped can show that something is lost.
+    """
+    main = _Straight(MAIN, audit.main, {"role": "resume"})
+    straight = main if _has_enough(audit.main) and _keeps(audit, words, main) else _straight(audit)
+    if _keeps(audit, words, straight):
+        resumes, lose_nothing = _Resumes(audit, words, straight, straight.name), False
+        with suppress(NotJudged, UserError):
+            lose_nothing = not resumes.in_a_row() and not resumes.is_cut_short
+        if lose_nothing:
+            return resumes.ruling()
+    resumes = _Resumes(audit, words, _straight(audit), "stopped")
+    return _failed(failure) if (failure := resumes.in_a_row()) else resumes.ruling()
+
+
+def _straight(audit: Audit) -> _Straight:
+    main, options = audit.main, {"role": "resume"}
+    seeking = {"steps": _MOST_UPDATES, "seek_checkpoints": main.updates}
+    if not _places(main, 0) and not audit.options.get("in_place"):
+        soon = options | {"save_soon": max(1, len(main.steps[0].ranks[0].micro_batches))}
+        with suppress(NotJudged):  # Short epochs upset some trainers.
+            if _places(run := audit.start(Start("hurried", "the run that saves soon", MAIN, soon | seeking))):
+                return _Straight("hurried", run, soon)
+    if not _places(run := audit.start(Start("straight", STRAIGHT, MAIN, options | seeking))):
+        raise NotJudged(
+            f"in {run.updates} updates the trainer wrote no checkpoint after which it trained on",
+            "Make it save sooner, with its own flag.",
+        )
+    return _Straight("straight", run, options)
+
+
+def _is_shortened(run: Run) -> bool:
+    return any(one[0]["shortened"] for one in checkpoints_of(run).values())
+
+
+def _places(run: Run, followed_by: int = 1) -> Places:
+    """Of the checkpoints after which that many updates were made."""
+    saves = {at: one for at, one in sorted(checkpoints_of(run).items()) if at + followed_by <= run.updates}
+    places = {at: place_of(run, at) for at in saves}
+    if run.updates in saves:  # No later update shows whether its epoch went on.
+        places[run.updates] = places[run.updates][0], saves[run.updates][0].get("used_up", True)
+    ends = {at: place for at, place in places.items() if place[1]}
+    return ends if ends and _is_shortened(run) else places
+
+
+def _tried(stops: tuple[int, ...], places: Places) -> tuple[bool, ...]:
+    """What resumes at these stops put to the test, the most telling first."""
+    inside = [places[at][0] for at in stops if not places[at][1]]
+    return (
+        len(stops) > 1,  # A second resume can lose what the first kept,
+        any(epoch > 1 for epoch in inside),  # a new process begins with the first epoch's order,
+        len(inside) < len(stops),  # an epoch's end is a case of its own,
+        len(set(inside)) < len(inside),  # and a resumed run may count its batches from where it began.
+    )
+
+
+def _has_enough(main: Run) -> bool:
+    """Whether a longer run would have nothing more to try."""
+    early, every = _places(main, _AFTER), _places(main, 0)
+    return len(early) > 1 and _tried(tuple(early), every) == _tried(tuple(every), every)
+
+
+def _stops(straight: _Straight) -> list[int]:
+    """The fewest that try all that can be tried. The last entry is where it all ends."""
+    run = straight.run
+    places = _places(run, _AFTER if straight.name == MAIN else 1)
+    epochs = {update: place_of(run, update)[0] for update in [*places, run.updates]}
+
+    def merit(stops: tuple[int, ...]) -> tuple[int, ...]:
+        parts = pairwise([*stops, run.updates])  # One may go on skipping batches in the next epoch.
+        goes_over = any(not places[at][1] and epochs[end] > epochs[at] for at, end in parts)
+        return *_tried(stops, places), goes_over, -len(stops)
+
+    counts = range(1, _MOST_RESUMES + 1)
+    stops = max((one for n in counts for one in combinations(list(places)[:_MOST_PLACES], n)), key=merit)
+    following = next((at for at in _places(run, 0) if at > stops[-1]), 0)
+    later = (n for n in range(stops[-1], run.updates + 1) if place_of(run, n)[0] > epochs[stops[-1]])
+    return [*stops, min(max(following, stops[-1] + _AFTER, next(later, 0)), run.updates)]
+
+
+def _keeps(audit: Audit, words: list[str], straight: _Straight) -> bool:
+    """Whether the first resume can be given a checkpoint that the straight run left as it wrote it."""
+    records = (record for rank in straight.run.ranks for record in rank.records.get("checkpoint", []))
+    replaced = {update for record in records for update in record.get("replaces", [])}
+    return _names_it(words) and not audit.options.get("in_place") and _stops(straight)[0] not in replaced
+
+
+def _names_it(words: list[str]) -> bool:
+    return any("{checkpoint}" in word for word in words)
+
+
 class _Resumes:
-    def __init__(self, audit: Audit, words: list[str]) -> None:
-        self.audit, self.words = audit, words
-        self.options: dict[str, Any] = {"role": "resume"}
+    def __init__(self, audit: Audit, words: list[str], straight: _Straight, source: str) -> None:
+        """`source` is the start whose checkpoint the first resume takes."""
+        self.audit, self.words, self.straight, self.source = audit, words, straight, source
         self.in_place = audit.options.get("in_place")  # Then each start sees what all earlier ones wrote.
         self.written: set[str] = set()  # by the resumed runs
-        self.straight = self._straight()
-        declared = [state for state in get_args(State) if audit.allows("not_restored", state)]
-        self.chain = Chain(self.straight, declared)
         self.form = 0  # among the paths of a checkpoint, the one that the trainer takes
-        self.saves = self._usable(self.straight)
-        if next(iter(self.saves.values()))[0]["shortened"]:
+        self.is_cut_short = False
+        declared = [state for state in get_args(State) if audit.allows("not_restored", state)]
+        self.chain = Chain(straight.run, declared, without_dropout=straight.name == MAIN)
+        if _is_shortened(straight.run):
             self.chain.ignored.add("rows")
             self.chain.gaps.append("the rows after a resume: epochs were cut short to reach a checkpoint")
-            ends = {at: one for at, one in self.saves.items() if self.chain.place_of(at)[1]}
-            self.saves = ends or self.saves
+        self.stops = _stops(straight)
+        self.first = self._until(self.stops[0]) if source == straight.name else self._stopped(self.stops[0])
 
-    def _straight(self) -> Run:
-        main = self.audit.main
-        seeking = {"steps": _MOST_UPDATES, "seek_checkpoints": main.updates}
-        saves_soon = any(update <= main.updates for update in checkpoints_of(main))
-        if not saves_soon and not self.in_place:
-            soon = self.options | {"save_soon": max(1, len(main.steps[0].ranks[0].micro_batches))}
-            try:
-                if self._usable(
-                    run := self.audit.start(Start("hurried", "the run that saves soon", MAIN, soon | seeking))
-                ):
-                    self.options = soon
-                    return run
-            except NotJudged:
-                pass  # Short epochs upset this trainer.
-        run = self.audit.start(Start("straight", STRAIGHT, MAIN, self.options | seeking))
-        if not self._usable(run):
+    def _until(self, update: int) -> Run:
+        run = self.straight.run
+        return replace(run, steps=[step for step in run.steps if step.update <= update], wanted=update)
+
+    def _stopped(self, update: int) -> Run:
+        options = self.straight.options | {"steps": update}
+        run = self.audit.start(Start(self.source, "the run that stops at a checkpoint", MAIN, options))
+        if run.updates not in checkpoints_of(run):
             raise NotJudged(
-                f"in {run.updates} updates the trainer wrote no checkpoint after which it trained on",
-                "Make it save sooner, with its own flag.",
+                f"a second run wrote no checkpoint after update {update}", "Save by updates, not by time."
             )
-        return run
-
-    @staticmethod
-    def _usable(run: Run) -> dict[int, Checkpoint]:
-        return {at: one for at, one in sorted(checkpoints_of(run).items()) if at < run.updates}
-
-    def ruling(self) -> Ruling:
-        stops = self._stops()
-        first = self.audit.start(
-            Start("stopped", "the run that stops at a checkpoint", MAIN, self.options | {"steps": stops[0]})
-        )
-        if first.updates not in checkpoints_of(first):
-            raise NotJudged(
-                f"a second run wrote no checkpoint after update {stops[0]}", "Save by updates, not by time."
-            )
-        if self.in_place and any(errors(first.initial, self.audit.main.initial).values()):
+        if self.in_place and any(errors(run.initial, self.audit.main.initial).values()):
             raise NotJudged(
                 "a later run began from an earlier one's files", "Put {stage} in the path of its output."
             )
-        failure = self.chain.judge(first, self._resumed(first, stops)) or self._on_other_ranks(first)
-        if failure:
-            return Ruling([_finding(failure)])
+        return run
+
+    def in_a_row(self) -> LostState | None:
+        return self.chain.judge(self.first, self._resumed())
+
+    def ruling(self) -> Ruling:
+        """Once those in a row have lost nothing."""
+        if failure := self._on_other_ranks():
+            return _failed(failure)
         return Ruling(compared=self.chain.passed, left_out=self.chain.gaps)
 
-    def _stops(self) -> list[int]:
-        """Twice in a row, since a second resume can lose what the first kept; inside a later epoch, since a
-        new process begins with the first one's order; and at an epoch's end. The last ends it all."""
-        places = {at: self.chain.place_of(at) for at in self.saves}
-        inside = [at for at, (epoch, ends) in places.items() if epoch > 1 and not ends]
-        at_the_end = [at for at, (_, ends) in places.items() if ends]
-        stops = sorted({*list(places)[:2], *inside[:1], *at_the_end[:1]})
-        following = next((at for at in places if at > stops[-1]), 0)
-        return [*stops, min(max(following, stops[-1] + _AFTER), self.straight.updates)]
-
-    def _resumed(self, before: Run, stops: list[int]) -> Iterator[Run]:
-        after = "stopped"
-        for done, end in pairwise(stops):
+    def _resumed(self) -> Iterator[Run]:
+        before, after = self.first, self.source
+        for done, end in pairwise(self.stops):
             if not (checkpoint := checkpoints_of(before).get(before.updates)):
                 self.chain.gaps.append(f"a resume after update {done}: the resumed run did not save there")
+                self.is_cut_short = True
                 return
             paths = paths_of(checkpoint)
-            if after == "stopped" and any("{checkpoint}" in word for word in self.words):
+            if after == self.source and _names_it(self.words):
                 self.form = self._form(paths, done, end)
-            name = f"resumed_{done}_{self.form}"
-            before, after = (
-                self._start(name, MAIN, after, paths[min(self.form, len(paths) - 1)], end - done),
-                name,
-            )
+            name = self._name(done, self.form)
+            before = self._start(name, MAIN, after, paths[min(self.form, len(paths) - 1)], done, end)
+            after = name
             saved = [record for one in checkpoints_of(before).values() for record in one]
             self.written.update(path for record in saved for path in record["files"])
             yield before
+
+    def _name(self, *parts: object) -> str:
+        """Of a resumed start."""
+        return "_".join(map(str, [*[self.source] * (self.source == self.straight.name), "resumed", *parts]))
 
     def _form(self, paths: list[str], done: int, end: int) -> int:
         """A trainer that is given a file in place of its folder fails, or silently starts afresh."""
         afresh = []
         for form, path in enumerate(paths):
-            try:
-                run = self._start(f"resumed_{done}_{form}", MAIN, "stopped", path, end - done)
-            except NotJudged:
-                continue
-            if any(errors(run.initial, self.straight.initial).values()):
-                return form
-            afresh.append(form)
+            with suppress(NotJudged):
+                run = self._start(self._name(done, form), MAIN, self.source, path, done, end)
+                if any(errors(run.initial, self.straight.run.initial).values()):
+                    return form
+                afresh.append(form)
         return min(afresh, default=0)
 
-    def _start(self, name: str, like: str, after: str, path: str, steps: int) -> Run:
+    def _start(self, name: str, like: str, after: str, path: str, done: int, end: int) -> Run:
         words = [word.replace("{checkpoint}", path) for word in self.words]
         what = f"the resume with `{' '.join(words)}`" if words else "the resume"
         what += " on another number of ranks" * (like != MAIN)
+        options = self.straight.options | {"steps": end - done}
+        if self.straight.name == MAIN:
+            later = (step.ranks[0].record for step in self.straight.run.steps if step.update > done)
+            options["steps_without_dropout"] = sum(bool(record.get("recorded")) for record in later)
         try:
-            return self.audit.start(Start(name, what, like, self.options | {"steps": steps}, words, after))
+            return self.audit.start(Start(name, what, like, options, words, after))
         except NotJudged as why:
             advice = "Check the words of --resume-with."
             if like != MAIN:
                 advice = f"If it need not resume there, add --allow not_restored:{_OTHER_RANKS}."
             raise NotJudged(why.reason, advice) from None
 
-    def _on_other_ranks(self, first: Run) -> LostState | None:
-        topic = "a resume on another number of ranks"
+    def _on_other_ranks(self) -> LostState | None:
+        first, done, topic = self.first, self.first.updates, "a resume on another number of ranks"
         if len(first.ranks) == 1 or self.audit.allows("not_restored", _OTHER_RANKS):
             why = "the audit has only one" if len(first.ranks) == 1 else "declared as not restored"
             self.chain.gaps.append(f"{topic}: {why}")
             return None
-        checkpoint = checkpoints_of(first)[first.updates]
+        checkpoint = checkpoints_of(first)[done]
         if self.in_place and any(self.written & record["files"].keys() for record in checkpoint):
             self.chain.gaps.append(f"{topic}: with --in-place, the checkpoint was overwritten")
             return None
-        paths = paths_of(checkpoint)
-        run = self._start("resumed_elsewhere", REFERENCE, "stopped", paths[self.form], 2)
+        path = paths_of(checkpoint)[self.form]
+        run = self._start(self._name("elsewhere"), REFERENCE, self.source, path, done, done + 2)
         if {k: t.shape for k, t in run.tensors.items()} != {k: t.shape for k, t in first.tensors.items()}:
             self.chain.gaps.append(f"{topic}: its tensors have other names or shapes there")
             return None
-        self.chain.places.append(f"{first.updates} on {len(run.ranks)} rank{'s' * (len(run.ranks) > 1)}")
+        self.chain.places.append(f"{done} on {len(run.ranks)} rank{'s' * (len(run.ranks) > 1)}")
         return self.chain.on_other_ranks(first, run)
 
 
-def _finding(failure: LostState) -> Finding:
+def _failed(failure: LostState) -> Ruling:
     flags = " ".join(f"--allow not_restored:{state}" for state in failure.declarable)
     advice = failure.advice + f" If that is accepted, add {flags}." * bool(flags)
-    return Finding(failure.update, "resume", failure.message, advice, failure.tensors, alone=True)
+    return Ruling([Finding(failure.update, "resume", failure.message, advice, failure.tensors, alone=True)])
