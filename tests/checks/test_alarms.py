@@ -70,6 +70,7 @@ REFUTED = {
     lines('{{"step": {step}, "loss": null, "speed": 3{step}}}', (1, 2, 3)): "is never a number",
     STEPS + "WARNING: NaN loss detected, skipping batch\n" + MORE: "NaN loss detected",
     STEPS + "Skipping step 6: loss is nan\n" + MORE: "Skipping step 6",
+    STEPS + "WARNING: NAN LOSS, SKIPPING THE BATCH\n" + MORE: "SKIPPING THE BATCH",
     STEPS + "Skipped 3 batches with non-finite loss\n": "Skipped 3 batches",
     megatron(nans=1): "number of nan iterations: 1",
     "{'loss': 1.4, 'grad_norm': 1.1, 'epoch': 0.1}\n{'loss': 0.0, 'grad_norm': nan, 'epoch': 1}\n": "is nan",

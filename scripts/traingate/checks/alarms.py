@@ -169,7 +169,7 @@ class _Log:
 def _odd_lines(part: Part) -> Iterator[str]:
     """The first of each kind of line that speaks of a loss or a skip, and of a number that is not finite."""
     kinds: set[str] = set()
-    for text in candidate_text(part.blocks(), ("oss", "kip")):
+    for text in candidate_text(part.blocks(), ("oss", "skip"), any_case=True):
         lower = text.lower().replace("info", "")
         for line in text.splitlines() if "nan" in lower or "inf" in lower or "finite" in lower else ():
             if _ODD_VALUE.search(line.lower()) and (kind := re.sub(r"[1-9][\d.]*", "1", line)) not in kinds:

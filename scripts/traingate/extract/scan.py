@@ -19,8 +19,13 @@ class Unread(Exception):
 HOLE = "has a hole of NUL bytes where lines were lost, as when several hosts append to one file"
 
 
-def candidate_text(blocks: Iterable[bytes], keywords: tuple[str, ...]) -> Iterator[str]:
-    """Stretches of the lines that hold any keyword, without colours. A last line with no ending comes too."""
+def candidate_text(
+    blocks: Iterable[bytes], keywords: tuple[str, ...], any_case: bool = False
+) -> Iterator[str]:
+    """Stretches of the lines that hold any keyword, without colours. A last line with no ending comes too.
+
+    With `any_case`, the keywords are given in lower case.
+    """
     needles = tuple(keyword.encode() for keyword in keywords)
     found, has_hole = bytearray(), False
     for block, start, end in _whole_lines(blocks, needles):
@@ -34,25 +39,30 @@ def candidate_text(blocks: Iterable[bytes], keywords: tuple[str, ...]) -> Iterat
             found += block[start:end]
             continue
         if max(map(len, needles)) > 1 and block.find(b"\x1b", start, end) >= 0:  # a code may split a keyword
-            block = _text(_lines_holding(block, start, end, (*needles, b"\x1b"), has_nul)).encode()
+            block = _text(_lines_holding(block, start, end, (*needles, b"\x1b"), has_nul, any_case)).encode()
             start, end = 0, len(block)
-        found += _lines_holding(block, start, end, needles, has_nul)
+        found += _lines_holding(block, start, end, needles, has_nul, any_case)
     if found:
         yield _text(found)
     if has_hole:
         raise Unread(HOLE)
 
 
-def _lines_holding(block: bytes, start: int, end: int, needles: tuple[bytes, ...], has_nul: bool) -> bytes:
+def _lines_holding(
+    block: bytes, start: int, end: int, needles: tuple[bytes, ...], has_nul: bool, any_case: bool
+) -> bytes:
     """Each line of block[start:end] that holds a needle, in order. Where nearly all do, also the rest."""
-    first = block[start : min(end, start + _SAMPLE_BYTES)]
-    if len(needles) == 1 and 4 * first.count(needle := needles[0]) > first.count(b"\n") > 20:
-        if first.count(needle) >= first.count(b"\n") and not has_nul:
-            return block[start:end]  # All may hold it, and a format passes over any that do not.
+    searched = block.lower() if any_case else block
+    first = searched[start : min(end, start + _SAMPLE_BYTES)]
+    most, ends = max(map(first.count, needles)), first.count(b"\n")
+    if most >= ends > 20 and not has_nul:
+        return block[start:end]  # All may hold one, and a format passes over any that do not.
+    if len(needles) == 1 and not any_case and 4 * most > ends > 20:
+        needle = needles[0]
         *ended, last = block[start:end].split(b"\n")  # where many lines hold it, searching saves nothing
         return b"\n".join([*(line for line in ended if needle in line), last * (needle in last)])
     lines = {}
-    forward, backward = block.find, block.rfind
+    forward, backward = searched.find, searched.rfind
     for needle in needles:
         line_end = start
         while (at := forward(needle, line_end, end)) >= 0:
