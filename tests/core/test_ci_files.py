@@ -102,6 +102,9 @@ def test_weekly_sh_takes_the_trainers_python_and_doctor_tries_it(traingate):
         return traingate("doctor", "s.yaml", "--tier", "weekly", "--scheduler", "local", env=shell)
 
     assert doctor().returncode == 0
+    program(trainers.with_name("squeue"), "echo no controller >&2; exit 1")
+    done = traingate("doctor", "s.yaml", "--tier", "weekly", env=shell)
+    assert done.returncode == 1 and "weekly.sh has `--profile slurm`, but Slurm does not" in done.stdout
     program(traingate.folder / "my gate/python", "exit 1")
     script = traingate.folder / "weekly.sh"
     script.write_text(script.read_text().replace("my env", "my gate"))

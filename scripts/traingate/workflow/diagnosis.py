@@ -10,6 +10,7 @@ from pathlib import Path
 from string import Template
 from typing import Literal, NamedTuple
 
+from traingate import plugins
 from traingate.errors import UserError
 from traingate.records.job import Job
 from traingate.records.plan import Plan
@@ -18,6 +19,7 @@ from traingate.workflow.claims import is_running, read_claims
 from traingate.workflow.prepare import find_conda
 
 LOW_DISK_BYTES = 10**9
+WEEKLY_SCRIPT = Path("weekly.sh")
 _FIND_TORCH = "import importlib.util as found; raise SystemExit(not found.find_spec('torch'))"
 _LAUNCHER_PROGRAMS = ("srun", "mpirun", "torchrun", "poprun", "jsrun")
 
@@ -114,9 +116,16 @@ def check_trainers(jobs: list[Job], env: dict[str, str], where: str = "") -> Ite
             yield Observation("warning", f"{where}{program} is {path}, but in this shell it is {here}")
 
 
+def weekly_scheduler() -> str | None:
+    """The one whose profile weekly.sh names."""
+    text = WEEKLY_SCRIPT.read_text(errors="replace") if WEEKLY_SCRIPT.is_file() else ""
+    profiles = re.findall(r"^[^#\n]*--profile[ =](\w+)(?!\S)", text, re.MULTILINE)
+    return next((name for name in profiles if name in plugins.built_in("scheduler")), None)
+
+
 def check_weekly_script(jobs: list[Job]) -> Iterator[Observation]:
     """Cron gives it none of this shell's environment."""
-    if not (script := Path("weekly.sh")).is_file():
+    if not (script := WEEKLY_SCRIPT).is_file():
         return
     if b"--print-paths" not in script.read_bytes():
         yield Observation(

@@ -16,7 +16,7 @@ from traingate.records.build_folder import jobs_of
 from traingate.records.plan import Plan
 from traingate.schedulers.base import Scheduler, job_script
 from traingate.schedulers.request import Request, request_for
-from traingate.workflow.diagnosis import Observation, nearest_folder
+from traingate.workflow.diagnosis import Observation, nearest_folder, weekly_scheduler
 from traingate.workflow.submitted import ENDED
 
 QUEUE_SECONDS = 60
@@ -31,10 +31,12 @@ open(sys.argv[1], "x")
 
 
 def check_schedulers(plan: Plan, name: str | None) -> Iterator[Observation]:
-    """The named one, else each that is installed."""
+    """The named one, else that of a weekly build's script, else each that is installed."""
     if allocation := schedulers.current_allocation(plugins.names("scheduler")):
         yield Observation("ok", f"cases run inside the allocation, {allocation.label}")
         return
+    weekly = weekly_scheduler() if plan["tier"] == "weekly" and not name else None
+    name = name or weekly
     known = map(schedulers.find, [name] if name else plugins.names("scheduler"))
     silent, answered = [], False
     for scheduler in (scheduler for scheduler in known if name or shutil.which(scheduler.program)):
@@ -47,7 +49,9 @@ def check_schedulers(plan: Plan, name: str | None) -> Iterator[Observation]:
             yield from _check(plan, scheduler)
     if not answered:
         cause = "; ".join(silent) or "no scheduler is installed"
-        if name or any(cases[0]["partition"] or cases[0]["account"] for cases in jobs_of(plan)):
+        if weekly:
+            yield Observation("FAILED", f"weekly.sh has `--profile {weekly}`, but {cause}")
+        elif name or any(cases[0]["partition"] or cases[0]["account"] for cases in jobs_of(plan)):
             yield Observation(
                 "FAILED", cause if name else f"cases name a partition or an account, but {cause}"
             )
