@@ -1,7 +1,9 @@
 """`traingate audit` as a user types it."""
 
+import os
 import shlex
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -73,6 +75,17 @@ def test_the_printed_suite_plans_the_same_command(traingate, capsys):
     traingate.write("a.yaml", capsys.readouterr().out)
     commands = traingate("plan", "a.yaml", "--commands").stdout
     assert "t.py '{{ 1 + 1 }}' to/main" in commands and "to/reference" in commands
+
+
+def test_a_saved_suite_audits_the_checkout_that_it_is_in(traingate):
+    with traingate.write("old/suites/a.yaml", "").open("w") as file:
+        command = [sys.executable, "-m", "traingate", "audit", "--yaml", "--", "python", "t.py"]
+        subprocess.run(command, cwd=traingate.folder / "old", stdout=file, check=True)
+    new = (traingate.folder / "old").rename(traingate.folder / "new")
+    plan = make_plan(load_settings({"suites": [str(new / "suites/a.yaml")]}))
+    assert {os.path.normpath(stage["cwd"]) for stage in plan["suites"][0]["cases"][0]["job"]["stages"]} == {
+        str(new)
+    }
 
 
 def test_a_second_layout_and_a_resume_reach_the_plan(traingate, capsys):

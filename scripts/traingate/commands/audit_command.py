@@ -105,6 +105,9 @@ def main(arguments: argparse.Namespace) -> int:
         **probe,
     )
     if arguments.yaml:
+        # A suite that is saved in this folder moves with it, and never audits another checkout.
+        if (saved := Path("/dev/stdout").resolve()).is_relative_to(Path.cwd()) and saved.is_file():
+            suite["run"]["cwd"] = os.path.relpath(Path.cwd(), saved.parent)
         print(as_yaml(suite), end="")
         return 0
     arguments.trainer_args = []
