@@ -17,6 +17,7 @@ from ruamel.yaml import YAML
 
 HERE = Path(__file__).resolve().parent
 PAIRS: dict[str, dict[str, Any]] = YAML(typ="safe").load(HERE / "pairs.yaml")
+CACHE = Path.home() / ".cache/traingate-audit"
 Result = dict[str, Any]
 
 
@@ -39,7 +40,8 @@ def train(pair: dict[str, Any], python: Path, folder: Path) -> None:
     folder.mkdir(parents=True)
     command = [str(python), str((HERE / pair["trainer"]).resolve()), *pair.get("arguments", "").split()]
     resume = [f"--resume-with={pair['resume_with']}"] if "resume_with" in pair else []
-    words = ["audit", "--build=only", f"--ranks={pair['ranks']}", *resume, "--", *command]
+    steps = [f"--steps={pair['steps']}"] if "steps" in pair else []
+    words = ["audit", "--build=only", f"--ranks={pair['ranks']}", *steps, *resume, "--", *command]
     words += ["--versus", *command[:2], *pair["versus"].split()] if "versus" in pair else []
     if "battery" in pair:
         battery = {"probe": True, "ranks": [pair["ranks"]], **pair["battery"]}
@@ -109,9 +111,7 @@ def main() -> None:
         help="one with PyTorch; default: $TRAINER_PYTHON",
     )
     parser.add_argument("--work", type=Path, default=Path("results/releases"), help="default: %(default)s")
-    parser.add_argument(
-        "--cache", type=Path, default=Path.home() / ".cache/traingate-audit", help="for environments"
-    )
+    parser.add_argument("--cache", type=Path, default=CACHE, help="for environments")
     parser.add_argument("--again", action="store_true", help="train again what has a result")
     options = parser.parse_args()
     if not options.python or (unknown := set(options.pairs) - PAIRS.keys()):
