@@ -2,7 +2,6 @@
 
 import base64
 import json
-import zlib
 
 import numpy as np
 import pytest
@@ -115,10 +114,7 @@ def test_a_shard_that_is_missing_or_drawn_otherwise_is_not_compared():
 def test_recipes_give_each_shard_its_place_under_the_first_guess():
     match = matched(split(model(1), 2, 2), [model(2)])
     placement = ShardPlacement(match.ours, match.theirs, match.unlike)
-    ours, theirs = (
-        json.loads(zlib.decompress(base64.b64decode(side)))
-        for side in placement.recipes(placement.guesses()[0])
-    )
+    ours, theirs = map(json.loads, placement.recipes(placement.guesses()[0]))
     shard, whole = ours["parts"][ours["ranks"][3]]["b.0.up"], theirs["parts"][0]["b.2.up"]
     assert shard[:-1] == whole[:-1] and not placement.unplaced and not placement.by_name
     assert (shard[-1], whole[-1]) == ([[16, 16]], [[0, 8], [16, 8], [8, 8], [24, 8]])

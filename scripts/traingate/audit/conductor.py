@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from traingate.audit.context import Audit
-from traingate.audit.folders import MAIN, probe_folder
+from traingate.audit.folders import MAIN, probe_folder, replay_folder
 from traingate.audit.journal import read_run
 from traingate.audit.layout import Layout
 from traingate.audit.rules import finite, modes, replicas, rows
@@ -45,7 +45,8 @@ def conduct(
 
     def start(start: Start) -> Run:
         say(f"starting {start.what}")
-        keys = {key: getattr(start, key) for key in ("name", "like", "probe", "words", "after", "rotate")}
+        keys = {key: getattr(start, key) for key in ("name", "like", "words", "after", "rotate")}
+        keys["probe"] = _with_recipes_filed(start, folder)
         answer = make(keys | {"may_fail": True, "holds_nodes": holds_nodes})
         if answer["status"] != "ok":
             (own := probe_folder(folder, start.name)).mkdir(parents=True, exist_ok=True)
@@ -53,6 +54,16 @@ def conduct(
         return stored_starts(folder)(start)
 
     apply_rules(Audit(main, start, allowed, options))
+
+
+def _with_recipes_filed(start: Start, case_folder: Path) -> dict[str, Any]:
+    """They grow with the layout, and the probe's environment variable holds only 128 kB."""
+    if "recipes" not in start.probe:
+        return start.probe
+    path = replay_folder(case_folder) / f"{start.name}.recipes.json"
+    path.parent.mkdir(0o700, parents=True, exist_ok=True)
+    path.write_text(start.probe["recipes"], encoding="utf-8")
+    return start.probe | {"recipes": str(path)}
 
 
 def _tell_early(audit: Audit, say: Callable[[str], None]) -> None:

@@ -1,12 +1,13 @@
 """What the rules judge: the trainer's first start, the further ones, and what was declared."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any
 
 from traingate.audit.findings import Choice, NotJudged, name_of
-from traingate.audit.fingerprints import Table
+from traingate.audit.fingerprints import Fingerprint, Table
 from traingate.audit.folders import MAIN, REFERENCE
 from traingate.audit.gradients import Gradients, gradients_of
 from traingate.audit.layout import Layout
@@ -65,7 +66,7 @@ class Audit:
     def keys(self) -> set[str]:
         return self.layout.keys
 
-    def only_judged(self, table: Table) -> Table:
+    def only_judged(self, table: Mapping[str, Fingerprint]) -> Table:
         return {key: one for key, one in table.items() if key in self.keys}
 
     @cached_property

@@ -1,7 +1,8 @@
 """Arithmetic on fingerprints. Each is a tensor's norm, then 16 projections that are linear in the tensor."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from statistics import median
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,50 @@ WIDTH = 17
 ZERO: Fingerprint = np.zeros(WIDTH)
 
 _NEGLIGIBLE = 0.02  # of the typical tensor's size
+
+
+class Rows(Mapping[str, Fingerprint]):
+    """A table as one matrix. Tables of the same tensors share their index."""
+
+    __slots__ = ("_matrix", "index")
+
+    def __init__(self, index: dict[str, int], matrix: NDArray[np.float64]) -> None:
+        self.index, self._matrix = index, matrix
+
+    @property
+    def matrix(self) -> NDArray[np.float64]:
+        return self._matrix
+
+    def __getitem__(self, key: str) -> Fingerprint:
+        row = self.index[key]
+        return self.matrix[row, :]
+
+    def __contains__(self, key: object) -> bool:
+        return key in self.index
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.index)
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+
+def numbered(keys: Iterable[str]) -> dict[str, int]:
+    return {key: row for row, key in enumerate(dict.fromkeys(keys))}
+
+
+def stacked(
+    table: Mapping[str, Fingerprint], keys: Iterable[str] | None = None, absent: Fingerprint = ZERO
+) -> NDArray[np.float64]:
+    """A row for each of these keys, or else of its own."""
+    rows = table if isinstance(table, Rows) else Rows(numbered(table), np.array([*table.values()]))
+    matrix, index = rows.matrix.reshape(-1, WIDTH), rows.index
+    return matrix if keys is None else np.concatenate([matrix, [absent]])[[index.get(k, -1) for k in keys]]
+
+
+def row_sizes(matrix: NDArray[np.float64]) -> NDArray[np.float64]:
+    sizes: NDArray[np.float64] = np.sqrt(np.einsum("ij,ij->i", matrix[:, 1:], matrix[:, 1:]) / (WIDTH - 1))
+    return sizes
 
 
 def size(one: Fingerprint) -> float:
@@ -31,11 +76,14 @@ def ratio(one: Fingerprint, other: Fingerprint) -> float:
 
 
 def sizes(table: Mapping[str, Fingerprint]) -> dict[str, float]:
+    own = np.array([size(one) for one in table.values()])
+    return dict(zip(table, scales(own).tolist(), strict=True))
+
+
+def scales(own: NDArray[np.float64]) -> NDArray[np.float64]:
     """What to measure errors against. A gradient that is truly zero, as a key's bias has, is all noise."""
-    own = {key: size(one) for key, one in table.items()}
-    usual = [value for value in own.values() if 0 < value < math.inf]
-    least = _NEGLIGIBLE * float(np.median(usual)) if usual else 0.0
-    return {key: max(value, least, 1e-30) for key, value in own.items()}
+    usual = own[(own > 0) & (own < math.inf)].tolist()
+    return np.maximum(own, max(_NEGLIGIBLE * median(usual) if usual else 0.0, 1e-30))
 
 
 def errors(table: Mapping[str, Fingerprint], reference: Mapping[str, Fingerprint]) -> dict[str, float]:

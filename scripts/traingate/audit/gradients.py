@@ -4,7 +4,20 @@ import math
 from dataclasses import dataclass
 from statistics import median
 
-from traingate.audit.fingerprints import ZERO, Table, added, common_ratio, distance, size
+import numpy as np
+
+from traingate.audit.fingerprints import (
+    WIDTH,
+    ZERO,
+    Rows,
+    Table,
+    common_ratio,
+    distance,
+    numbered,
+    row_sizes,
+    size,
+    stacked,
+)
 from traingate.audit.run import MicroBatch, RankTable, Run, Step, whole
 
 
@@ -77,10 +90,9 @@ def _passes_since_last_step(run: Run, index: int, held: set[str]) -> list[list[l
 def _gradients(step: Step, micro_batches: list[list[MicroBatch]], held: set[str]) -> Gradients:
     got = {key: one for key, one in step.whole("reduced").items() if key in held}
     made = mean_gradient(micro_batches, held)
-    scale = dict.fromkeys([*got, *made], 0.0)
-    for one in (one for own in micro_batches for one in own):
-        for key in held.intersection(one.own.table):
-            scale[key] += size(one.own.table[key]) / len(micro_batches)
+    keys, count = list(got | made), len(micro_batches)
+    added = (row_sizes(stacked(one.own.table, keys)) / count for own in micro_batches for one in own)
+    scale = dict(zip(keys, sum(added, np.zeros(len(keys))).tolist(), strict=True))
     factor = common_ratio(got, made)
     return Gradients(
         step, got, made, micro_batches, factor if math.isfinite(factor) and factor else 1.0, scale
@@ -89,7 +101,10 @@ def _gradients(step: Step, micro_batches: list[list[MicroBatch]], held: set[str]
 
 def mean_gradient(micro_batches: list[list[MicroBatch]], held: set[str]) -> Table:
     """A rank that did not use a tensor counts as zero."""
-    sums = [added(one.own.table for one in own) for own in micro_batches]
-    parts = [{key: part for one in own for key, part in one.own.parts.items()} for own in micro_batches]
-    keys = [key for key in dict.fromkeys(key for table in sums for key in table) if key in held]
-    return whole([RankTable({k: t.get(k, ZERO) for k in keys}, p) for t, p in zip(sums, parts, strict=True)])
+    index = numbered(key for own in micro_batches for one in own for key in one.own.table if key in held)
+    ranks = []
+    for own in micro_batches:
+        total = sum((stacked(one.own.table, index) for one in own), np.zeros((len(index), WIDTH)))
+        parts = {key: part for one in own for key, part in one.own.parts.items()}
+        ranks.append(RankTable(Rows(index, total), parts))
+    return whole(ranks)

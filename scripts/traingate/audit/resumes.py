@@ -278,7 +278,9 @@ def _paired(sides: tuple[list[RankTable], list[RankTable]]) -> list[tuple[str, T
     """The whole, and then rank by rank where the ranks are as many, since only some may have lost it."""
     pairs = [("", whole(sides[0]), whole(sides[1]))]
     if len(sides[0]) == len(sides[1]):
-        pairs += [(f" on rank {n}", a.table, b.table) for n, (a, b) in enumerate(zip(*sides, strict=True))]
+        pairs += [
+            (f" on rank {n}", {**a.table}, {**b.table}) for n, (a, b) in enumerate(zip(*sides, strict=True))
+        ]
     return pairs
 
 

@@ -1,13 +1,24 @@
 """One probed run, as the rules see it."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
-from traingate.audit.fingerprints import Fingerprint, Table, distance, is_finite, sizes
+from traingate.audit.fingerprints import (
+    WIDTH,
+    Fingerprint,
+    Table,
+    is_finite,
+    numbered,
+    row_sizes,
+    scales,
+    stacked,
+)
 from traingate.audit.noise import EQUAL, FLOOR
 
 # Gradients: before clipping, as the optimizer gets them, and as the reference's optimizer is given them.
@@ -29,42 +40,60 @@ class Tensor:
     master_of: str = ""  # the key of the model's tensor, if this is the optimizer's copy of it
 
 
-@dataclass
+@dataclass(slots=True)
 class RankTable:
     """A rank's fingerprints. Parts with the same label are copies, and those with different ones add up."""
 
-    table: Table = field(default_factory=dict)
+    table: Mapping[str, Fingerprint] = field(default_factory=dict)
     parts: dict[str, str] = field(default_factory=dict)
+
+
+def _parts(ranks: list[RankTable]) -> tuple[list[str], list[NDArray[np.intp]]]:
+    """The key of each distinct part, and by rank the numbers of those that it holds."""
+    known: dict[tuple[str, str], int] = {}
+    held = [
+        np.array([known.setdefault((key, own.parts.get(key, "")), len(known)) for key in own.table], np.intp)
+        for own in ranks
+    ]
+    return [key for key, _ in known], held
 
 
 def whole(ranks: list[RankTable]) -> Table:
     """Copies are averaged, and shards added."""
-    copies: dict[str, dict[str, list[Fingerprint]]] = {}
-    for local in ranks:
-        for key, one in local.table.items():
-            copies.setdefault(key, {}).setdefault(local.parts.get(key, ""), []).append(one)
-    table = {}
-    for key, by_part in copies.items():
-        shards = np.array([sum(ones) / len(ones) for ones in by_part.values()])
-        table[key] = shards.sum(0)
-        table[key][0] = np.linalg.norm(shards[:, 0])
-    return table
+    keys, held = _parts(ranks)
+    sums, copies = np.zeros((len(keys), WIDTH)), np.zeros((len(keys), 1))
+    for own, parts in zip(ranks, held, strict=True):
+        sums[parts] += stacked(own.table)
+        copies[parts] += 1
+    shards, index = sums / copies, numbered(keys)
+    shards[:, 0] **= 2
+    wholes = np.zeros((len(index), WIDTH))
+    np.add.at(wholes, [index[key] for key in keys], shards)
+    wholes[:, 0] **= 0.5
+    return dict(zip(index, wholes, strict=True))
 
 
 def differences(ranks: list[RankTable]) -> dict[str, float]:
     """For each tensor that has copies: how far they are from the first, relative to its size."""
-    first: dict[tuple[str, str], int] = {}
+    keys, held = _parts(ranks)
+    if len(keys) == sum(map(len, held)):
+        return {}
+    first, (scale, worst, copies) = np.zeros((len(keys), WIDTH)), np.zeros((3, len(keys)))
+    for own, parts in zip(ranks, held, strict=True):
+        matrix, new = stacked(own.table), copies[parts] == 0
+        copies[parts] += 1
+        if new.any() or (matrix != first[parts]).any():
+            sizes = scales(row_sizes(matrix))
+            first[parts[new]], scale[parts[new]] = matrix[new], sizes[new]
+            apart = row_sizes(matrix - first[parts]) / np.maximum(sizes, scale[parts])
+            worst[parts] = np.fmax(worst[parts], apart)
     found: dict[str, float] = {}
-    scales = [sizes(local.table) for local in ranks]
-    for rank, local in enumerate(ranks):
-        for key, one in local.table.items():
-            if (other := first.setdefault((key, local.parts.get(key, "")), rank)) != rank:
-                scale = max(scales[rank][key], scales[other][key])
-                found[key] = max(found.get(key, 0.0), distance(one, ranks[other].table[key]) / scale)
+    for part in np.flatnonzero(copies > 1):
+        found[keys[part]] = max(found.get(keys[part], 0.0), float(worst[part]))
     return found
 
 
-@dataclass
+@dataclass(slots=True)
 class Call:
     """Of a whole model."""
 
@@ -80,7 +109,7 @@ class Call:
     columns: int = 0  # inputs that have rows
 
 
-@dataclass
+@dataclass(slots=True)
 class MicroBatch:
     """Forward calls, and the backward that ends them: as a rule, a micro-batch."""
 
@@ -112,7 +141,7 @@ class RankStep:
     counted: float | None  # the optimizer's own count of steps before this one
     again: list[str]  # tensors that are stepped a second time on the same gradient
     cut_off: list[str]  # tensors that lie behind a detach or no_grad
-    record: dict[str, Any]  # the rarer fields, as written
+    record: Mapping[str, Any]  # the rarer fields, as written
 
     @property
     def fresh(self) -> bool:
@@ -175,7 +204,7 @@ class Rank:
     unfinished: list[MicroBatch]  # after the last step
     host: str = ""
     device: str = ""
-    records: dict[str, list[dict[str, Any]]] = field(default_factory=dict)  # of other kinds, as written
+    records: Mapping[str, list[dict[str, Any]]] = field(default_factory=dict)  # of other kinds, as written
 
 
 @dataclass

@@ -5,10 +5,8 @@ So every rank makes its own shard, and no weights are stored or gathered. The ga
 
 from __future__ import annotations
 
-import base64
 import json
 import math
-import zlib
 from typing import Any
 
 import torch
@@ -19,9 +17,10 @@ _CHUNK = 1 << 20
 _MIXERS = (-0x61C8864680B583EB, -0x40A7B892E31B1A47, -0x6B2FB644ECCEEE15)
 
 
-def redraw(parameters: dict[str, Any], packed: str, rank: int) -> None:
+def redraw(parameters: dict[str, Any], path: str, rank: int) -> None:
     """A recipe has a seed, a mean and a spread, the whole shape, and the stretches held along one axis."""
-    given = json.loads(zlib.decompress(base64.b64decode(packed)))
+    with open(path) as file:
+        given = json.load(file)
     recipes = given["parts"][given["ranks"][rank]]
     for name, parameter in parameters.items():
         if name not in recipes:

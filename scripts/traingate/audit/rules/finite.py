@@ -1,11 +1,11 @@
 """Nothing is NaN or infinite; or else, where the first such number was made."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from traingate.audit.context import Audit
 from traingate.audit.findings import Finding, Phase, Ruling, listed
-from traingate.audit.fingerprints import Table, is_finite
+from traingate.audit.fingerprints import Fingerprint, is_finite
 from traingate.audit.run import MicroBatch, Quantity, Step
 
 TITLE = "Every number is finite"
@@ -84,5 +84,5 @@ def _after_forward(step: Step, micro_batches: list[tuple[int, MicroBatch]]) -> F
     return None
 
 
-def _not_finite(table: Table) -> list[str]:
+def _not_finite(table: Mapping[str, Fingerprint]) -> list[str]:
     return [key for key, one in table.items() if not is_finite({key: one})]

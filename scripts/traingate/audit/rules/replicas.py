@@ -82,8 +82,11 @@ def _limit(audit: Audit) -> float:
 def _apart(audit: Audit, step: Step, quantity: Quantity) -> dict[str, float]:
     ranks = [rank.tables[quantity] for rank in step.ranks]
     if quantity in ("reduced", "applied"):  # A rank that holds a tensor and has no gradient applies none.
-        absent = [{k: ZERO for k in step.whole(quantity) if k in rank.settings} for rank in step.ranks]
-        ranks = [RankTable(zeros | own.table, own.parts) for zeros, own in zip(absent, ranks, strict=True)]
+        stepped = step.whole(quantity)
+        for number, (own, rank) in enumerate(zip(ranks, step.ranks, strict=True)):
+            if absent := rank.settings.keys() - own.table:
+                zeros = {key: ZERO for key in stepped if key in absent}
+                ranks[number] = RankTable({**zeros, **own.table}, own.parts)
     return {key: error for key, error in differences(ranks).items() if key.partition("/")[0] in audit.keys}
 
 

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterator
-from itertools import pairwise
+
+import numpy as np
 
 from traingate.audit.context import Audit
 from traingate.audit.findings import Finding, Ruling, listed, percent
-from traingate.audit.fingerprints import distance, size
+from traingate.audit.fingerprints import ZERO, distance, size, stacked
 from traingate.audit.run import Rank, RankStep
 
 TITLE = "Every tensor with a gradient learns"
@@ -23,6 +24,7 @@ def judge(audit: Audit) -> Ruling:
 def _findings(audit: Audit) -> Iterator[Finding]:
     held = {key for rank in audit.main.ranks for step in rank.steps for key in step.settings}
     mastered = {audit.main.tensors[key].master_of for key in held}
+    applied = {key for step in audit.main.steps for key in step.whole("applied")}
     for rank in audit.main.ranks:
         steps = [step for step in rank.steps[: len(audit.main.steps)] if not step.record["skipped"]]
         keys = [k for k, t in rank.tensors.items() if t.trainable and k in audit.keys and all(t.shape)]
@@ -30,8 +32,10 @@ def _findings(audit: Audit) -> Iterator[Finding]:
             continue
         reached = {key for step in steps for one in step.micro_batches for key in one.own.table}
         reached |= {key for step in steps for key in step.tables["applied"].table}
-        yield from _forgotten(rank, steps, [key for key in keys if key in reached - held - mastered])
-        yield from _cut_off(audit, rank, [key for key in keys if key in held and key not in reached])
+        yield from _forgotten(
+            rank, steps, [k for k in keys if k in reached and k not in held and k not in mastered]
+        )
+        yield from _cut_off(rank, [k for k in keys if k in held and k not in reached and k not in applied])
         yield from _stuck(rank, steps, [key for key in keys if key in held])
         yield from _stepped_wrongly(steps)
     for step in audit.main.steps:
@@ -62,17 +66,22 @@ def _changed_after_the_step(audit: Audit) -> Iterator[Finding]:
             )
 
 
-def _last_move(rank: Rank, steps: list[RankStep], key: str) -> int:
-    """How many steps there were up to its last change."""
-    states = [rank.initial.table.get(key), *(step.tables["weights"].table.get(key) for step in steps)]
-    changes = [i for i, (a, b) in enumerate(pairwise(states), 1) if a is None or b is None or (a != b).any()]
-    return max(changes, default=0)
+def _last_moves(rank: Rank, steps: list[RankStep], keys: list[str]) -> dict[str, int]:
+    """How many steps there were up to each tensor's last change."""
+    if not keys:
+        return {}
+    tables = [rank.initial, *(step.tables["weights"] for step in steps)]
+    states = np.array([stacked(own.table, keys, absent=ZERO + math.nan) for own in tables])
+    changes = (states[1:] != states[:-1]).any(2) * np.arange(1, len(states))[:, None]
+    return dict(zip(keys, changes.max(0, initial=0).tolist(), strict=True))
 
 
 def _forgotten(rank: Rank, steps: list[RankStep], keys: list[str]) -> Iterator[Finding]:
     steps = [step for step in steps if step.tables["weights"].table]
     # A model in evaluation mode, such as a teacher, is not meant to learn.
-    keys = [key for key in keys if rank.tensors[key].training and not _last_move(rank, steps, key)]
+    keys = [
+        key for key, last in _last_moves(rank, steps, keys).items() if rank.tensors[key].training and not last
+    ]
     if keys and steps:
         verb = "gets a gradient, but is" if len(keys) == 1 else "get gradients, but are"
         message = f"{listed(keys)} {verb} in no optimizer that steps"
@@ -82,10 +91,8 @@ def _forgotten(rank: Rank, steps: list[RankStep], keys: list[str]) -> Iterator[F
         yield Finding(1, "update", message, advice, keys, "frozen", True)
 
 
-def _cut_off(audit: Audit, rank: Rank, unreached: list[str]) -> Iterator[Finding]:
-    elsewhere = {key for step in audit.main.steps for key in step.whole("applied")}
+def _cut_off(rank: Rank, unreached: list[str]) -> Iterator[Finding]:
     behind = {key for step in rank.steps for key in step.cut_off}
-    unreached = [key for key in unreached if key not in elsewhere]
     if keys := [key for key in unreached if key in behind]:
         message = f"no gradient ever reaches {listed(keys)}, behind a detach or no_grad"
         advice = "Remove the detach or no_grad after this layer, or set requires_grad=False."
@@ -95,8 +102,8 @@ def _cut_off(audit: Audit, rank: Rank, unreached: list[str]) -> Iterator[Finding
 def _stuck(rank: Rank, steps: list[RankStep], keys: list[str]) -> Iterator[Finding]:
     steps = [step for step in steps if step.tables["weights"].table]
     since: dict[str, int] = {}
-    for key in keys:
-        still = [s for s in steps[_last_move(rank, steps, key) :] if key in s.tables["applied"].table]
+    for key, last in _last_moves(rank, steps, keys).items():
+        still = [s for s in steps[last:] if key in s.tables["applied"].table]
         if len(still) < 3 or not any(size(step.tables["applied"].table[key]) for step in still):
             continue
         rates = [step.settings[key].get("lr", math.nan) for step in still]

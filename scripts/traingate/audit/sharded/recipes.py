@@ -5,11 +5,9 @@ lie end to end along the axis on which they are shorter. How a fused matrix is c
 recipe the probe draws a shard's weights anew, so that both layouts begin with the same.
 """
 
-import base64
 import itertools
 import json
 import re
-import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
@@ -124,11 +122,10 @@ class ShardPlacement:
 
 
 def _packed(ranks: list[dict[str, Any]]) -> str:
-    """Small enough for an environment variable."""
+    """As JSON, in which ranks with the same recipes share them."""
     parts: dict[str, int] = {}
     numbers = [parts.setdefault(json.dumps(own), len(parts)) for own in ranks]
-    text = json.dumps({"ranks": numbers, "parts": list(map(json.loads, parts))}, separators=(",", ":"))
-    return base64.b64encode(zlib.compress(text.encode(), 9)).decode()
+    return json.dumps({"ranks": numbers, "parts": list(map(json.loads, parts))})
 
 
 def _by_kind(run: SampledRun) -> dict[str, list[tuple[int, Parameter]]]:
