@@ -123,7 +123,11 @@ def by_copies(pair: SampledPair) -> Finding | None:
     whole = next((name for name, one in wholes.items() if _rms(one - right) <= limit), "")
     ranks = sorted(set(match.ours.rank[pieces].tolist()))
     message = f"the {copies} copies of {listed([key])}, on {held_by(match, ranks)}, get different gradients"
-    message += f"; their {whole} is right" * bool(whole)
+    if 2 * len(off := pair.ranks_off(key)) < len(ranks):
+        ranks = sorted(off)
+        message += f"; it is wrong on {spans('rank', ranks)}"
+    elif whole:
+        message += f"; their {whole} is right"
     message += f"; so do those of {listed(list(apart)[1:])}" if len(apart) > 1 else ""
     advice = "Before the step, all-reduce the gradient among all ranks that hold a copy."
     return Finding(pair.update, "reduction", message, advice, list(apart), ranks=ranks)

@@ -241,7 +241,7 @@ def _gradients(layouts: Layouts, replay: SampledReplay) -> Ruling:
         )
     if not replay.quiet:
         return ruling
-    tolerance = median(min(replay.quiet[0].tolerance(key), BLIND) for key in replay.match.tensors)
+    tolerance = min(median(map(replay.quiet[0].tolerance, replay.match.tensors)), BLIND)
     other = "one process" if len(replay.reference.ranks) == 1 else "the second layout"
     ruling.compared = (
         f"in every shard and copy, the gradients of {len(compared)} tensors in "
