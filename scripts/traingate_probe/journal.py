@@ -49,13 +49,23 @@ def _settled(value: Any) -> Any:
     return value() if callable(value) else value.tolist()
 
 
-def read_journals(folder: str) -> list[list[dict[str, Any]]]:
-    """Every rank's records, in order of rank."""
-    journals = []
+def read_journals(folder: str, *kinds: str) -> list[list[dict[str, Any]]]:
+    """In order of rank, each one's start and its records of these kinds, less what only the gate reads."""
+    journals, wanted = [], tuple(f'{{"record":"{kind}"' for kind in ("start", *kinds))
     for path in glob.glob(os.path.join(glob.escape(folder), "rank*.jsonl")):
         with open(path) as file:
-            journals.append([json.loads(line) for line in file if line.endswith("\n")])
+            lines = (line for line in file if line.startswith(wanted) and line.endswith("\n"))
+            journals.append([_slim(json.loads(line)) for line in lines])
     return sorted(filter(None, journals), key=lambda records: records[0]["rank"])
+
+
+def _slim(record: dict[str, Any]) -> dict[str, Any]:
+    """One process may read a thousand journals."""
+    if record["record"] != "step":
+        return record
+    fetches = [{key: fetch[key] for key in ("loader", "epoch", "ended")} for fetch in record["fetches"]]
+    kept = {key: value for key, value in record.items() if not isinstance(value, dict)}
+    return {**kept, "fetches": fetches, "passes": [None] * len(record["passes"])}
 
 
 def leave_note(folder: str, name: str, text: str = "") -> None:

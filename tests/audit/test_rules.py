@@ -1,10 +1,12 @@
 """The audit's rules on built journals. They need no PyTorch."""
 
 import random
+import tempfile
 
 import pytest
 
 from built_journals import Trainer
+from traingate.audit import shelf
 from traingate.audit.verdicts import apply_rules, scope_of
 from traingate.errors import UserError
 
@@ -69,6 +71,18 @@ def test_what_was_not_compared_is_not_judged_unless_declared(tmp_path, words, ru
 def test_a_declared_choice_leaves_the_rest_judged(tmp_path):
     results = apply_rules(Trainer(tmp_path, "mean_of_means overstep").audit("mean_of_means"))
     assert [result.rule for result in results if result.ruling.findings] == ["optimizer"]
+
+
+@pytest.mark.parametrize("words", ["", "never_zeroed"])
+def test_journals_too_large_for_memory_get_the_same_rulings(tmp_path, monkeypatch, words):
+    trainer = Trainer(tmp_path, words)
+    expected = apply_rules(trainer.audit())
+    monkeypatch.setattr(shelf, "_IN_MEMORY", 1)
+    monkeypatch.setattr(shelf, "_AT_HAND", 1)
+    assert repr(apply_rules(trainer.audit())) == repr(expected)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
+    with pytest.raises(UserError, match=r"absent: cannot hold the journals .* set TMPDIR"):
+        trainer.audit()
 
 
 def damaged(data, chance):

@@ -24,7 +24,7 @@ _ONLY_SPEED = ("fused", "foreach", "capturable", "differentiable")
 class Replayer(Streams):
     def __init__(self, probe: Any) -> None:
         super().__init__(probe, probe.options.source)
-        journals = read_journals(self.options.folder_of(self.options.source))
+        journals = read_journals(self.options.folder_of(self.options.source), "tensors", "step")
         self.ranks = [[record for record in own if record["record"] == "step"] for own in journals]
         self.steps = min(sum("recorded" in step for step in steps) for steps in self.ranks)
         self.teams = self.options.teams or [[rank] for rank in range(len(journals))]

@@ -331,7 +331,9 @@ def _as_one(tensors: dict[str, Any]) -> Any:
 
 
 def recorded_evaluations(folder: str) -> list[dict[str, Any]]:
-    journals = read_journals(folder) + read_journals(os.path.join(folder, OVERTIME))
+    journals = read_journals(folder, "evaluation") + read_journals(
+        os.path.join(folder, OVERTIME), "evaluation"
+    )
     return [record for journal in journals for record in journal if record["record"] == "evaluation"]
 
 
