@@ -11,8 +11,8 @@ from traingate.audit.compare import Divergence, named, unequal_settings, unequal
 from traingate.audit.fingerprints import Table, distance, size
 from traingate.audit.run import RankTable, Run, Step, whole
 from traingate.audit.trace import trace_of
-from traingate.config.battery import State
 from traingate.errors import UserError
+from traingate.records.summary import State
 
 OTHER = "other state"
 STRAIGHT = "the straight run"

@@ -1,14 +1,14 @@
 """The `battery` key of a suite file: a description of a trainer, from which suites are made."""
 
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
 from traingate.config.fields import Closed, Count, Text, Texts, Tolerance, Whole
+from traingate.records.summary import State
 
 PARTS = ("parity", "repeat", "resume", "audit")  # NAME.yaml gives the suites NAME_parity and so on
-State = Literal["moments", "rate", "rows", "generator", "buffers", "average", "scale", "count"]
 _TEMPLATE = re.compile(r"\{\{.*?\}\}")
 
 

@@ -16,6 +16,8 @@ Scalar = str | int | float | bool | None
 Params = dict[str, Scalar]
 # What `accept` can change: a number in the suite or its table, the usual level, or an archived baseline.
 Yardstick = Literal["stored", "history", "baseline"]
+# What a resume may lose.
+State = Literal["moments", "rate", "rows", "generator", "buffers", "average", "scale", "count"]
 
 NOT_SELECTED = "not selected"  # the reason of a case that `--only` left out
 NOT_RUN = "not run: "  # begins the reason of a case that was given up after others had crashed

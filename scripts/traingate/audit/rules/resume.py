@@ -14,8 +14,8 @@ from traingate.audit.folders import MAIN, REFERENCE
 from traingate.audit.resumes import STRAIGHT, Chain, LostState, place_of
 from traingate.audit.run import Run
 from traingate.audit.starts import Start
-from traingate.config.battery import State
 from traingate.errors import UserError
+from traingate.records.summary import State
 
 TITLE = "A resumed run goes on as if it never stopped"
 _FLAG = "--resume-with='--resume {checkpoint}'"

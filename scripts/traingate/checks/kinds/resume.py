@@ -16,10 +16,10 @@ from traingate.checks.outcome import CannotJudge, Missing, Outcome, combine, lac
 from traingate.checks.steps import Steps, distinct
 from traingate.checks.tolerance import Tolerance
 from traingate.checks.track import Track
-from traingate.config.battery import State
 from traingate.config.fields import Text
 from traingate.errors import UserError
 from traingate.records.series import NO_STEP
+from traingate.records.summary import State
 
 _LOGGED = 1e-4  # the tolerance for `logs`, relative and absolute
 _Sides = list[dict[tuple[str | None, int | None], Track]]  # for each stage, by instance and rank
