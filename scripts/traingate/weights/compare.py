@@ -12,6 +12,7 @@ from traingate.weights.tensor import Array
 from traingate.weights.weight_file import WeightFile
 
 NAMED = 5  # tensors in a message
+_CACHED = 2**14  # The arithmetic on so many values stays in the processor's cache.
 
 
 @dataclass
@@ -48,7 +49,8 @@ class _Distance:
         with np.errstate(all="ignore"):
             error, magnitude = _error_and_magnitude(actual[unequal], reference[unequal])
             allowed = np.fmax(self.abs_tol, self.rel_tol * magnitude)
-            self.used = max(self.used, float(np.nan_to_num(error / allowed, nan=np.inf, posinf=np.inf).max()))
+            used = float((error / allowed).max())
+        self.used = max(self.used, math.inf if math.isnan(used) else used)
         beyond = error[(error > allowed) | np.isinf(error)]
         self.beyond += beyond.size
         self.largest = max(self.largest, float(beyond.max(initial=0)))
@@ -95,8 +97,9 @@ def compare_files(
                 continue
             is_mask = name.lower().endswith("mask")
             difference = _Distance(abs_tol, rel_tol, is_mask or not ours.tensors[name].is_weight)
-            for chunks in zip(ours.chunks(name), theirs.chunks(name), strict=True):
-                difference.add(*chunks)
+            for own, other in zip(ours.chunks(name), theirs.chunks(name), strict=True):
+                for at in range(0, max(len(own), len(other)), _CACHED):
+                    difference.add(own[at : at + _CACHED], other[at : at + _CACHED])
             size = ours.tensors[name].size
             used = max(used, math.inf if difference.not_finite else difference.used)
             if difference.not_finite:

@@ -5,12 +5,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import IO, Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
-CHUNK = 1 << 18  # values; small enough for the processor's cache
+CHUNK = 1 << 18  # values
 
 
 class Shard(NamedTuple):
@@ -37,9 +36,12 @@ class StoredTensor:
 
 def number_type(name: str) -> np.dtype[Any]:
     """By PyTorch's name, which NumPy and ml_dtypes share."""
-    if name.startswith(("bfloat16", "float8")) and hasattr(ml_dtypes, name):
-        rare: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
-        return rare
+    if name.startswith(("bfloat16", "float8")):
+        import ml_dtypes  # It takes most of a second to load.
+
+        if hasattr(ml_dtypes, name):
+            rare: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
+            return rare
     if name not in np.sctypeDict or np.dtype(name).kind not in "biufc":
         raise ValueError(f"it has a tensor of the type {name}, which cannot be read")
     return np.dtype(name)
