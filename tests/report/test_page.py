@@ -134,3 +134,10 @@ def test_a_build_with_no_curve_does_not_import_matplotlib(tmp_path):
         "render_report(json.load(open('summary.json'))); print({'matplotlib', 'numpy'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True) == "set()\n"
+
+
+def test_the_page_tells_the_trainers_software_from_the_gates():
+    software = [{"Python": "3.9.1", "package torch": "2.4.0", "package six": "1.16", "GPU": "A100"}] * 2
+    page = render_report(summary(suite([case()], software=software)))
+    assert "Trained with<dd>Python 3.9.1 · torch 2.4.0 · GPU A100\n" in page
+    assert "Judged with<dd>traingate 1.0.0" in page

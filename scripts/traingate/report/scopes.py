@@ -7,6 +7,7 @@ from traingate.records.summary import CheckResult, RankCell, RankGrid, Scope, Su
 from traingate.report.words import some
 
 MOST_SCOPES = 4  # in a terminal, a summary, or the top of a page; each case's entry has its own
+_FRAMEWORKS = ("torch", "deepspeed", "megatron-core", "tensorflow", "jax", "paddlepaddle", "horovod")
 
 
 class SharedScope(NamedTuple):
@@ -77,3 +78,15 @@ def _seat(layout: RankGrid, cell: RankCell) -> str:
     parts = [*(names[at] for names, at in axes if len(names) > 1), f"{cell['host']} {cell['device']}".strip()]
     about = ", ".join(filter(None, parts))
     return f"{cell['rank']} ({about})" if about else str(cell["rank"])
+
+
+def trainers_software(summary: Summary) -> list[str]:
+    """What the trainers ran on. Of their packages, only the frameworks."""
+    found = (
+        f"{name.removeprefix('package ')} {version}"
+        for suite in summary["suites"]
+        for versions in suite.get("software", [])
+        for name, version in versions.items()
+        if not name.startswith("package ") or name.removeprefix("package ") in _FRAMEWORKS
+    )
+    return list(dict.fromkeys(found))

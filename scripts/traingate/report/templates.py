@@ -18,7 +18,7 @@ from traingate.report.accounts import place_of
 from traingate.report.figures import sparkline
 from traingate.report.findings import STATES, located, log_of, warnings_of
 from traingate.report.heatmap import cell_class, cell_text, grid_of, layer_map
-from traingate.report.scopes import rank_table, scope_lines, whereabouts
+from traingate.report.scopes import rank_table, scope_lines, trainers_software, whereabouts
 
 # Every state has a shape of its own, so that colour is never the only signal.
 SYMBOLS = {
@@ -70,6 +70,7 @@ def environment() -> Environment:
         layer_map=layer_map,
         rank_table=rank_table,
         scope_lines=scope_lines,
+        trainers_software=trainers_software,
         whereabouts=whereabouts,
         located=located,
         log_of=log_of,
