@@ -1,8 +1,12 @@
 import math
+import random
+from itertools import product
 
 import pytest
 
 from checking import case, check, series
+from traingate.checks.expected_table import RowIndex, lookup
+from traingate.errors import UserError
 
 
 @pytest.fixture
@@ -180,3 +184,25 @@ def test_any_file_that_extract_reads_can_be_expected(tmp_path, name, text, verdi
 def test_the_column_of_rows_is_no_misspelt_key(against):
     table = "Model_name,x\nlenet,1\nalexnet,2\n"
     assert against(table, series([2]), params={"model": "alexnet"}, row="alexnet").verdict == "pass"
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_the_index_hides_no_row_that_fits(tmp_path, monkeypatch, seed):
+    chance = random.Random(seed)
+    models, rates = (
+        ["", "res-net", "Res-Net", "res_net", "vit", "1"],
+        ["", "1", "1.0", "1e-3", "0.001", "true"],
+    )
+    rows = [f"{chance.choice(models)},{chance.choice(rates)},{n}.5\n" for n in range(chance.randint(1, 9))]
+    (table := tmp_path / "t.csv").write_text("model,rate,loss\n" + "".join(rows))
+
+    def answer(model, rate):
+        try:
+            return lookup({"file": str(table), "column": "loss"}, {"model": model, "rate": rate})
+        except UserError as error:
+            return str(error)
+
+    keys = list(product(["res-net", "VIT", 1, None], [1, 0.001, "1e-3", True]))
+    indexed = [answer(*key) for key in keys]
+    monkeypatch.setattr(RowIndex, "near", lambda self, wanted: self._rows)
+    assert indexed == [answer(*key) for key in keys]

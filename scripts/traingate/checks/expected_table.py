@@ -2,10 +2,13 @@
 
 import math
 import re
-from collections.abc import Collection, Container, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
+from contextlib import suppress
 from difflib import get_close_matches
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
+from typing import Generic, TypeVar
 from unicodedata import normalize
 
 from traingate.errors import UserError, did_you_mean
@@ -17,6 +20,32 @@ from traingate.records.table import Table, TableRow, read_table
 STEP_COLUMNS = ("step", "epoch", "epoch_number")
 ALIASES = {"compiler": "variant", "cluster": "site"}
 _NOTES = re.compile("(reason|note|comment|remark|description|date|commit|build|owner|author|source|unit)s?|")
+Row = TypeVar("Row")
+
+
+class RowIndex(Generic[Row]):
+    """Finds the few rows that may fit a case, so that a long table is not read through for each case.
+
+    `spellings` gives all that a row's cell may stand for, and "" for an empty one. Rows may be appended.
+    """
+
+    def __init__(self, rows: Sequence[Row], spellings: Callable[[Row, int], Iterable[Scalar]]) -> None:
+        self._rows, self._spellings = rows, spellings
+        self._places: defaultdict[tuple[int, Scalar], list[int]] = defaultdict(list)
+        self._indexed: defaultdict[int, int] = defaultdict(int)
+
+    def near(self, wanted: Mapping[int, Iterable[Scalar]]) -> list[Row]:
+        """In their order. `wanted` has the spellings of each key, by its column."""
+        for column in wanted:
+            for place in range(self._indexed[column], len(self._rows)):
+                for spelling in self._spellings(self._rows[place], column):
+                    self._places[column, spelling].append(place)
+            self._indexed[column] = len(self._rows)
+        choices = [[self._places[column, one] for one in {"", *own}] for column, own in wanted.items()]
+        if not choices:
+            return list(self._rows)
+        fewest = min(choices, key=lambda lists: sum(map(len, lists)))
+        return [self._rows[place] for place in sorted(set[int]().union(*fewest))]
 
 
 def column_name(text: str) -> str:
@@ -52,7 +81,8 @@ def lookup(
 
     fitting: dict[int, list[TableRow]] = {}
     mistyped: dict[int, str] = {}
-    for row in table.rows:
+    wanted_keys = {i: (key, as_text(key).lower(), _letters(as_text(key))) for i, key in by_index.items()}
+    for row in _index(table).near(wanted_keys):
         given = {i: cell for i in by_index if (cell := row.cells[i].strip())}
         others = [(cell, by_index[i]) for i, cell in given.items() if not _fits(table, row, i, by_index[i])]
         if not others:
@@ -94,7 +124,7 @@ def _refuse_misspelt_keys(table: Table, columns: dict[int, str], known: Params) 
     for index, name in columns.items():
         if name in spellings or name in ("variant", "reason") or table.header[index].strip().startswith("#"):
             continue
-        cells = [cell for row in table.rows if (cell := row.cells[index].strip())]
+        cells = _kinds_of_cells(table, index)
         for near in get_close_matches(name, unused, cutoff=0.66) if cells else []:
             if all(_could_be(cell, spellings[near]) for cell in cells):
                 raise UserError(
@@ -111,8 +141,7 @@ def _refuse_strays(
         name = table.header[index].strip()
         if name.startswith("#") or _NOTES.fullmatch(column_name(name)):
             continue
-        cells = [cell for row in table.rows if (cell := row.cells[index].strip())]
-        are_values = all(is_number(cell) and not cell.isdecimal() for cell in cells)
+        are_values = all(is_number(cell) and not cell.isdecimal() for cell in _kinds_of_cells(table, index))
         if are_values and (index > own or set(unused) <= {"site", "tier", "ranks", "repeat"}):
             continue
         for row in (row for row in rows if row.cells[index].strip()):
@@ -137,6 +166,25 @@ def _table(path: Path) -> Table:
     if not path.is_file():
         raise UserError(f"{path}: no such table; `traingate accept` can write it from this build")
     return read_table(path)
+
+
+@cache
+def _kinds_of_cells(table: Table, column: int) -> list[str]:
+    """One for each kind that the column holds: whole numbers, other numbers and text."""
+    cells = (cell for row in table.rows if (cell := row.cells[column].strip()))
+    return list({(is_number(cell), cell.isdecimal()): cell for cell in cells}.values())
+
+
+@cache
+def _index(table: Table) -> RowIndex[TableRow]:
+    return RowIndex(table.rows, partial(_spellings, table))
+
+
+def _spellings(table: Table, row: TableRow, column: int) -> set[Scalar]:
+    found: set[Scalar] = {(cell := row.cells[column].strip()).lower(), _letters(cell)}
+    with suppress(UserError):
+        found.add(table.number(row, column))
+    return found
 
 
 def _finite(table: Table, row: TableRow, column: int) -> float:

@@ -126,16 +126,24 @@ def _table(build: Summary, path: Path, group: list[Chosen], note: str) -> Edit:
     repeats: defaultdict[str, list[CheckResult]] = defaultdict(list)
     for chosen in sharing:
         repeats[_identity(chosen)].append(chosen.check)
+    cases = {(suite["name"], case["id"]): case for suite in build["suites"] for case in suite["cases"]}
+
+    def keys_of(chosen: Chosen) -> Params:
+        case = cases[chosen.suite["name"], chosen.check["cases"][0]]
+        return table_keys(build["site"], build["tier"], case) | chosen.check["params"]
+
     written: dict[str, dict[str, float]] = {}
+    kinds = {(suite["name"], check["name"]): suite for suite, check in group}
+    better = {key: written_check(suite, key[1])[1].get("better") for key, suite in kinds.items()}
     for chosen in group:
         if (identity := _identity(chosen)) in written:
             continue
         suite, check = chosen
-        keys = _keys(build, chosen)
+        keys = keys_of(chosen)
         keys.pop("repeat", None)
         needed = ["site", *(["tier"] if table.is_new else [])]
         needed += [axis for axis in keys if axis in suite["axes"]]
-        written[identity] = _merged(repeats[identity], written_check(suite, check["name"])[1].get("better"))
+        written[identity] = _merged(repeats[identity], better[suite["name"], check["name"]])
         table.put(check["table"], keys, needed, written[identity], note)
     edit = Edit(path, table.text())
 
@@ -144,7 +152,8 @@ def _table(build: Summary, path: Path, group: list[Chosen], note: str) -> Edit:
         draft = Path(folder, path.name)
         draft.write_text(edit.text, encoding="utf-8", errors="replace")
         for chosen in sharing:
-            if _stored(build, chosen, draft) != written.get(_identity(chosen), _stored(build, chosen, path)):
+            keys = keys_of(chosen)
+            if _stored(chosen, keys, draft) != written.get(_identity(chosen), _stored(chosen, keys, path)):
                 raise UserError(
                     f"{path}: its keys cannot tell the row of {chosen} from another; edit it by hand"
                 )
@@ -156,15 +165,9 @@ def _identity(chosen: Chosen) -> str:
     return repr((chosen.suite["name"], chosen.check["name"], chosen.check["table"], params))
 
 
-def _keys(build: Summary, chosen: Chosen) -> Params:
-    suite, check = chosen
-    case = next(case for case in suite["cases"] if case["id"] == check["cases"][0])
-    return table_keys(build["site"], build["tier"], case) | check["params"]
-
-
-def _stored(build: Summary, chosen: Chosen, file: Path) -> dict[str, float] | None:
+def _stored(chosen: Chosen, keys: Params, file: Path) -> dict[str, float] | None:
     try:
-        found = lookup({**chosen.check["table"], "file": str(file)}, _keys(build, chosen))
+        found = lookup({**chosen.check["table"], "file": str(file)}, keys)
     except UserError:
         return None
     if isinstance(found, dict):

@@ -5,7 +5,7 @@ import io
 from collections.abc import Mapping
 from pathlib import Path
 
-from traingate.checks.expected_table import ALIASES, column_name, step_column
+from traingate.checks.expected_table import ALIASES, RowIndex, column_name, step_column
 from traingate.checks.golden import is_table
 from traingate.commands.edits import text_of
 from traingate.errors import UserError
@@ -27,6 +27,7 @@ class TableEdit:
         self.header_line = table.header_line if table else 1
         self.saved = {row.line: row.cells for row in table.rows} if table else {}
         self.rows = [dict(enumerate(cells)) for cells in self.saved.values()]
+        self.index = RowIndex(self.rows, lambda row, column: _spellings(row.get(column, "")))
         self.decimal_comma = shown_marks(cell for cells in self.saved.values() for cell in cells) == {","}
 
     def put(
@@ -59,8 +60,9 @@ class TableEdit:
             step = self._column("step")
         column = self._column(where["column"])
 
-        own = [row for row in self.rows if all(_same(row.get(i, ""), cell) for i, cell in wanted.items())]
-        own = own or self._copies_of_looser_rows(wanted, {column, step})
+        near = self.index.near({i: _spellings(cell) for i, cell in wanted.items()})
+        own = [row for row in near if all(_same(row.get(i, ""), cell) for i, cell in wanted.items())]
+        own = own or self._copies_of_looser_rows(near, wanted, {column, step})
         by_step = {row.get(step, "") if step is not None else "": row for row in own}
         for row in own:
             row[column] = ""  # The new curve may be shorter.
@@ -75,10 +77,12 @@ class TableEdit:
     def _has_reasons(self) -> bool:
         return "reason" in map(column_name, self.header)
 
-    def _copies_of_looser_rows(self, wanted: dict[int, str], own: set[int | None]) -> list[dict[int, str]]:
+    def _copies_of_looser_rows(
+        self, near: list[dict[int, str]], wanted: dict[int, str], own: set[int | None]
+    ) -> list[dict[int, str]]:
         """A new row hides the rows that fitted before, so it takes over the values of other columns."""
         fitting: dict[int, list[dict[int, str]]] = {}
-        for row in self.rows:
+        for row in near:
             given = [index for index in wanted if row.get(index)]
             if all(_same(row[index], wanted[index]) for index in given):
                 fitting.setdefault(len(given), []).append(row)
@@ -102,7 +106,11 @@ class TableEdit:
         lines = list(self.lines)
         old = {self.header_line: self.header[: self.width], **self.saved}
         for (number, saved), cells in reversed(list(zip(old.items(), [self.header, *rows], strict=False))):
-            reader = csv.reader(lines[number - 1 :], delimiter=self.delimiter, skipinitialspace=True)
+            reader = csv.reader(
+                (lines[at] for at in range(number - 1, len(lines))),
+                delimiter=self.delimiter,
+                skipinitialspace=True,
+            )
             count = len(next(reader))
             last = number - 1 + reader.line_num
             if count and cells[: self.width] == saved and count <= self.width:
@@ -136,6 +144,13 @@ class TableEdit:
 def _key_name(heading: str, known: Params) -> str:
     name = column_name(heading)
     return name if name in known else ALIASES.get(name, name)
+
+
+def _spellings(cell: str) -> list[str | float]:
+    try:
+        return [cell.lower(), float(cell.replace(",", "."))]
+    except ValueError:
+        return [cell.lower()]
 
 
 def _same(cell: str, wanted: str) -> bool:
