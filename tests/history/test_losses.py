@@ -15,6 +15,7 @@ from traingate.archive.matching import experiment_of
 from traingate.archive.restarts import record_restart
 from traingate.archive.store import store
 from traingate.checks.history import judge_history
+from traingate.errors import UserError
 from traingate.records.files import write_json
 from traingate.report.notes import notes_of
 from traingate.workflow.summarize import archive
@@ -186,3 +187,12 @@ def test_the_last_good_build_before_a_shift_did_not_fail(tmp_path):
     weeks = [week(0, 1.0), week(1, 1.0), week(2, 0.5, "fail"), week(3, 1.2), week(4, 1.2, "fail")]
     watched(weeks[-1])["shift"] = {"before": 1.0, "after": 1.2, "builds": 2}
     assert watched(archived(tmp_path, *weeks))["last_good"] == "b1"
+
+
+def test_every_check_meets_an_unreadable_build(tmp_path):
+    store(tmp_path, build(0, suite(kind="history")))
+    next(tmp_path.rglob("*.json")).write_text("{")
+    losses = Losses(Lookback(tmp_path, "local", "quick", moment(1), ["s"]), Path("s.yaml"), tmp_path, [])
+    for _ in range(2):
+        with pytest.raises(UserError, match="damaged"):
+            losses.of("c", {}, "history")

@@ -11,7 +11,7 @@ from traingate.archive.layout import Build, list_builds, safe_name, stamp
 from traingate.archive.lookback import EarlierRun
 from traingate.archive.matching import Cell, cell
 from traingate.archive.news import outcomes
-from traingate.archive.reading import WINDOW, may_hold, read_build, same_suite
+from traingate.archive.reading import WINDOW, may_hold, read_build, reading_many, same_suite
 from traingate.archive.suite_history import SuiteHistory
 from traingate.archive.trends import choose_trends
 from traingate.errors import UserError
@@ -56,6 +56,7 @@ def _new_failures(summary: Summary | None) -> set[tuple[str, str, Cell]]:
     }
 
 
+@reading_many()
 def _follow_back(suites: list[SuiteHistory], earlier: list[Build], problems: list[str]) -> list[Build]:
     """Returns the builds that are a part of any suite's history, newest first."""
     seen: dict[Path, Build] = {}

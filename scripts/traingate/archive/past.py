@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from traingate.archive.lookback import EarlierRun, Lookback
 from traingate.archive.matching import Cell, cell, left_out, one_sided
 from traingate.archive.news import check_outcome
-from traingate.archive.reading import WINDOW
+from traingate.archive.reading import WINDOW, reading_many
 from traingate.archive.restarts import LEVEL_BUILDS, Point, at_accepted_level
 from traingate.records.plan import check_names
 from traingate.records.summary import Params
@@ -108,6 +108,7 @@ class Past:
         return _window(_of_one_level(found), self.longest)[::-1]
 
 
+@reading_many()
 def read_past(look: Lookback) -> Past:
     """Raises UserError if any file or folder that may hold one of the values cannot be read."""
     past = Past(look)

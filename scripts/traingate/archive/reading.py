@@ -1,7 +1,9 @@
 """Reading archived builds. A file that is not a whole build is an error that names it."""
 
+import gc
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -22,6 +24,18 @@ WINDOW = 52  # Of each suite, history reads this many builds: a year of weekly o
 _RELEASED_YARDSTICKS: dict[str, Yardstick] = {"expected": "stored", "history": "history"}
 
 
+@contextmanager
+def reading_many() -> Iterator[None]:
+    """Builds hold no cycles, and the collector's search for some would double the time to read them."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
 def read_file(path: Path) -> Any:
     try:
         return read_json(path)
@@ -29,6 +43,7 @@ def read_file(path: Path) -> Any:
         raise UserError(f"{path}: {error.strerror}") from None
 
 
+@reading_many()
 def read_judging(path: Path) -> Summary:
     from pydantic import ValidationError
 

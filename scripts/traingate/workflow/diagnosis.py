@@ -63,11 +63,10 @@ def check_archive(plan: Plan) -> Iterator[Observation]:
         yield Observation("FAILED", f"archive: {error}")
         return
     problems: list[str] = []
-    summaries = [summary for build in builds[:20] if (summary := read_build(build, problems))]
+    found = (read_build(build, problems) for build in builds[:20])
+    endings = [f"; the last began on {old['started'][:10]}: {old['verdict']}" for old in found if old]
     yield from (Observation("warning", f"archive: {problem}") for problem in problems)
-    last = (
-        f"; the last began on {summaries[0]['started'][:10]}: {summaries[0]['verdict']}" if summaries else ""
-    )
+    last = endings[0] if endings else ""
     yield Observation("ok", f"archive: builds of this site and tier: {len(builds)}{last}")
 
 
