@@ -105,10 +105,12 @@ class Redrawer(Observer):
     def _write(self, models: list[Any]) -> None:
         own = {id(parameter) for model in models for parameter in model.parameters()}
         tensors = {name: p for name, p in named_parameters(self.models, frozen=True) if id(p) in own}
+        paused = self.probe.modules.pause_mode()  # Or each operand is copied, as one that may hold rows.
         if recipes := self.options.given.get("recipes"):
             redraw(tensors, recipes, rank_and_world()[0])
         if self.options.shake:
             shake_weights(tensors, self.options.shake, "")
+        self.probe.modules.resume_mode(paused)
 
 
 class RowRecorder(Recorder):
