@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import importlib.util
 import os
 import sys
@@ -47,6 +48,7 @@ def enter() -> None:
         attach(options)
 
     after_import("torch", attach_to)
+    after_import("torch._dynamo", lambda _: None)  # Every optimizer imports it. See _without_collecting.
 
 
 def _mark_this_process() -> None:
@@ -92,6 +94,19 @@ def after_import(name: str, function: Callable[[Any], None]) -> None:
         _WATCH.functions[name] = function
 
 
+def _without_collecting(load: Callable[[Any], None], module: Any) -> None:
+    """Python spends a quarter of PyTorch's import looking for garbage, and an audit has many starts."""
+    if not gc.isenabled() or gc.get_freeze_count():
+        return load(module)
+    gc.disable()
+    try:
+        return load(module)
+    finally:
+        gc.freeze()
+        gc.unfreeze()  # Now all counts as old, and is seldom looked at.
+        gc.enable()
+
+
 class _ImportWatch:
     def __init__(self) -> None:
         self.functions: dict[str, Callable[[Any], None]] = {}
@@ -108,7 +123,7 @@ class _ImportWatch:
 
             def load_and_tell(module: Any) -> None:
                 del spec.loader.exec_module
-                load(module)
+                _without_collecting(load, module)
                 self.functions.pop(name, None)
                 function(module)
 

@@ -52,7 +52,11 @@ class Lasting(Observer):
         self._addresses = {_address(weight) for group in groups for weight in group["params"]}
         if self._searched < _SEARCHES:
             self._searched += 1
-            self._search()
+            known = set(map(id, self._things))
+            if self._searched == 1 or set(map(id, self._search())) != known:
+                self._things = []
+                gc.collect()  # What is dead does not last. It takes long, so only if there is news.
+                self._things = self._search()
         items = [item for thing in self._things for item in self._items_of(thing)]
         rates = [group["lr"] for group in groups if group.get("lr") is not None]
         items += [{"state": "rate", "name": "lr", "number": float(rate)} for rate in rates]
@@ -65,16 +69,14 @@ class Lasting(Observer):
 
     finish = begin_step
 
-    def _search(self) -> None:
-        self._things = []
-        gc.collect()
+    def _search(self) -> list[Any]:
         things = gc.get_objects()
         kept = (
             torch.optim.lr_scheduler.LRScheduler,
             torch.optim.lr_scheduler.ReduceLROnPlateau,
             private.GradScaler,
         )
-        # By kind first, since PyTorch alone makes half a million objects.
+        # By kind first, since PyTorch alone makes 300,000 objects.
         kinds = {
             number
             for number, kind in dict(zip(map(id, map(type, things)), map(type, things))).items()
@@ -92,7 +94,7 @@ class Lasting(Observer):
             if issubclass(type(thing), kept)
             or (not issubclass(type(thing), torch.nn.Module) and self._is_a_holder(thing))
         ]
-        self._things = tops + others
+        return tops + others
 
     def _is_a_copy(self, tensors: list[Any]) -> bool:
         """A state_dict only points to the weights."""
