@@ -97,9 +97,12 @@ def test_a_healthy_trainer_resumes_on_its_own_ranks_and_on_one(audit, words, ste
     assert [name for name in starts() if "resumed" in name or name.startswith("st")] == further
 
 
-def test_a_lost_generator_is_found_though_the_first_start_has_no_dropout(audit):
-    ((_, _, told),) = said(audit("forget=generator out={stage}", 1, 20, resume_with=["load={checkpoint}"]))
-    assert "loses the generator" in told and "main_resumed_6_0" in starts()
+@pytest.mark.parametrize(
+    ("words", "lost"), [("forget=generator", "the generator"), ("own_generator", "other state")]
+)
+def test_a_lost_generator_is_found_though_the_first_start_has_no_dropout(audit, words, lost):
+    ((_, _, told),) = said(audit(f"{words} out={{stage}}", 1, 20, resume_with=["load={checkpoint}"]))
+    assert f"loses {lost}" in told and ("main_resumed_6_0" in starts()) == (words != "own_generator")
 
 
 @pytest.mark.parametrize(

@@ -103,7 +103,7 @@ class Chain:
         update = first.updates + 1
         lost = _not_restored(run, first, update)
         saved, found = _lasting(first, first.updates), _lasting(run, 0)
-        for item in sorted(self._restored & found.keys()):
+        for item in sorted(self._restored & found.keys() & saved.keys()):
             if _differ(found[item], saved[item], _EQUAL):
                 lost.setdefault(item[0], Loss(update, _in_words(item, found, saved), []))
         ranks = f"{len(run.ranks)} rank{'s' * (len(run.ranks) > 1)} in place of {len(first.ranks)}"

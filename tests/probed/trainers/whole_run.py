@@ -21,9 +21,15 @@ if __name__ == "__main__":
             norm = nn.BatchNorm1d(16) if "batch_norm" in given else nn.Identity()
             self.layers = nn.Sequential(nn.Linear(6, 16), norm, nn.Tanh(), nn.Dropout(0.1), nn.Linear(16, 3))
             self.register_buffer("centre", torch.zeros(6))
+            self.generator = torch.get_rng_state()
 
         def forward(self, x):
-            return self.layers(x - self.centre)
+            if "own_generator" not in given or not self.training:
+                return self.layers(x - self.centre)
+            with torch.random.fork_rng():  # as Megatron does, but no checkpoint holds it
+                torch.set_rng_state(self.generator)
+                result, self.generator = self.layers(x - self.centre), torch.get_rng_state()
+            return result
 
     torch.manual_seed(0)
     rows, test_rows = (

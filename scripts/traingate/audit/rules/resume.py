@@ -74,14 +74,18 @@ def _ruling(audit: Audit, words: list[str]) -> Ruling:
     """
     main = _Straight(MAIN, audit.main, {"role": "resume"})
     straight = main if _has_enough(audit.main) and _keeps(audit, words, main) else _straight(audit)
+    suspects: list[int] = []
     if _keeps(audit, words, straight):
-        resumes, lose_nothing = _Resumes(audit, words, straight, straight.name), False
+        suspects = _stops(straight, from_the_first=bool(_why_not_elsewhere(audit)))
+        resumes = _Resumes(audit, words, straight, straight.name, suspects)
         with suppress(NotJudged, UserError):
-            lose_nothing = not resumes.in_a_row() and not resumes.is_cut_short
-        if lose_nothing:
-            return resumes.ruling()
-    resumes = _Resumes(audit, words, _straight(audit), "stopped")
-    return _failed(failure) if (failure := resumes.in_a_row()) else resumes.ruling()
+            if not (ruling := resumes.ruling()).findings and not resumes.is_cut_short:
+                return ruling
+    straight = _straight(audit)
+    stops = _stops(straight, from_the_first=True)
+    if suspects and _places(straight.run).keys() >= set(suspects):
+        stops = sorted({stops[0], *suspects})
+    return _Resumes(audit, words, straight, "stopped", stops).ruling()
 
 
 def _straight(audit: Audit) -> _Straight:
@@ -126,13 +130,15 @@ def _tried(stops: tuple[int, ...], places: Places) -> tuple[bool, ...]:
 
 
 def _has_enough(main: Run) -> bool:
-    """Whether a longer run would have nothing more to try."""
+    """Whether a longer run, with its dropout on, would have nothing more to try."""
+    if any(rank.record.get("dropout_stands_still") for step in main.steps for rank in step.ranks):
+        return False
     early, every = _places(main, _AFTER), _places(main, 0)
     return len(early) > 1 and _tried(tuple(early), every) == _tried(tuple(every), every)
 
 
-def _stops(straight: _Straight) -> list[int]:
-    """The fewest that try all that can be tried. The last entry is where it all ends."""
+def _stops(straight: _Straight, *, from_the_first: bool) -> list[int]:
+    """The fewest checkpoints that try all that can be tried."""
     run = straight.run
     places = _places(run, _AFTER if straight.name == MAIN else 1)
     epochs = {update: place_of(run, update)[0] for update in [*places, run.updates]}
@@ -140,20 +146,32 @@ def _stops(straight: _Straight) -> list[int]:
     def merit(stops: tuple[int, ...]) -> tuple[int, ...]:
         parts = pairwise([*stops, run.updates])  # One may go on skipping batches in the next epoch.
         goes_over = any(not places[at][1] and epochs[end] > epochs[at] for at, end in parts)
-        return *_tried(stops, places), goes_over, -len(stops)
+        return from_the_first and stops[0] == min(places), *_tried(stops, places), goes_over, -len(stops)
 
-    counts = range(1, _MOST_RESUMES + 1)
-    stops = max((one for n in counts for one in combinations(list(places)[:_MOST_PLACES], n)), key=merit)
-    following = next((at for at in _places(run, 0) if at > stops[-1]), 0)
-    later = (n for n in range(stops[-1], run.updates + 1) if place_of(run, n)[0] > epochs[stops[-1]])
-    return [*stops, min(max(following, stops[-1] + _AFTER, next(later, 0)), run.updates)]
+    counts, first = range(1, _MOST_RESUMES + 1), list(places)[:_MOST_PLACES]
+    return list(max((one for count in counts for one in combinations(first, count)), key=merit))
+
+
+def _end_after(run: Run, stop: int) -> int:
+    """The last resume reaches the next checkpoint and the next epoch, if the straight run does."""
+    following = next((at for at in _places(run, 0) if at > stop), 0)
+    later = (n for n in range(stop, run.updates + 1) if place_of(run, n)[0] > place_of(run, stop)[0])
+    return min(max(following, stop + _AFTER, next(later, 0)), run.updates)
 
 
 def _keeps(audit: Audit, words: list[str], straight: _Straight) -> bool:
-    """Whether the first resume can be given a checkpoint that the straight run left as it wrote it."""
+    """Whether resumes can be given checkpoints that the straight run left as it wrote them."""
     records = (record for rank in straight.run.ranks for record in rank.records.get("checkpoint", []))
     replaced = {update for record in records for update in record.get("replaces", [])}
-    return _names_it(words) and not audit.options.get("in_place") and _stops(straight)[0] not in replaced
+    needed = {_stops(straight, from_the_first=first)[0] for first in (True, False)}
+    return _names_it(words) and not audit.options.get("in_place") and not needed & replaced
+
+
+def _why_not_elsewhere(audit: Audit) -> str:
+    """The resume on another number of ranks takes the first checkpoint. Without it, those in a row must."""
+    if audit.ranks == 1:
+        return "the audit has only one"
+    return "declared as not restored" * audit.allows("not_restored", _OTHER_RANKS)
 
 
 def _names_it(words: list[str]) -> bool:
@@ -161,7 +179,9 @@ def _names_it(words: list[str]) -> bool:
 
 
 class _Resumes:
-    def __init__(self, audit: Audit, words: list[str], straight: _Straight, source: str) -> None:
+    def __init__(
+        self, audit: Audit, words: list[str], straight: _Straight, source: str, stops: list[int]
+    ) -> None:
         """`source` is the start whose checkpoint the first resume takes."""
         self.audit, self.words, self.straight, self.source = audit, words, straight, source
         self.in_place = audit.options.get("in_place")  # Then each start sees what all earlier ones wrote.
@@ -173,10 +193,10 @@ class _Resumes:
         if _is_shortened(straight.run):
             self.chain.ignored.add("rows")
             self.chain.gaps.append("the rows after a resume: epochs were cut short to reach a checkpoint")
-        self.stops = _stops(straight)
-        self.first = self._until(self.stops[0]) if source == straight.name else self._stopped(self.stops[0])
+        self.stops = [*stops, _end_after(straight.run, stops[-1])]
+        self._until = self._cut if source == straight.name else self._stopped
 
-    def _until(self, update: int) -> Run:
+    def _cut(self, update: int) -> Run:
         run = self.straight.run
         return replace(run, steps=[step for step in run.steps if step.update <= update], wanted=update)
 
@@ -193,17 +213,14 @@ class _Resumes:
             )
         return run
 
-    def in_a_row(self) -> LostState | None:
-        return self.chain.judge(self.first, self._resumed())
-
     def ruling(self) -> Ruling:
-        """Once those in a row have lost nothing."""
-        if failure := self._on_other_ranks():
-            return _failed(failure)
+        first = self._until(self.stops[0])
+        if failure := self.chain.judge(first, self._resumed(first)) or self._on_other_ranks():
+            return Ruling([_finding(failure)])
         return Ruling(compared=self.chain.passed, left_out=self.chain.gaps)
 
-    def _resumed(self) -> Iterator[Run]:
-        before, after = self.first, self.source
+    def _resumed(self, before: Run) -> Iterator[Run]:
+        after = self.source
         for done, end in pairwise(self.stops):
             if not (checkpoint := checkpoints_of(before).get(before.updates)):
                 self.chain.gaps.append(f"a resume after update {done}: the resumed run did not save there")
@@ -251,11 +268,11 @@ class _Resumes:
             raise NotJudged(why.reason, advice) from None
 
     def _on_other_ranks(self) -> LostState | None:
-        first, done, topic = self.first, self.first.updates, "a resume on another number of ranks"
-        if len(first.ranks) == 1 or self.audit.allows("not_restored", _OTHER_RANKS):
-            why = "the audit has only one" if len(first.ranks) == 1 else "declared as not restored"
+        topic = "a resume on another number of ranks"
+        if why := _why_not_elsewhere(self.audit):
             self.chain.gaps.append(f"{topic}: {why}")
             return None
+        first = self._until(done := min(_places(self.straight.run)))
         checkpoint = checkpoints_of(first)[done]
         if self.in_place and any(self.written & record["files"].keys() for record in checkpoint):
             self.chain.gaps.append(f"{topic}: with --in-place, the checkpoint was overwritten")
@@ -269,7 +286,7 @@ class _Resumes:
         return self.chain.on_other_ranks(first, run)
 
 
-def _failed(failure: LostState) -> Ruling:
+def _finding(failure: LostState) -> Finding:
     flags = " ".join(f"--allow not_restored:{state}" for state in failure.declarable)
     advice = failure.advice + f" If that is accepted, add {flags}." * bool(flags)
-    return Ruling([Finding(failure.update, "resume", failure.message, advice, failure.tensors, alone=True)])
+    return Finding(failure.update, "resume", failure.message, advice, failure.tensors, alone=True)
