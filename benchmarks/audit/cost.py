@@ -3,9 +3,11 @@
 usage: python benchmarks/audit/cost.py step
        python benchmarks/audit/cost.py audit [FLAGS OF THE AUDIT] SCRIPT [ARGUMENTS FOR ABOUT 20 UPDATES]
 
-For `step`, a plain and a probed trainer run side by side, so that both meet the same load.
+All times are CPU time. For `step`, the probe's own is timed inside the trainer, since on a busy machine
+two steps differ by more than the probe costs.
 """
 
+import json
 import os
 import subprocess
 import sys
@@ -19,7 +21,7 @@ from auditing import VARIABLES, audit, first_alarm, trainer_python
 from traingate.audit.folders import probe_folder
 from traingate.generate.stages import probe_variables
 
-STEPS, WARM_UP = 22, 2
+STEPS, WARM_UP = 10, 3  # The probe records more in the first three.
 ONE_THREAD = VARIABLES | {"OMP_NUM_THREADS": "1"}
 
 
@@ -27,16 +29,17 @@ def cost_of_a_step(python):
     command = [python, Path(__file__).with_name("thirty_million.py")]
     probe = {"enabled": True, "steps": None, "dropout": True, "perturb": False, "reference": False}
     with tempfile.TemporaryDirectory() as work:
-        variants = ONE_THREAD, ONE_THREAD | probe_variables(probe, work, "main", {"PYTHONPATH": ""})
-        runs = [subprocess.Popen(command, env=env, stdout=subprocess.PIPE) for env in variants]
-        seconds = [[float(run.stdout.readline()) for run in runs] for _ in range(STEPS)]
-        for run in runs:
-            run.kill()
-            run.wait()
+        env = ONE_THREAD | probe_variables(probe, work, "main", {"PYTHONPATH": ""})
+        lines = subprocess.check_output([*command, str(STEPS)], env=env).splitlines()
         journal = (probe_folder(work, "main") / "rank0.jsonl").read_text()
-    plain, probed = map(median, zip(*seconds[WARM_UP:], strict=True))
+    steps = [json.loads(line) for line in lines[WARM_UP:]]
+    for entry in steps[0][1]:
+        print(f"{median(own[entry] for _, own in steps) * 1000:6.1f} ms in {entry}")
+    probed = [sum(own.values()) for _, own in steps]
+    plain = [whole - own for (whole, _), own in zip(steps, probed, strict=True)]
+    share = median(own / rest for own, rest in zip(probed, plain, strict=True))
     size = len(journal) / journal.count('"record":"step"') / 1000
-    print(f"a step: {plain:.2f} s, probed {probed:.2f} s ({probed / plain - 1:+.1%}); {size:.0f} kB")
+    print(f"a step: {median(plain):.2f} s, and {share:.1%} more in the probe; {size:.0f} kB")
 
 
 def plain_run(command):

@@ -19,6 +19,7 @@ PROJECTIONS = 16
 _MOST_SIGNS = 2**20  # rows and columns together; a thinner tensor is folded into a squarer matrix
 _FOLDED_WIDTH = 4096
 _CHUNK = 2**20  # elements that are copied to float32 at a time
+_SIDE = 2**17  # rows or columns at a time on a GPU, each of which takes a number for every projection
 _signs: dict[Any, tuple[Any, Any, int]] = {}
 
 
@@ -40,19 +41,29 @@ def fingerprint(name: str, tensor: Any) -> tuple[Any, str]:
 
 
 def _project(flat: Any, left: Any, right: Any, lead: int) -> Any:
-    """`lead` elements of the first row lie on another rank."""
-    width, right = right.shape[1], right.float()
-    rows = max(1, _CHUNK // width)
-    square = projections = 0
+    """`lead` elements of the first row lie on another rank.
+
+    Keep the order of the sums: a run that equals its stored baseline bit for bit is judged more strictly.
+    """
+    # Where float32 products are rounded, as to TF32, only those in double precision are right.
+    is_rounded = flat.dtype != torch.bfloat16 and private.rounding_on(flat.is_cuda)
+    kind, fewer = (torch.float64, 4) if is_rounded else (torch.float32, 1)
+    width = right.shape[1]
+    side = max(width, _CHUNK) if flat.is_cpu else _SIDE // fewer
+    rows = max(1, min(side, _CHUNK // fewer // width))
+    square: Any = 0
+    projections: Any = 0
     for row in range(0, left.shape[1], rows):
-        signs = left[:, row : row + rows].float()
+        signs = left[:, row : row + rows]
         start, end = row * width - lead, (row + signs.shape[1]) * width - lead
         chunk = flat[max(start, 0) : end].float()
         square = square + chunk.dot(chunk)
         if len(chunk) < end - start:
             chunk = torch.nn.functional.pad(chunk, (max(-start, 0), max(end - len(flat), 0)))
-        projections = projections + ((signs @ chunk.view(-1, width)) * right).sum(1)
-    return torch.cat([torch.sqrt(square)[None], projections])
+        for column in range(0, width, side):
+            block, ends = (one[:, column : column + side] for one in (chunk.view(-1, width), right))
+            projections = projections + (signs.to(kind) @ block.to(kind)).mul_(ends).sum(1)
+    return torch.cat([torch.sqrt(square)[None], projections.float()])
 
 
 def _sign_vectors(

@@ -6,6 +6,7 @@ import json
 import math
 import sys
 import traceback
+import weakref
 from typing import Any
 
 import torch
@@ -30,6 +31,7 @@ _WRAPPERS = {
 _CUT_UP = ("_is_flat_param", "_fsdp_flattened", "ds_id", "tensor_model_parallel")
 _OWN_PACKAGES = ("torch", "traingate_probe")
 _MEANS = ("NllLoss", "MseLoss", "BinaryCrossEntropy", "SmoothL1Loss", "HuberLoss")
+_layers: Any = weakref.WeakKeyDictionary()  # by model, its kinds of layer that cuDNN computes
 
 
 is_compiling = getattr(getattr(torch, "compiler", None), "is_compiling", None) or torch._utils.is_compiling
@@ -215,16 +217,22 @@ def put_mode_on(mode: Any) -> None:
 
 def rounded_products(model: Any) -> str:
     """The coarser type, if any, in which this model's float32 products are computed."""
+    if model not in _layers:
+        kinds = {"conv": torch.nn.modules.conv._ConvNd, "rnn": torch.nn.RNNBase}
+        _layers[model] = [name for name in kinds if any(isinstance(m, kinds[name]) for m in model.modules())]
+    return rounding_on(any(parameter.is_cuda for parameter in model.parameters()), *_layers[model])
+
+
+def rounding_on(is_cuda: bool, *layers: str) -> str:
+    """Of matrix products, and of those in these kinds of cuDNN's layers."""
     backends = torch.backends
-    if not any(parameter.is_cuda for parameter in model.parameters()):
+    if not is_cuda:
         setting = getattr(getattr(backends.mkldnn, "matmul", None), "fp32_precision", "")
         return "bfloat16" if setting == "bf16" else ""
-    layers = {"conv": torch.nn.modules.conv._ConvNd, "rnn": torch.nn.RNNBase}
-    used = [name for name, kind in layers.items() if any(isinstance(one, kind) for one in model.modules())]
     if hasattr(backends, "fp32_precision"):  # Once that is set, reading allow_tf32 raises.
-        settings = [backends.cuda.matmul, *(getattr(backends.cudnn, name) for name in used)]
+        settings = [backends.cuda.matmul, *(getattr(backends.cudnn, name) for name in layers)]
         return "tf32" * any(setting.fp32_precision == "tf32" for setting in settings)
-    return "tf32" * bool(backends.cuda.matmul.allow_tf32 or (used and backends.cudnn.allow_tf32))
+    return "tf32" * bool(backends.cuda.matmul.allow_tf32 or (layers and backends.cudnn.allow_tf32))
 
 
 def loss_scale(scaler: Any) -> Any:

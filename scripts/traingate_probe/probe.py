@@ -21,6 +21,7 @@ from traingate_probe.micro_batches import MicroBatch
 from traingate_probe.models import Models, has_batch_statistics
 from traingate_probe.observer import Observer
 from traingate_probe.options import Options
+from traingate_probe.patching import guarded
 from traingate_probe.watchdog import Watchdog, rank_and_world
 
 _MOST_PASSES = 2000  # with no step; then the trainer updates its weights in some other way
@@ -51,6 +52,8 @@ class Probe:
         self._identities: list[tuple[Any, set[int]]] = []  # an optimizer, weakly, and its tensors
         self._stepped: list[set[int]] = [set()]  # the optimizers of each update
         self._just_stepped: set[int] = set()  # tensors, since training last went on
+        self._has_told_state: set[int] = set()  # optimizers
+        self._untold_states: dict[int, Any] = {}  # those, weakly, whose last step's record has no state
         self._is_later_stage = False
         self._process = 0
 
@@ -136,6 +139,7 @@ class Probe:
             self.update += 1
             self._stepped = [self._stepped[-1], set()]
         self._stepped[-1].add(identity)
+        self._untold_states.pop(identity, None)
         applied = self.models.gradients(numbers, Table(), getattr(optimizer, "grad_scale", None))
         nested = optimizers.with_inner(optimizer)
         step = {
@@ -176,7 +180,7 @@ class Probe:
             **step,
             **self.notes,
             passes=self.passes,
-            state=optimizers.state_of(optimizers.with_inner(optimizer), self.models),
+            state=self._state_after_step(optimizer, step["optimizer"]),
             collectives=private.count_collectives(),
         )
         self.passes, self.notes, self._begun = [], {}, False
@@ -184,10 +188,29 @@ class Probe:
         if self.options.role and self.rank == 0:  # So `silence` does not end a trainer that prints little.
             print(f"traingate probe: update {self.update}", file=sys.stderr, flush=True)
 
+    def _state_after_step(self, optimizer: Any, identity: int) -> dict[str, Table]:
+        """A weekly run soon leaves it out, since a wrong state shows in the weights of the next step."""
+        if not self.options.role and self.update > _FIRST_UPDATES and identity in self._has_told_state:
+            self._untold_states[identity] = weakref.ref(optimizer)
+            return {}
+        if state := optimizers.state_of(optimizers.with_inner(optimizer), self.models):
+            self._has_told_state.add(identity)
+        return state
+
+    @guarded
+    def tell_states(self) -> None:
+        """Those that were left out, for a checkpoint or the end."""
+        untold, self._untold_states = self._untold_states, {}
+        for identity, held in untold.items():
+            if (optimizer := held()) is not None:
+                state = optimizers.state_of(optimizers.with_inner(optimizer), self.models)
+                self.journal.write_with_the_next("state", optimizer=identity, state=state)
+
     def finish(self, why: str) -> None:
         if self._journal and self._process == os.getpid():
             self._process = 0
             self._tell_weights()
+            self.tell_states()
             for observer in self.observers:
                 observer.finish()
             unfinished = [*self.passes[-3:], self.current]

@@ -163,6 +163,9 @@ class _Reader:
             elif record["record"] == "step":
                 before = self._local(record["before"]) if "before" in record else before
                 rank.steps.append(self._step(record, before))
+            elif record["record"] == "state":  # as the optimizer's last step left it
+                own = [step for step in rank.steps if step.record["optimizer"] == record["optimizer"]]
+                own[-1].tables["state"] = self._state(record["state"])
             elif record["record"] == "weights":
                 before = self._local(record["weights"])
                 for step in reversed(rank.steps):

@@ -60,9 +60,11 @@ class Checkpoints(Observer):
         return original(holder, *arguments, **keywords)
 
     def _listen(self) -> None:
-        """Only now, since Python then calls the hook for many things, and for good."""
         self._has_state = True
-        if not self._is_listening:
+        self.probe.tell_states()
+        if (
+            not self._is_listening
+        ):  # Only now, since Python then calls the hook for many things, and for good.
             self._is_listening = True
             sys.addaudithook(self._hear)
             if native := sys.modules.get("safetensors.torch"):

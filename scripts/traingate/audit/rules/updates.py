@@ -136,4 +136,4 @@ def _stepped_wrongly(steps: list[RankStep]) -> Iterator[Finding]:
             message = "the optimizer has lost its state, such as its moments"
             advice = "Make the optimizer once, outside the loop."
             yield Finding(update, "update", message, advice, list(step.settings), "restarts")
-        counts[optimizer] = len(step.tables["state"].table)
+        counts[optimizer] = len(step.tables["state"].table) or counts.get(optimizer, 0)
