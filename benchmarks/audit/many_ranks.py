@@ -103,7 +103,15 @@ def judged(build):
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     first, scope = outcomes[0], outcomes[0].details["scope"]["compared"]
     words = "; ".join(scope) if first.verdict == "pass" else first.message
-    print(f"{time.process_time():.0f} s, {peak:.0f} MB, {first.verdict}: {words}", flush=True)
+    print(f"{time.process_time():.0f} s, {peak:.0f} MB, {first.verdict}: {words}")
+    assert peak < 1024, "the judge took more than 1 GB"
+
+
+def expect(build, words):
+    print(
+        said := subprocess.check_output([sys.executable, __file__, "--judge", build], text=True), flush=True
+    )
+    assert words in said, f"expected {words!r}"
 
 
 def main(stages=16, ranks=1024):
@@ -115,10 +123,9 @@ def main(stages=16, ranks=1024):
         multiply(Path(shutil.move(probe, work)), probe, stages, ranks)
         size = sum(path.stat().st_size for path in probe.rglob("*.jsonl"))
         print(f"{ranks} ranks in {stages} stages, with {size / 1e9:.1f} GB of journals", flush=True)
-        subprocess.run([sys.executable, __file__, "--judge", build], check=True)
+        expect(build, f"pass: watched 20 updates of {50 * stages} trainable tensors on {ranks} ranks")
         plant(probe, wrong := ranks * 2 // 3)
-        print(f"with a fault in {WRONG_TENSOR} on rank {wrong}", flush=True)
-        subprocess.run([sys.executable, __file__, "--judge", build], check=True)
+        expect(build, f"it is wrong on rank {wrong}\n")
 
 
 if __name__ == "__main__":
