@@ -7,7 +7,10 @@ import numpy as np
 import pytest
 
 from traingate.audit.fingerprints import errors
+from traingate.audit.noise import Noise
+from traingate.audit.run import Step
 from traingate.audit.sharded.matching import Matching
+from traingate.audit.sharded.pairs import SampledPair, by_copies
 from traingate.audit.sharded.recipes import ShardPlacement
 from traingate.audit.sharded.samples import SampledRun
 
@@ -101,6 +104,17 @@ def test_copies_that_differ_are_found_though_their_mean_is_right(kind):
     ranks[0][f"b.0.{kind}"][1] += noise
     ranks[2][f"b.0.{kind}"][1] -= noise
     assert wrong(matched(ranks, [whole])) == [f"b.0.{kind}"]
+
+
+def test_the_one_rank_among_many_whose_copy_is_wrong_is_named():
+    whole = model(0)
+    ranks = split(whole, 1, 2, replicas=8)
+    ranks[11]["b.1.down"][1] *= 1.1
+    unused = dict.fromkeys(["index", "parts", "keys", "teams", "gradients", "loudness"])
+    step, match = Step(1, 0, False, []), matched(ranks, [whole])
+    found = by_copies(SampledPair(ours=step, match=match, turn=1, noise=Noise(1e-4), **unused))
+    assert (found.tensors, found.ranks) == (["b.1.down"], [11])
+    assert found.message.endswith("on ranks 0-15, get different gradients; it is wrong on rank 11")
 
 
 def test_a_shard_that_is_missing_or_drawn_otherwise_is_not_compared():
