@@ -1,0 +1,29 @@
+# Written, with the expected results, before any audit of these trainers. Model-labelled.
+# A case without `phases` is healthy. A fault must be found in one of `phases`, and the finding must match `names`.
+- {ranks: 2, command: sequence_parallel.py}
+- {ranks: 2, command: sequence_parallel.py --fault norms, phases: [reduction], names: 'ln[12]'}
+- {ranks: 2, command: sequence_parallel.py --fault counted_twice, phases: [clipping]}
+- {ranks: 4, command: llama_2d.py --tp 2, versus: --tp 1}
+- {ranks: 4, command: llama_2d.py --tp 2 --fault sampler, versus: --tp 1, phases: [data, forward, gradient, reduction]}
+- {ranks: 4, command: llama_2d.py --tp 2 --fault local_norm, versus: --tp 1, phases: [clipping]}
+- {ranks: 4, command: pipelined.py --pp 2, versus: --pp 1}
+- {ranks: 4, command: pipelined.py --pp 2 --chunks 2, versus: --pp 1 --chunks 1}
+- {ranks: 4, command: pipelined.py --pp 2 --fault tied, versus: --pp 1, phases: [reduction], names: 'embed|head'}
+- {ranks: 2, command: pipelined.py --pp 2 --fault unscaled, versus: --pp 1, phases: [gradient, reduction], names: '4(\.0+)? times'}
+- {ranks: 4, command: pipelined.py --pp 2 --chunks 2 --fault last_chunk, versus: --pp 1 --chunks 1, phases: [reduction], names: 'blocks\.2'}
+- {ranks: 2, command: experts.py}
+- {ranks: 2, command: experts.py --fault expert_scale, phases: [gradient, reduction], names: experts}
+- {ranks: 2, command: experts.py --fault experts_averaged, phases: [gradient, reduction], names: experts}
+- {ranks: 2, command: long_context.py}
+- {ranks: 2, command: long_context.py --bf16}
+- {ranks: 2, command: long_context.py --bf16 --fault keys, phases: [gradient], names: key_value}
+- {ranks: 2, command: long_context.py --fault local_count, phases: [gradient]}
+- {ranks: 2, command: vision_fsdp1.py}
+- {ranks: 2, command: vision_fsdp1.py --fault shard_norm, phases: [clipping]}
+- {ranks: 2, command: vision_fsdp1.py --fault ignored, phases: [reduction], names: head}
+- {ranks: 2, command: flat_zero.py}
+- {ranks: 2, command: flat_zero.py --fault no_gather, phases: [update], names: 'users|items|tower'}
+- {ranks: 2, command: flat_zero.py --fault own_gradient, phases: [reduction], names: 'users|items|tower'}
+- {ranks: 2, command: flat_zero.py --fault overflow, phases: [gradient, reduction, clipping], names: 'tower\.0\.weight'}
+- {ranks: 2, command: deepspeed_pipe.py --stages 2, versus: --stages 1, needs: deepspeed}
+- {ranks: 2, command: deepspeed_pipe.py --stages 2 --fault tied, versus: --stages 1, needs: deepspeed, phases: [reduction], names: words}
