@@ -1,4 +1,4 @@
-# Written, with the expected results, before any audit of these trainers. Model-labelled.
+# Written, with the expected results, before any audit of these trainers ran. Model-labelled.
 # A case without `phases` is healthy. A fault must be found in one of `phases`, and the finding must match `names`.
 - {ranks: 2, command: sequence_parallel.py}
 - {ranks: 2, command: sequence_parallel.py --fault norms, phases: [reduction], names: 'ln[12]'}

@@ -43,7 +43,7 @@ model = PipelineModule(
     seed_fn=torch.manual_seed,
 )
 if args.fault == "tied":
-    model.allreduce_tied_weight_gradients = lambda: None
+    model.get_tied_weights_and_groups = list
 config = {
     "train_batch_size": 16,
     "train_micro_batch_size_per_gpu": 4,

@@ -1,4 +1,4 @@
-"""A classifier with a top-2 mixture of four experts, which are spread over the ranks and reached by all_to_all."""
+"""A classifier with a top-2 mixture of four experts, which all_to_all reaches on their ranks."""
 
 import argparse
 

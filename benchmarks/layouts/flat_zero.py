@@ -1,4 +1,4 @@
-"""A recommender under a ZeRO written by hand: bfloat16 weights in one flat buffer, and a float32 shard of it on each rank."""
+"""A recommender under ZeRO by hand: a flat buffer in bfloat16, and a float32 shard of it on each rank."""
 
 import argparse
 

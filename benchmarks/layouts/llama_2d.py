@@ -1,4 +1,4 @@
-"""A Llama with grouped queries under DTensor's tensor parallelism and FSDP2, with a DataLoader and accumulation."""
+"""A Llama with grouped queries under DTensor's tensor parallelism and FSDP2, with accumulation."""
 
 import argparse
 

@@ -1,4 +1,4 @@
-"""Fine-tuning on answers under context parallelism: each rank has a zigzag of the positions, and gathers keys and values."""
+"""Fine-tuning under context parallelism: a rank has a zigzag of the positions, and gathers the keys."""
 
 import argparse
 

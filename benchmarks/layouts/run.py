@@ -2,7 +2,7 @@
 
     python benchmarks/layouts/run.py [--deepspeed PYTHON] [PATTERN]
 
-The trainers run in TRAINER_PYTHON. Those that need DeepSpeed are left out unless you name a Python that has it.
+The trainers run in TRAINER_PYTHON. Those that need DeepSpeed run only if you name a Python that has it.
 """
 
 import argparse
