@@ -20,7 +20,7 @@ def audit(judged):
 
 @pytest.mark.parametrize(
     ("words", "tensors"),
-    [("tensor own_seeds", 15), ("experts upcycled", 17), ("fsdp1", 15), ("flat bf16", 15)],
+    [("tensor own_seeds no_loader", 15), ("experts upcycled", 17), ("fsdp1", 15), ("flat bf16", 15)],
 )
 def test_a_healthy_layout_passes_with_every_tensor_compared(audit, words, tensors):
     outcomes = audit(words)
@@ -36,12 +36,21 @@ def test_a_healthy_layout_passes_with_every_tensor_compared(audit, words, tensor
         ("pipeline unsynced own_seeds", "reduction", "copies of words, on stages 0-1 (ranks 0-1), get"),
         ("tensor doubled", "gradient", "2.00 times"),
         ("pipeline own_norm", "clipping", "unclipped, they agree"),
+        ("flat overflows", "reduction", "the gradient of norm.bias is finite on each rank, and not after"),
+        ("flat unreduced", "reduction", "what backward made is right on average"),
     ],
 )
 def test_a_fault_is_located(audit, words, phase, said):
     first = audit(words)[0]
     assert (first.verdict, first.first_step, first.details["phase"]) == ("fail", 1, phase)
     assert said in first.message
+
+
+def test_weights_that_are_not_gathered_are_not_said_to_be_in_no_optimizer(audit):
+    outcomes = audit("flat ungathered")
+    said = " ".join(one.message for one in outcomes if one.verdict == "fail")
+    assert "the model never gets the new weights of" in said and "no optimizer" not in said
+    assert "of 15 trainable tensors" in outcomes[0].details["scope"]["compared"][0]
 
 
 def test_a_sharded_second_layout_serves_and_a_fault_that_both_share_is_found(audit):

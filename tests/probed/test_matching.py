@@ -125,6 +125,33 @@ def test_a_shard_that_is_missing_or_drawn_otherwise_is_not_compared():
     assert matched(ranks, [whole]).unlike == ["b.1.up", "b.2.down"]
 
 
+def padded(whole, rows, filler):
+    """The first `up` and its bias get further rows, which no gradient reaches."""
+    more = {"b.0.up": np.zeros((2, rows, 8)), "b.0.bias": np.zeros((2, rows))}
+    more["b.0.up"][0] = filler * np.random.default_rng(9).normal(size=(rows, 8))
+    ranks = [{name: both.copy() for name, both in whole.items()} for _ in range(4)]
+    for name, rest in more.items():
+        for rank, own in enumerate(ranks):
+            own[name] = np.split(np.concatenate([whole[name], rest], 1), 2, 1)[rank % 2]
+    return ranks
+
+
+@pytest.mark.parametrize(("rows", "filler"), [(64, 0), (64, 1), (96, 1)])
+def test_padding_that_depends_on_the_layout_is_passed_over_unless_it_has_a_gradient(rows, filler):
+    ranks = padded(whole := model(0), rows, filler)
+    match = matched(ranks, [whole])
+    assert (match.unlike, wrong(match)) == ([], [])
+    ranks[1]["b.0.up"][1, -1] = 1
+    assert wrong(matched(ranks, [whole])) == ["b.0.up"]
+
+
+def test_shards_that_are_padded_can_be_placed():
+    theirs = model(2)
+    theirs["b.0.down"] = np.random.default_rng(3).normal(size=(2, 8, 14))
+    match = matched(split(model(1), 1, 2), [theirs])
+    assert not ShardPlacement(match.ours, match.theirs, match.unlike).unplaced
+
+
 def test_recipes_give_each_shard_its_place_under_the_first_guess():
     match = matched(split(model(1), 2, 2), [model(2)])
     placement = ShardPlacement(match.ours, match.theirs, match.unlike)

@@ -15,7 +15,12 @@ from traingate.audit.noise import FLOOR
 from traingate.audit.run import Run, Step
 from traingate.audit.starts import Start, Starter, Stopped, no_starts
 
-_DEALT = {"whole": "on all rows", "across": "by micro-batch", "apart": "on each micro-batch as it was"}
+_DEALT = {
+    "own": "on its own rows",
+    "whole": "on all rows",
+    "across": "by micro-batch",
+    "apart": "on each micro-batch as it was",
+}
 
 
 @dataclass
@@ -93,6 +98,8 @@ class Audit:
             ways.remove("across")
         if first.record.get("batch_statistics") and first.record.get("recorded"):
             ways.insert(0, ways.pop(1))
+        if not self.main.uses_loader and Layout(self.main).is_pipeline:
+            ways.insert(1, "own")
         return ways
 
     def reference(self, recording: Start, dealing: str) -> tuple[Start, Run]:

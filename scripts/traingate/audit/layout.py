@@ -4,6 +4,7 @@ import re
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 
 from traingate.audit.fingerprints import errors
 from traingate.audit.run import RankStep, Run
@@ -104,11 +105,13 @@ def _marks(ranks: list[RankStep]) -> list[tuple[str, ...]]:
 
 
 def _by_rows(ranks: list[RankStep]) -> list[list[int]]:
-    """A rank that reads no rows itself is fed by one before it."""
+    """A rank that reads no rows is fed by the one a stage before it. The first stage shows how far back."""
     marks, readers = _marks(ranks), dict[tuple[str, ...], list[int]]()
-    last = next(filter(None, marks), ())
-    for rank, mark in enumerate(marks):
-        readers.setdefault(last := mark or last, []).append(rank)
+    first = next(filter(None, marks), ())
+    stride = len(list(takewhile(bool, marks))) or 1
+    for rank in range(len(marks)):
+        marks[rank] = marks[rank] or (marks[rank - stride] if rank else first)
+        readers.setdefault(marks[rank], []).append(rank)
     return list(readers.values())
 
 

@@ -1,7 +1,7 @@
 """One probed run, as the rules see it."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -243,6 +243,24 @@ class Run:
     @cached_property
     def tensors(self) -> dict[str, Tensor]:
         return {key: tensor for rank in self.ranks for key, tensor in rank.tensors.items()}
+
+    def in_modules(self, keys: Iterable[str], *, not_finite: Step | None = None) -> list[str]:
+        """Each flat buffer as the tensors that it holds, or as those that were not finite in a step."""
+        held = self._contents([not_finite.ranks], "not_finite") if not_finite else {}
+        held = self._held | held
+        return list(dict.fromkeys(name for key in keys for name in held.get(key, [key])))
+
+    @cached_property
+    def _held(self) -> dict[str, list[str]]:
+        return self._contents([step.ranks for step in self.steps if step.update == 1], "holds")
+
+    def _contents(self, steps: list[list[RankStep]], kind: str) -> dict[str, list[str]]:
+        found: dict[str, dict[str, None]] = {}
+        for rank, own in (both for step in steps for both in zip(self.ranks, step, strict=True)):
+            keys = list(rank.tensors)
+            for number, names in own.record.get(kind, {}).items():
+                found.setdefault(keys[int(number)], {}).update(dict.fromkeys(names))
+        return {key: list(names) for key, names in found.items()}
 
     @cached_property
     def trainable(self) -> list[str]:

@@ -125,7 +125,7 @@ def _result(rule: ModuleType, audit: Audit, ruling: Ruling) -> RuleResult:
 
 def scope_of(audit: Audit, results: list[RuleResult]) -> Scope:
     run = audit.main
-    watched = f"{run.updates} updates of {len(run.trainable)} trainable tensors"
+    watched = f"{run.updates} updates of {len(run.in_modules(run.trainable))} trainable tensors"
     compared = [f"watched {watched} on {audit.ranks} rank{'s' * (audit.ranks > 1)}, in {run.precision}"]
     compared += [
         one.words

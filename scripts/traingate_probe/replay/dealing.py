@@ -4,6 +4,7 @@ whole:  each micro-batch gets all rows of the update. A right trainer then gives
 across: micro-batch j gets micro-batch j of every rank, as a loss that gathers the ranks' rows needs it.
 apart:  each micro-batch comes as it was, as batch statistics, mixup and a full device need it. If the process
         accumulates fewer than all ranks did, it makes the update in parts, and only the last part steps.
+own:    nothing is dealt. A schedule hands on rows at other places in the code, where they cannot be met.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ from typing import Any
 
 def dealt(dealing: str, ranks: list[list[Any]], turn: int) -> list[Any]:
     """The pieces that make one micro-batch. `turn` counts the requests for this stream in this step."""
-    ranks = [pieces for pieces in ranks if pieces]
+    ranks = [pieces for pieces in ranks if pieces and dealing != "own"]
     if dealing == "across":
         return [pieces[turn % len(pieces)] for pieces in ranks]
     every = [piece for pieces in ranks for piece in pieces]

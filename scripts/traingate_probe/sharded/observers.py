@@ -18,9 +18,9 @@ from traingate_probe.replay.recorder import Recorder
 from traingate_probe.replay.replayer import Replayer
 from traingate_probe.replay.streams import FREE_UPDATES
 from traingate_probe.replay.weights import shake_weights
-from traingate_probe.sharded.pieces import named_parameters
+from traingate_probe.sharded.pieces import Piece, named_parameters
 from traingate_probe.sharded.redrawing import redraw
-from traingate_probe.sharded.sampling import Samples, gradient_of, inventory
+from traingate_probe.sharded.sampling import Samples, gradient_of, inventory, not_finite
 from traingate_probe.watchdog import rank_and_world
 
 
@@ -32,6 +32,7 @@ class Sampler(Observer):
         self.levels = self.options.given.get("loudness")  # quiet, then loud in the last update
         self.wanted = FREE_UPDATES if self.levels else 1
         self.updates: list[int] = []
+        self._flat: dict[int, list[Piece]] = {}  # by the number of a flat buffer or a master copy
         self._samples: Samples | None = None
         self._record: dict[str, Any] | None = None
         self._scale: Any = 1.0
@@ -53,6 +54,7 @@ class Sampler(Observer):
             probe.journal.write("inventory", parameters=inventory(probe.models.trained))
         if pieces := self._samples.discover(held, probe.models.trained):
             probe.journal.write("pieces", pieces=pieces)
+            step["holds"] = self._note_flat(self._samples, held)
         if probe.loudness < 1:  # So that the step is as long as it would be, had nothing been clipped.
             for gradient in (own for own in map(gradient_of, held) if own is not None):
                 gradient.data.div_(probe.loudness)
@@ -60,8 +62,18 @@ class Sampler(Observer):
         self._scale = 1.0 if self._scale is None else self._scale
         self._record = self._samples.before_step(held, self._scale)
 
+    def _note_flat(self, samples: Samples, held: list[Any]) -> dict[int, list[str]]:
+        models = self.probe.models
+        for number in models.numbers_of(held):
+            pieces = samples.pieces_of(models.parameters[number])
+            if any(piece.name.partition("#")[0] != models.names[number] for piece in pieces):
+                self._flat[number] = pieces
+        return {number: [piece.name for piece in pieces] for number, pieces in self._flat.items()}
+
     def after_step(self, optimizer: Any, step: dict[str, Any]) -> None:
         probe, record, self._record = self.probe, self._record, None
+        if flat := {n: own for n, own in self._flat.items() if n in step["applied"].rows}:
+            step["not_finite"] = lambda: {n: not_finite(probe.models.parameters[n], flat[n]) for n in flat}
         if record is None or self._samples is None:
             return
         record.update(self._samples.after_step(self._scale))

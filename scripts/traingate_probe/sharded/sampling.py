@@ -95,6 +95,9 @@ class Samples:
         self._sampled: dict[int, tuple[Any, list[_Sampled]]] = {}  # by the id of an optimizer's tensor
         self._before: list[tuple[_Sampled, Any, Any, Any, Any]] = []  # what `after_step` needs
 
+    def pieces_of(self, tensor: Any) -> list[Piece]:
+        return [sampled.piece for sampled in self._sampled.get(id(tensor), (None, []))[1]]
+
     def discover(self, held: list[Any], models: list[Any]) -> list[dict[str, Any]]:
         """Describes the pieces that are new."""
         self.finder = self.finder if self.finder.models == len(models) else Finder(models)
@@ -149,6 +152,14 @@ def _joined(measures: list[Any]) -> str:
 def gradient_of(tensor: Any) -> Any:
     """Megatron and Transformer Engine keep it apart where its type is not that of the weights."""
     return getattr(tensor, "decoupled_grad", None) if tensor.grad is None else tensor.grad
+
+
+def not_finite(tensor: Any, pieces: list[Piece]) -> list[str]:
+    """By the gradient, or else by the weights."""
+    for flat in (local_of(own) for own in (gradient_of(tensor), tensor) if own is not None):
+        if not flat.sum().isfinite():
+            return [p.name for p in pieces if not flat[p.start : p.start + p.size].isfinite().all()]
+    return []
 
 
 def inventory(models: list[Any]) -> list[dict[str, Any]]:

@@ -20,6 +20,7 @@ HABITS = {
     "upcycled": "all experts begin as one",
     "balanced": "a load-balancing loss",
     "original": "FSDP1 keeps the original parameters",
+    "no_loader": "the rows are slices of one tensor",
     "sgd": "with momentum",
     "seldom_clips": "the limit is far above the gradient's norm",
 }
@@ -31,6 +32,8 @@ FAULTS = {
     "doubled": "on several ranks the loss is twice as large, which clipping hides",
     "hasty": "the last rank steps at twice the rate",
     "ungathered": "flat: ranks keep their old weights for the others' slices",
+    "overflows": "flat: the last element of the last rank's gradient is infinite",
+    "unreduced": "flat: each rank steps its slice with its own gradient",
     "same_rows": "every replica reads the first one's rows",
     "uncleared": "the gradients are never cleared",
     "forgotten": "the first block's `down` is in no optimizer",
@@ -228,7 +231,7 @@ def plain(model):
 def exchange_gradients():
     for weight in parameters:
         is_shard = getattr(weight, "is_shard", False)
-        if layout in ("context", "flat", "experts") and not is_shard:
+        if layout in ("context", "flat", "experts") and not is_shard and "unreduced" not in words:
             weight.grad = total(weight.grad) / parts
         elif layout == "experts" and "undivided" not in words:
             weight.grad /= parts
@@ -255,6 +258,8 @@ def clip(limit):
 def step_own_slice():
     """ZeRO by hand: each rank steps a copy of a slice of all weights, laid end to end."""
     master.grad = torch.cat([weight.grad.flatten() for weight in parameters]).chunk(parts)[part].float()
+    if "overflows" in words and part == parts - 1:
+        master.grad[-1] = torch.inf
     optimizer.step()
     whole = gathered(master.data)
     if "ungathered" in words:
@@ -300,6 +305,8 @@ optimizer = (
 )
 
 batches = itertools.chain.from_iterable(loader.sampler.set_epoch(epoch) or loader for epoch in range(4))
+if "no_loader" in words:
+    batches = (rows[at : at + 2] for at in range(2 * reader, len(rows), 2 * readers))
 while some := list(itertools.islice(batches, count)):
     backward(some)
     if layout != "fsdp1":

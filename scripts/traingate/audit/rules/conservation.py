@@ -9,6 +9,7 @@ from traingate.audit.fingerprints import ZERO, Table, added, best_weights, ratio
 from traingate.audit.gradients import Gradients, gradients_of, mean_gradient
 from traingate.audit.noise import FLOOR
 from traingate.audit.rules.replicas import shards_finding
+from traingate.audit.run import differences
 
 TITLE = "No gradient is lost on the way"
 _HOLDS = "on average over the ranks, the optimizers get the gradients that backward made"
@@ -112,6 +113,9 @@ def _by_tensor(audit: Audit, gradients: Gradients, keys: list[str], edited: set[
     if median(errors.values()) > audit.floor and errors[keys[0]] < FLOOR["bfloat16"]:
         advice = "So small a difference suggests that the gradients are exchanged in half precision."
         return Finding(update, "reduction", message, advice, keys, "rounded")
+    apart = differences([rank.tables["applied"] for rank in gradients.step.ranks])
+    if max(apart.values(), default=0) > audit.floor and not audit.main.exchanges_in_step:
+        return None  # The rule of the copies says how they differ.
     message += the_others(keys, total, "agree")
     return Finding(update, "reduction", message, advice, keys, "edited_gradients")
 

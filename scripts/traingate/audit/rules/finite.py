@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from traingate.audit.context import Audit
 from traingate.audit.findings import Finding, Phase, Ruling, listed
 from traingate.audit.fingerprints import Fingerprint, is_finite
-from traingate.audit.run import MicroBatch, Quantity, Step
+from traingate.audit.run import MicroBatch, Quantity, Run, Step
 
 TITLE = "Every number is finite"
 _HOLDS = "every loss, gradient and weight is finite"
@@ -32,7 +32,7 @@ def _findings(audit: Audit) -> Iterator[Finding]:
             if not math.isfinite(one.loss or 0):
                 yield _in_forward(step.update, rank, one, harmless)
                 return
-        if not step.skipped and (found := _after_forward(step, micro_batches)):
+        if not step.skipped and (found := _after_forward(run, step, micro_batches)):
             yield found
             return
     for rank, own in enumerate(run.ranks):  # A trainer may stop itself when it sees NaN.
@@ -68,9 +68,10 @@ def _in_forward(update: int, rank: int, one: MicroBatch, harmless: set[tuple[str
     return Finding(update, "forward", message, advice)
 
 
-def _after_forward(step: Step, micro_batches: list[tuple[int, MicroBatch]]) -> Finding | None:
+def _after_forward(run: Run, step: Step, micro_batches: list[tuple[int, MicroBatch]]) -> Finding | None:
     for rank, one in micro_batches if not is_finite(step.whole("applied")) else ():
         if keys := _not_finite(one.own.table):  # in the order in which backward reached them
+            keys = run.in_modules(keys, not_finite=step) or run.in_modules(keys)
             message = (
                 f"the loss is finite, but on rank {rank} backward makes NaN or infinity in {listed(keys)}"
             )
@@ -79,6 +80,7 @@ def _after_forward(step: Step, micro_batches: list[tuple[int, MicroBatch]]) -> F
     for quantity, phase, words in _LATER:
         keys = _not_finite(step.whole(quantity))
         if keys and (quantity == "weights" or not is_finite(step.whole("applied"))):
+            keys = run.in_modules(keys, not_finite=step) or run.in_modules(keys)
             advice = "Look for an overflow, or a division by zero, in this phase."
             return Finding(step.update, phase, words.format(listed(keys)), advice, keys)
     return None

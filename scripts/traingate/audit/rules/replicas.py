@@ -104,22 +104,26 @@ def _gradients(audit: Audit, step: Step) -> Iterator[Finding]:
             yield Finding(step.update, "clipping", message, "Exchange first, then clip.", keys, "local_steps")
         return
     reduced = _unequal(audit, step, "reduced")
-    total = len(audit.only_judged(step.whole("applied")))
-    tables = [audit.only_judged(own.tables["reduced" if reduced else "applied"].table) for own in step.ranks]
-    for rank, table in enumerate(tables):
-        factor = common_ratio(table, tables[0])
-        if abs(factor - 1) > EQUAL and max(errors(table, scaled(tables[0], factor)).values()) < audit.floor:
+    every, total = len(step.whole("applied")), len(audit.only_judged(step.whole("applied")))
+    first, *others = (own.tables["reduced" if reduced else "applied"] for own in step.ranks)
+    for rank, own in enumerate(others, 1):
+        copies = [k for k in audit.only_judged(own.table) if own.parts.get(k) == first.parts.get(k)]
+        if len(copies) < 2 and own.parts:  # One factor fits any single number.
+            continue
+        table, like = ({key: one.table.get(key, ZERO) for key in copies} for one in (own, first))
+        factor = common_ratio(table, like)
+        if abs(factor - 1) > EQUAL and max(errors(table, scaled(like, factor)).values()) < audit.floor:
             message = f"rank {rank} applies {times(factor)} the gradient that rank 0 applies"
             advice = "Every rank must clip and scale alike, by the same norm."
             yield Finding(step.update, "clipping", message, advice, list(applied), "local_steps")
             return
     if reduced:
         keys = list(reduced)
-        message = f"{gradient_of(keys, total)} not averaged over the ranks{the_others(keys, total, 'are')}"
+        message = f"{gradient_of(keys, every)} not averaged over the ranks{the_others(keys, total, 'are')}"
         advice = f"The ranks' gradients differ by {percent(reduced[keys[0]])}. Look for {_EXCHANGE}"
         yield Finding(step.update, "reduction", message, advice, keys, "local_steps")
     else:
-        message = f"{gradient_of(list(applied), total)} the same on all ranks before clipping, and not after"
+        message = f"{gradient_of(list(applied), every)} the same on all ranks before clipping, and not after"
         advice = "Every rank must clip the same tensors, by the same norm."
         yield Finding(step.update, "clipping", message, advice, list(applied), "local_steps")
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from traingate.audit.context import Audit
 from traingate.audit.findings import Finding, Ruling, listed, percent
-from traingate.audit.fingerprints import ZERO, distance, size, stacked
-from traingate.audit.run import Rank, RankStep
+from traingate.audit.fingerprints import ZERO, Fingerprint, distance, size, stacked
+from traingate.audit.run import Rank, RankStep, Run, Tensor
 
 TITLE = "Every tensor with a gradient learns"
 _HOLDS = "the optimizers move every tensor that gets a gradient"
@@ -23,9 +23,9 @@ def judge(audit: Audit) -> Ruling:
 
 def _findings(audit: Audit) -> Iterator[Finding]:
     held = {key for rank in audit.main.ranks for step in rank.steps for key in step.settings}
-    mastered = {audit.main.tensors[key].master_of for key in held}
+    copied = {*audit.main.in_modules(held), *(audit.main.tensors[key].master_of for key in held)} - held
     applied = {key for step in audit.main.steps for key in step.whole("applied")}
-    for rank in audit.main.ranks:
+    for number, rank in enumerate(audit.main.ranks):
         steps = [step for step in rank.steps[: len(audit.main.steps)] if not step.record["skipped"]]
         keys = [k for k, t in rank.tensors.items() if t.trainable and k in audit.keys and all(t.shape)]
         if not steps:
@@ -33,11 +33,12 @@ def _findings(audit: Audit) -> Iterator[Finding]:
         reached = {key for step in steps for one in step.micro_batches for key in one.own.table}
         reached |= {key for step in steps for key in step.tables["applied"].table}
         yield from _forgotten(
-            rank, steps, [k for k in keys if k in reached and k not in held and k not in mastered]
+            rank, steps, [k for k in keys if k in reached and k not in held and k not in copied]
         )
+        yield from _not_copied_back(number, rank, steps, [k for k in keys if k in reached and k in copied])
         yield from _cut_off(rank, [k for k in keys if k in held and k not in reached and k not in applied])
         yield from _stuck(rank, steps, [key for key in keys if key in held])
-        yield from _stepped_wrongly(steps)
+        yield from _stepped_wrongly(audit.main, steps)
     for step in audit.main.steps:
         scaled = step.ranks[0].record.get("clipped_scaled")
         if scaled and scaled["limit"] < scaled["scale"] > 1:
@@ -91,6 +92,30 @@ def _forgotten(rank: Rank, steps: list[RankStep], keys: list[str]) -> Iterator[F
         yield Finding(1, "update", message, advice, keys, "frozen", True)
 
 
+def _not_copied_back(number: int, rank: Rank, steps: list[RankStep], keys: list[str]) -> Iterator[Finding]:
+    """The optimizers step a flat buffer or a master copy of these."""
+    steps = [step for step in steps if step.tables["weights"].table]
+    still = {key: 0.0 for key, last in _last_moves(rank, steps, keys).items() if not last}
+    for step in steps if still else ():
+        rate = min((own.get("lr", 0.0) for own in step.settings.values()), default=0.0)
+        for key in still:
+            gradient = sum((one.own.table.get(key, ZERO) for one in step.micro_batches), ZERO)
+            still[key] += rate * _pull(rank.tensors[key], gradient)
+    if keys := [k for k, due in still.items() if _is_visible(due, rank.tensors[k], rank.initial.table[k])]:
+        message = f"on rank {number}, the model never gets the new weights of {listed(keys)}"
+        advice = "After the step, all-gather the optimizer's shards, and copy them into the model."
+        yield Finding(1, "update", message, advice, keys, "frozen")
+
+
+def _pull(tensor: Tensor, gradient: Fingerprint) -> float:
+    """Adam moves each number by about the rate, and SGD by the rate times the gradient."""
+    return min(size(gradient), math.sqrt(math.prod(tensor.shape)))
+
+
+def _is_visible(move: float, tensor: Tensor, weights: Fingerprint) -> bool:
+    return move > _VISIBLE.get(tensor.dtype, _VISIBLE_IN_HALF) * size(weights)
+
+
 def _cut_off(rank: Rank, unreached: list[str]) -> Iterator[Finding]:
     behind = {key for step in rank.steps for key in step.cut_off}
     if keys := [key for key in unreached if key in behind]:
@@ -107,15 +132,11 @@ def _stuck(rank: Rank, steps: list[RankStep], keys: list[str]) -> Iterator[Findi
         if len(still) < 3 or not any(size(step.tables["applied"].table[key]) for step in still):
             continue
         rates = [step.settings[key].get("lr", math.nan) for step in still]
-        # Adam moves each number by about the rate, and SGD by the rate times the gradient.
-        pulls = [
-            min(size(s.tables["applied"].table[key]), math.sqrt(math.prod(rank.tensors[key].shape)))
-            for s in still
-        ]
+        tensor, weights = rank.tensors[key], still[0].tables["weights"].table[key]
+        pulls = [_pull(tensor, step.tables["applied"].table[key]) for step in still]
         expected = max(rate * pull for rate, pull in zip(rates, pulls, strict=True))
-        visible = _VISIBLE.get(rank.tensors[key].dtype, _VISIBLE_IN_HALF)
         never_had_a_rate = not any(step.settings[key].get("lr", 1) for step in steps if key in step.settings)
-        if never_had_a_rate or expected > visible * size(still[0].tables["weights"].table[key]):
+        if never_had_a_rate or _is_visible(expected, tensor, weights):
             since[key] = still[0].record["update"]
     if since:
         keys = [key for key in since if since[key] == min(since.values())]
@@ -124,16 +145,17 @@ def _stuck(rank: Rank, steps: list[RankStep], keys: list[str]) -> Iterator[Findi
         yield Finding(since[keys[0]], "update", message, advice, keys, "frozen")
 
 
-def _stepped_wrongly(steps: list[RankStep]) -> Iterator[Finding]:
+def _stepped_wrongly(run: Run, steps: list[RankStep]) -> Iterator[Finding]:
     counts: dict[int, float] = {}
     for step in steps:
         update, optimizer = step.record["update"], step.record["optimizer"]
         if step.again:
-            message = f"the same gradient is applied twice to {listed(step.again)}"
+            keys = run.in_modules(step.again)
+            message = f"the same gradient is applied twice to {listed(keys)}"
             advice = "Look for a second call of step, or for a parameter that is in two optimizers."
-            yield Finding(update, "update", message, advice, step.again, "kept_gradients")
+            yield Finding(update, "update", message, advice, keys, "kept_gradients")
         if step.fresh and counts.get(optimizer):
             message = "the optimizer has lost its state, such as its moments"
             advice = "Make the optimizer once, outside the loop."
-            yield Finding(update, "update", message, advice, list(step.settings), "restarts")
+            yield Finding(update, "update", message, advice, run.in_modules(step.settings), "restarts")
         counts[optimizer] = len(step.tables["state"].table) or counts.get(optimizer, 0)

@@ -28,6 +28,7 @@ from traingate.audit.sharded.samples import (
 _SHARED = 3  # addresses that show two tensors to hold the same weights
 _SURELY_FOUND = 12  # of so many addresses that could be found, one is
 _SAME_WEIGHTS = 0.01  # leaves room for a master copy made before or after rounding to bfloat16
+_PADDED = 0.7  # of a tensor's addresses are found in its padded like; those that span a cut are not
 _FEW = 4  # samples' worth of doubt, so that a piece with one or two raises no alarm
 
 Path = tuple[str, ...]
@@ -44,6 +45,7 @@ class MatchedTensor:
     other: Integers
     modulus: int  # down to which folds mean the same in every piece
     alike: bool  # all pieces have one shape, and each is the whole of it
+    padding: tuple[int, int] | None = None  # if the layouts pad it to different sizes: the copies in each
 
 
 @dataclass
@@ -173,7 +175,31 @@ class Matching:
             found = kept[edges[number] : edges[number + 1]]
             both = np.array(own), np.array(others)
             tensors[name] = MatchedTensor(name, *both, mine[found], other[found], _modulus(shapes), alike)
+        for tensor in tensors.values():
+            tensor.padding = None if tensor.alike else self._padding(tensor)
+        padded = {self._rows(tensor): tensor.padding for tensor in tensors.values() if tensor.padding}
+        for tensor in (one for one in tensors.values() if padded and not len(one.mine)):
+            tensor.padding = padded.get(self._rows(tensor))  # A constant bias is padded as its matrix is.
         return tensors
+
+    def _rows(self, tensor: MatchedTensor) -> tuple[str, int, int]:
+        ours, theirs = self.ours.shapes[tensor.ours[0]], self.theirs.shapes[tensor.theirs[0]]
+        return tensor.name.rpartition(".")[0], ours[0], theirs[0]
+
+    def _padding(self, tensor: MatchedTensor) -> tuple[int, int] | None:
+        """A vocabulary is filled up to a multiple of the shards. So more ranks hold the same, and more."""
+        sides = [(self.ours, tensor.ours), (self.theirs, tensor.theirs)]
+        limit = min(run.limits[pieces].min() for run, pieces in sides)
+        held = [run.addresses[ranges(run.starts[pieces], run.counts[pieces])] for run, pieces in sides]
+        known, counts = zip(*(np.unique(own[own <= limit], return_counts=True) for own in held), strict=True)
+        if min(map(len, known)) < _SURELY_FOUND:
+            return None
+        copies = round(np.median(counts[0])), round(np.median(counts[1]))
+        sizes = [run.sizes[pieces].sum() / n for (run, pieces), n in zip(sides, copies, strict=True)]
+        less = int(np.argmin(sizes))
+        if sizes[0] == sizes[1] or len(sides[less][0].part) > len(sides[1 - less][0].part):
+            return None
+        return copies if np.isin(known[less], known[1 - less]).mean() >= _PADDED else None
 
     @cached_property
     def unlike(self) -> list[str]:
@@ -181,6 +207,8 @@ class Matching:
         ours, theirs = (run.measure("weights", None) for run in (self.ours, self.theirs))
         names = []
         for name, tensor in self.tensors.items():
+            if tensor.padding:
+                continue
             a, b = self.pooled(tensor, ours, theirs)
             if not np.linalg.norm(a - b) <= _SAME_WEIGHTS * np.linalg.norm(b) or self._is_foreign(tensor):
                 names.append(name)
@@ -209,9 +237,10 @@ class Matching:
         sides = [(ours.folds[tensor.ours], self.ours.sizes[tensor.ours].sum())]
         sides.append((theirs.folds[tensor.theirs], self.theirs.sizes[tensor.theirs].sum()))
         pooled = []
-        for folds, held in sides:
-            sums = folds[:, 1:].sum(0).reshape(-1, tensor.modulus).sum(0) * size / held
-            norm = math.sqrt(folds[:, 0] @ folds[:, 0] * size / held)
+        for side, (folds, held) in enumerate(sides):
+            copies = tensor.padding[side] if tensor.padding else held / size
+            sums = folds[:, 1:].sum(0).reshape(-1, tensor.modulus).sum(0) / copies
+            norm = math.sqrt(folds[:, 0] @ folds[:, 0] / copies)
             pooled.append(_with_norm(norm, sums) if norms else sums * math.sqrt(len(sums)))
         return pooled[0], pooled[1]
 

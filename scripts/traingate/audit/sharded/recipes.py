@@ -16,6 +16,7 @@ from typing import Any
 from traingate.audit.sharded.samples import Parameter, SampledRun, kind_of
 
 _MOST_GUESSES = 6
+_PADDING = 0.5  # of a tensor, by which its shards together may be longer
 Cuts = dict[str, tuple[int, ...]]  # by the kind of module: the parts of which each of its shards is fused
 
 
@@ -60,11 +61,11 @@ class ShardPlacement:
 
     def _place(self, ours: list[tuple[int, Parameter]], theirs: list[tuple[int, Parameter]]) -> list[_Whole]:
         """Equal weights are copies as a rule. But stages or shards that share a seed draw the same, too."""
-        for senses in itertools.product(*map(_senses, self.runs)):
+        for slack, senses in itertools.product((0, _PADDING), itertools.product(*map(_senses, self.runs))):
             both = [_distinct(own, sense) for own, sense in zip((ours, theirs), senses, strict=True)]
             ours_is_fine = len(both[0]) >= len(both[1])
             fine, coarse = both if ours_is_fine else reversed(both)
-            if wholes := _joined(fine, coarse, ours_is_fine):
+            if wholes := _joined(fine, coarse, ours_is_fine, slack):
                 self.by_name &= all(
                     [shard.parameter.name for shard in whole.shards] == [whole.coarse.parameter.name]
                     for whole in wholes
@@ -101,6 +102,7 @@ class ShardPlacement:
             fine, coarse = found if whole.ours_is_fine else reversed(found)
             own = whole.coarse.parameter
             shape, length = list(own.shape or (1,)), (whole.shards[0].parameter.shape or (1,))[whole.axis]
+            shape[whole.axis] = length * len(whole.shards)
             spread = max(held.parameter.spread for held in (whole.coarse, *whole.shards))
             mean = float(f"{own.mean:.2g}") if abs(own.mean) > spread / 2 else 0
             common = [number + 1, mean, float(f"{spread:.1g}"), shape, whole.axis]
@@ -151,7 +153,7 @@ def _distinct(held: list[tuple[int, Parameter]], sense: Callable[[int, Parameter
     return list(found.values())
 
 
-def _joined(fine: list[_Held], coarse: list[_Held], ours_is_fine: bool) -> list[_Whole]:
+def _joined(fine: list[_Held], coarse: list[_Held], ours_is_fine: bool, slack: float) -> list[_Whole]:
     count, rest = divmod(len(fine), len(coarse))
     by_name = defaultdict(list)
     for held in fine:
@@ -166,7 +168,10 @@ def _joined(fine: list[_Held], coarse: list[_Held], ours_is_fine: bool) -> list[
         shapes, shape = {shard.parameter.shape for shard in shards}, whole.parameter.shape or (1,)
         own = shapes.pop() or (1,)
         axes = [
-            axis for axis in range(len(own)) if (*own[:axis], own[axis] * count, *own[axis + 1 :]) == shape
+            axis
+            for axis in range(len(own) * (len(own) == len(shape)))
+            if (*own[:axis], shape[axis], *own[axis + 1 :]) == shape
+            and 0 <= own[axis] * count - shape[axis] <= slack * shape[axis]
         ]
         if shapes or not axes:
             return []

@@ -185,6 +185,7 @@ class Layouts:
 
 
 _ROWS = {
+    "own": "its own rows",
     "whole": "all rows",
     "across": "each micro-batch of all ranks",
     "apart": "each micro-batch as it was",

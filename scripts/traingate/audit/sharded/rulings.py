@@ -18,7 +18,8 @@ from traingate.audit.findings import (
     times,
 )
 from traingate.audit.findings import worst_first as worst
-from traingate.audit.fingerprints import common_ratio, distance, errors, ratio, size
+from traingate.audit.fingerprints import common_ratio, distance, errors, ratio, scaled, size
+from traingate.audit.gradients import mean_gradient
 from traingate.audit.noise import BLIND, PLAIN
 from traingate.audit.sharded.pairs import SampledPair, by_copies, located
 from traingate.audit.sharded.replay import Layouts, OtherCopies, SampledReplay
@@ -78,6 +79,10 @@ def _settled(layouts: Layouts, *, thorough: bool) -> SampledReplay:
             "the initial weights depend on the layout, and no guess at their split gave the same gradient"
         )
         raise NotJudged(reason, "Let both layouts load one checkpoint, or draw whole tensors from one seed.")
+    padded = [key for key, tensor in best.match.tensors.items() if tensor.padding]
+    if padded and not (pair.agrees_somewhere and max(pair.errors.values()) > PLAIN):
+        reason = f"the gradients differ, perhaps since the layouts pad {listed(padded)} to different sizes"
+        raise NotJudged(reason, "Pad to one size in both layouts, or mask the padding.")
     if pair.turn == 1 and not pair.agrees_somewhere and (why := _doubt(pair, failures)):
         raise why
     ours, theirs = pair.tables()
@@ -135,6 +140,10 @@ def _explained(pair: SampledPair) -> Finding:
         return Finding(pair.update, "gradient", message, advice, keys)
     message = f"on the same rows and weights, {gradient_of(keys, len(found_errors))} "
     message += f"{percent(found_errors[keys[0]])} off that of the second layout"
+    if _is_right_after_backward(pair, keys):
+        message += ", though what backward made is right on average over the ranks"
+        advice = "Look at the all-reduce or reduce-scatter, and at what copies gradients to the optimizer."
+        return Finding(pair.update, "reduction", message, advice, keys)
     if pair.agrees_somewhere:
         message += the_others(keys, len(ours), "agree")
         advice = (
@@ -147,10 +156,20 @@ def _explained(pair: SampledPair) -> Finding:
     return Finding(pair.update, "gradient", message, advice, keys)
 
 
+def _is_right_after_backward(pair: SampledPair, keys: list[str]) -> bool:
+    """Where every rank computes with whole tensors, as under ZeRO."""
+    ours = mean_gradient([rank.micro_batches for rank in pair.ours.ranks], set(keys))
+    theirs = mean_gradient([pair.their_micro_batches], set(keys))
+    if not ours.keys() == theirs.keys() == set(keys):
+        return False
+    left = errors(ours, scaled(theirs, common_ratio(ours, theirs)))
+    return all(left[key] <= pair.errors[key] / 2 for key in keys)
+
+
 def _depends_on_the_split(layouts: Layouts, tried: list[SampledReplay]) -> Iterator[Finding]:
     """The last agrees. If all rows at once did not, the loss is no plain sum over rows."""
     *earlier, replay = tried
-    if replay.dealing == "whole":
+    if replay.dealing in ("whole", "own"):
         return
     pair = replay.pairs[0]
     every = [one for rank in pair.ours.ranks for one in rank.micro_batches if one.loss is not None]
@@ -257,7 +276,7 @@ def _gradients(layouts: Layouts, replay: SampledReplay) -> Ruling:
         ruling.left_out.append(f"comparing {later} with another run: two layouts drift apart")
     if layouts.placement:
         ruling.left_out.append("the initial weights: they depend on the layout, so both got new ones")
-    if replay.dealing != "whole":
+    if replay.dealing not in ("whole", "own"):
         ruling.left_out.append("all rows of an update at once: the micro-batches were compared one by one")
     return ruling
 
