@@ -3,6 +3,7 @@
 import os
 import pickle
 import shutil
+import subprocess
 import tempfile
 import zipfile
 from contextlib import ExitStack
@@ -163,3 +164,18 @@ def test_damage_gives_a_verdict_or_a_message(name, place, bits):
             assert compare(damaged, name).message
         except UserError as error:
             assert "damaged" in str(error)
+
+
+RARE_FORMS = """import torch, torch.distributed.checkpoint as dcp
+weights = {"model": {"w": torch.arange(15.0).reshape(5, 3)}}
+torch.save(weights, "old.pt", pickle_protocol=4, _use_new_zipfile_serialization=False)
+dcp.save(weights, checkpoint_id="alone", use_collectives=False)
+torch.save({"w": torch.tensor([0x21, 0xF7], dtype=torch.uint8).view(torch.float4_e2m1fn_x2)}, "four.pt")"""
+
+
+@pytest.mark.torch
+def test_the_rarer_ways_to_save(trainer_python, tmp_path):
+    subprocess.run([trainer_python, "-c", RARE_FORMS], cwd=tmp_path, check=True)
+    assert (tmp_path / "alone/__0.metadata").exists()
+    assert values(tmp_path / "old.pt") == values(tmp_path / "alone") == {"model/w": MATRIX.tolist()}
+    assert values(tmp_path / "four.pt") == {"w": [[0.5, 1], [6, -6]]}

@@ -13,7 +13,8 @@ from traingate.weights.arrays import Storage, array_of, last_name, storage_type
 from traingate.weights.pickles import Stub, read_pickle
 from traingate.weights.tensor import Array, Shard, StoredTensor, tensor_of
 
-OLD_START = b"\x80\x02\x8a\x0a"  # how the files began before they were zip files
+# How the files began before they were zip files: a number, in a frame from pickle's protocol 4 on.
+OLD_STARTS = (*(b"\x80%c\x8a\x0a" % old for old in (2, 3)), *(b"\x80%c\x95\x0d" % new for new in (4, 5)))
 MOST_ENTRIES = 5_000_000  # A few bytes of pickle can stand for any number.
 _UNREADABLE = {
     "_rebuild_meta_tensor_no_storage": "a meta tensor, which has no values",
@@ -24,7 +25,7 @@ _UNREADABLE = {
 
 def load(stream: IO[bytes], content: Array) -> Any:
     """The saved object, as plain data and stubs. `content` holds the same bytes as `stream`."""
-    if content[:4].tobytes() == OLD_START:
+    if content[:4].tobytes() in OLD_STARTS:
         return _load_old(stream, content)
     archive = ZipFile(stream)
     index = next((name for name in archive.namelist() if name.endswith("/data.pkl")), "data.pkl")

@@ -17,16 +17,25 @@ INDEX = ".metadata"
 Piece = tuple[Any, dict[str, Any]]  # where it begins in its tensor, and where it lies on disk
 
 
+def indexes_in(folder: Path) -> list[Path]:
+    """Ranks that save without collectives write one each."""
+    return [folder / INDEX] if (folder / INDEX).is_file() else sorted(folder.glob(f"__*{INDEX}"))
+
+
 def read_sharded(folder: Path) -> dict[str, StoredTensor]:
-    with (folder / INDEX).open("rb") as stream:
-        index = read_pickle(stream).attributes
     pieces: dict[str, list[Piece]] = defaultdict(list)
-    for key, place in index["storage_data"].items():
-        pieces[key.attributes["fqn"]].append((key.attributes.get("offset"), place.attributes))
+    entries, paths = {}, {}
+    for file in indexes_in(folder):
+        with file.open("rb") as stream:
+            index = read_pickle(stream).attributes
+        entries.update(index["state_dict_metadata"])
+        paths.update(index.get("planner_data") or {})
+        for key, place in index["storage_data"].items():
+            pieces[key.attributes["fqn"]].append((key.attributes.get("offset"), place.attributes))
     found: list[tuple[str, StoredTensor]] = []
     walk = pytorch.Walk()
-    for key, entry in index["state_dict_metadata"].items():
-        name = "/".join(map(str, (index.get("planner_data") or {}).get(key, [key])))  # as in one file
+    for key, entry in entries.items():
+        name = "/".join(map(str, paths.get(key, [key])))  # as in one file
         if last_name(entry) == "TensorStorageMetadata":
             found.append((name, _tensor(folder, name, entry.attributes, pieces[key])))
         else:
@@ -45,6 +54,8 @@ def _tensor(folder: Path, name: str, entry: dict[str, Any], pieces: list[Piece])
                 raise ValueError(f"a part of {name} is not a tensor")
             spans = zip(offset.arguments[0], values.shape, strict=True)
             box = tuple(slice(start, start + length) for start, length in spans)
+            if filled[box].any() and whole[box].tobytes() != values.tobytes():
+                raise ValueError(f"its ranks saved different values for {name}")
             whole[box], filled[box] = values, True
         if not filled.all():
             raise ValueError(f"its parts do not cover all of {name}")

@@ -62,8 +62,8 @@ class WeightFile:
 
 
 def _read(path: Path, python: list[str], stack: ExitStack) -> dict[str, StoredTensor]:
-    if path.name == sharded.INDEX or (path / sharded.INDEX).is_file():
-        return sharded.read_sharded(path if path.is_dir() else path.parent)
+    if sharded.indexes_in(folder := path.parent if path.name == sharded.INDEX else path):
+        return sharded.read_sharded(folder)
     if path.exists() and not path.is_file():
         raise ValueError(f"it is not a file; name {_FORMATS}")
     stream = stack.enter_context(path.open("rb"))
@@ -79,7 +79,7 @@ def _read(path: Path, python: list[str], stack: ExitStack) -> dict[str, StoredTe
         archive = stack.enter_context(ZipFile(stream))
         if not any(member.endswith("/data.pkl") for member in archive.namelist()):
             return read_npz(archive)
-    if start.startswith((b"PK", pytorch.OLD_START)):
+    if start.startswith((b"PK", *pytorch.OLD_STARTS)):
         saved = pytorch.load(stream, np.asarray(np.memmap(path, np.uint8, "r")))
         return without_repeats(list(pytorch.Walk()("", saved)))
     raise ValueError(f"it should be {_FORMATS}")
