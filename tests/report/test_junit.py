@@ -33,7 +33,8 @@ def test_each_case_and_check_is_a_test_with_errors_apart_from_failures():
         "bounds_loss [n=2]": ["error"],
         "bounds_loss [n=3]": ["skipped"],
     }
-    assert [root.get(key) for key in ("tests", "failures", "errors", "skipped")] == ["8", "1", "2", "2"]
+    assert [root.get(key) for key in ("tests", "failures", "errors", "skipped")] == ["8", "1", "2", None]
+    assert root.find("testsuite").get("skipped") == "2"
     assert root.find(".//skipped").get("message") == "it was skipped"
     for text in ("0.75", "last words of 1", "traingate run io.yaml --only 1"):
         assert text in root.find(".//failure").text

@@ -117,6 +117,7 @@ def _name(name: str, params: Params) -> str:
 
 def _document(suites: list[tuple[str, list[_Test]]], stamp: dict[str, str]) -> str:
     root = Element("testsuites", _totals([t for _, tests in suites for t in tests]), name="traingate")
+    del root.attrib["skipped"]  # Jenkins's schema, junit-10.xsd, allows it only on a suite.
     seen: Counter[tuple[str, str]] = Counter()
     room = _LOG_CHARACTERS
     for suite, tests in suites:
