@@ -81,7 +81,8 @@ def attach(options: Options) -> None:
         replace(torch.distributed.ProcessGroup, "recv", lambda *a, **k: _receive(probe, *a, **k))
 
     def at_exit() -> None:
-        if error := getattr(sys, "last_value", None):
+        error = getattr(sys, "last_value", None)
+        if error and "raised" not in os.listdir(options.folder):  # Peers and launchers only follow.
             leave_note(options.folder, "raised", _in_words(error))
         guarded(probe.finish)("crashed" if error else "ended")
         if error and probe.update and probe.ranks_done():  # The probe has ended a peer.

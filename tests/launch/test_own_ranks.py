@@ -113,3 +113,10 @@ def test_only_long_work_without_the_probe_counts_as_training(case, monkeypatch, 
         process.kill()
     note = Path(options["folder"], unprobed.NOTE)
     assert said in note.read_text() if said else not note.exists()
+
+
+@pytest.mark.torch
+def test_a_ranks_error_is_told_instead_of_its_launchers(case, trainer_python):
+    launcher = "import os, torch; os.fork() or 1 / 0; os.wait(); raise OSError('a child failed')"
+    job = conducted(case, [trainer_python, "-c", launcher], 'start("main")', 1, launcher="itself")
+    assert run(job)["reason"].endswith("status 1, after ZeroDivisionError: division by zero (<string>:1)")

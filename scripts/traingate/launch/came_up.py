@@ -62,6 +62,13 @@ class CameUp:
         reason = f"the command starts {world} ranks by itself, and they cannot be cut down to {wanted}"
         return Failure("crashed", f"{reason}; a command that starts only {wanted} is needed")
 
+    def explained(self, failure: Failure) -> Failure:
+        """A launcher's log ends with words of its own, far below the error of its rank."""
+        raised = self._stage["launcher"].get("kind") == "itself" and self._note("raised")
+        if raised and failure.status == "crashed":
+            failure.reason += f", after {raised}"
+        return self.refusal() or failure
+
     def objection(self) -> Failure | None:
         """Why the command must end now."""
         self._unprobed.look()

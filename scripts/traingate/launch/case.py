@@ -247,7 +247,7 @@ class Case:
             self._watch(Launch(layers, self.job, stage, self.allocation), entry, came_up.objection)
         except Failure as error:
             failure = (
-                None if error.status == "crashed" and came_up.is_finished() else came_up.refusal() or error
+                None if error.status == "crashed" and came_up.is_finished() else came_up.explained(error)
             )
         entry["ranks"] = came_up.ranks()
         refused = case_files.refusals(self.job, stage) if stage.get("private") else []
