@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -73,3 +74,20 @@ def traingate(tmp_path):
 def module_traingate(tmp_path_factory):
     """For a build that several tests share."""
     return Traingate(tmp_path_factory.mktemp("shared"))
+
+
+@pytest.fixture
+def image(tmp_path):
+    """For Apptainer: an empty folder into which the host's /usr is bound, so nothing is downloaded."""
+    if not shutil.which("apptainer"):
+        pytest.skip("needs Apptainer")
+    image = tmp_path / "image"
+    for name in ("usr", "etc", "proc", "sys", "dev", "tmp"):
+        (image / name).mkdir(parents=True)
+    for name in ("bin", "lib", "lib64"):
+        (image / name).symlink_to(f"usr/{name}")
+    if subprocess.run(
+        ["apptainer", "exec", "--userns", "--bind", "/usr", image, "/bin/true"], capture_output=True
+    ).returncode:
+        pytest.skip("Apptainer cannot run here")
+    return image

@@ -14,6 +14,8 @@ ROOT = Path(__file__).parents[2]
 LOOPBACK_ONLY = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
 PREFIX = "import pathlib, sys; pathlib.Path('prefix').write_text(sys.prefix)"
+OWN_TORCH = "import importlib.metadata as packages; print('torch==' + packages.version('torch'))"
+TORCHRUN = '#!/bin/sh\nexec "$(dirname "$0")/python" -m torch.distributed.run "$@"\n'
 
 
 class Frameworks:
@@ -104,6 +106,8 @@ def python_with(trainer_python, pytestconfig):
     if "frameworks" not in pytestconfig.option.markexpr:
         pytest.skip("installs frameworks; run it with -m frameworks")
 
+    pinned = subprocess.check_output([trainer_python, "-c", OWN_TORCH], text=True).strip()
+
     def python(packages):
         home = pytestconfig.cache.mkdir(packages.replace(" ", "+").replace("=", "-"))
         if not (home / "ready").exists():
@@ -112,7 +116,10 @@ def python_with(trainer_python, pytestconfig):
             (next(home.glob("lib/*/site-packages")) / "borrowed.pth").write_bytes(
                 subprocess.check_output(asked)
             )
-            subprocess.run([home / "bin/pip", "install", "-q", *packages.split()], check=True)
+            for words in packages.replace(" --no-deps", "\n--no-deps").splitlines():
+                subprocess.run([home / "bin/pip", "install", "-q", pinned, *words.split()], check=True)
+            (home / "bin/torchrun").write_text(TORCHRUN)
+            (home / "bin/torchrun").chmod(0o755)
             (home / "ready").touch()
         return str(home / "bin/python")
 

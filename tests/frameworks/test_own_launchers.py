@@ -2,71 +2,126 @@
 
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
 
 pytestmark = [pytest.mark.frameworks, pytest.mark.ranks(2)]
+TRAINERS = Path(__file__).parent / "trainers"
 SMALL = Path(__file__).parents[1] / "probed/trainers/small.py"
-ENV = {"GLOO_SOCKET_IFNAME": "lo", "DS_ACCELERATOR": "cpu", "UV_OFFLINE": "1"}
+ENV = {"GLOO_SOCKET_IFNAME": "lo", "DS_ACCELERATOR": "cpu", "UV_OFFLINE": "1", "HF_HUB_OFFLINE": "1"}
 # The launchers add arguments of their own.
-TRAIN = f"""import os, runpy, sys
-print(*(name for name, value in os.environ.items() if name.startswith("ACCELERATE_USE") and value == "true"))
+TRAIN = f"""import runpy, sys
 sys.argv = [word for word in sys.argv if not word.startswith("--local")]
 runpy.run_path({str(SMALL)!r}, run_name="__main__")"""
-ACCELERATE = (
-    "compute_environment: LOCAL_MACHINE\nnum_processes: 2\nnum_machines: 1\nmain_process_port: 29731\n"
+HIDDEN = "import sys, torch.distributed.run as r; r.main(['--nproc-per-node=2', *sys.argv[1:]])"
+SCRIPT = 'export PYTHONPATH=.\npython -m torch.distributed.run --nproc-per-node 2 "$@"\ncp last.pt x'
+MACHINE = "compute_environment: LOCAL_MACHINE\nnum_processes: 2\nnum_machines: 1\nmain_process_port: 29731\n"
+FSDP = """distributed_type: FSDP
+fsdp_config: {fsdp_version: 2, fsdp_auto_wrap_policy: SIZE_BASED_WRAP, fsdp_min_num_params: 100}"""
+ZERO = """distributed_type: DEEPSPEED
+deepspeed_config: {zero_stage: 2, gradient_accumulation_steps: 1, gradient_clipping: 1.0}"""
+ACCELERATE = "accelerate==1.16.0 deepspeed==0.20.4"
+# Composer asks for an older PyTorch.
+COMPOSER = (
+    "torchvision==0.28.0 coolname==2.2.0 importlib-metadata mosaicml-cli psutil py-cpuinfo tabulate "
+    "torch_optimizer torchmetrics tqdm --no-deps mosaicml==0.32.1"
 )
-# Composer imports PyPI's torchvision, which is built for CUDA.
-FOR_TORCHVISION = """import torch
-for name in ("nms", "qnms") if torch.__version__.endswith("+cpu") else ():
-    torch.library.define(f"torchvision::{name}", "(Tensor a, Tensor b, float c) -> Tensor")"""
-COMMANDS = {
-    "fsdp": ("accelerate", "accelerate launch --config_file fsdp.yaml"),
-    "zero": ("accelerate deepspeed ninja", "accelerate launch --config_file zero.yaml"),
-    "default": ("accelerate", "env HF_HOME=hf accelerate launch"),
-    "deepspeed": ("accelerate deepspeed ninja", "deepspeed --num_accelerators 2"),
-    "composer": ("mosaicml", "composer -n 2"),
-    "uv": ("uv", "uv run --no-project python -m torch.distributed.run --nproc-per-node=2"),
+LAUNCHERS = {
+    "deepspeed": (ACCELERATE, "deepspeed --num_accelerators 2"),
+    "uv": ("uv", "uv run --no-project torchrun --nproc-per-node=2"),
     "hidden": ("uv", "python hidden.py"),
     "script": ("uv", "bash run.sh"),
+    "openmpi": ("uv", "mpirun.openmpi --allow-run-as-root --oversubscribe -n 2 sh from_mpi.sh"),
+    "mpich": ("uv", "mpirun.mpich -n 2 sh from_mpi.sh"),
+}
+FROM_MPI = """export RANK=$OMPI_COMM_WORLD_RANK$PMI_RANK WORLD_SIZE=$OMPI_COMM_WORLD_SIZE$PMI_SIZE
+MASTER_ADDR=127.0.0.1 MASTER_PORT=29732 exec python "$@" """
+FINE_TUNERS = {
+    "llamafactory": (
+        "llamafactory==0.9.5 torchvision==0.28.0",
+        "FORCE_TORCHRUN=1 NPROC_PER_NODE=2 llamafactory-cli train lora_sft.yaml",
+    ),
+    "torchtune": (
+        "torchtune==0.6.1 torchao==0.11.0 torchvision==0.28.0",
+        "tune run --nproc_per_node 2 full_finetune_distributed --config full_finetune.yaml",
+    ),
 }
 
 
-@pytest.mark.parametrize("name", COMMANDS)
-def test_a_fault_is_found_and_a_healthy_trainer_passes(traingate, python_with, name):
-    packages, command = COMMANDS[name]
-    folder = Path(python_with(packages)).parent
-    traingate.write("train.py", TRAIN)
-    traingate.write("fsdp.yaml", ACCELERATE + "distributed_type: FSDP\nfsdp_config: {fsdp_version: 2}")
-    traingate.write("hf/accelerate/default_config.yaml", ACCELERATE + "distributed_type: MULTI_GPU")
-    traingate.write(
-        "zero.yaml", ACCELERATE + "distributed_type: DEEPSPEED\ndeepspeed_config: {zero_stage: 2}"
-    )
-    traingate.write(
-        "hidden.py", "import sys, torch.distributed.run as r; r.main(['--nproc-per-node=2', *sys.argv[1:]])"
-    )
-    traingate.write(
-        "run.sh", 'export PYTHONPATH=.\npython -m torch.distributed.run --nproc-per-node 2 "$@"\ncp last.pt x'
-    )
-    env = ENV | {"PATH": f"{folder}:{os.environ['PATH']}", "VIRTUAL_ENV": str(folder.parent)}
-    if name == "composer":
-        env["PYTHONPATH"] = str(traingate.write("site/sitecustomize.py", FOR_TORCHVISION).parent)
-    audit_both(traingate, [*command.split(), "train.py"], env)
-    if setting := {"fsdp": "ACCELERATE_USE_FSDP", "zero": "ACCELERATE_USE_DEEPSPEED"}.get(name):
-        logs = list(traingate.folder.glob("results/latest/cases/*/*/logs/*.rank0.log"))
-        assert len(logs) > 1 and all(setting in log.read_text() for log in logs)
+@pytest.fixture
+def activated(python_with, tmp_path):
+    """The variables of an environment with these packages. The test's folder gets the trainers."""
+    shutil.copytree(TRAINERS, tmp_path, dirs_exist_ok=True)
+
+    def variables(packages):
+        folder = Path(python_with(packages)).parent
+        own = {"PATH": f"{folder}:{os.environ['PATH']}", "VIRTUAL_ENV": str(folder.parent)}
+        return ENV | own | {"PYTHONPATH": str(tmp_path / "on_cpu"), "HF_HOME": str(tmp_path / "hf")}
+
+    return variables
 
 
-def test_an_image_with_its_own_pythonpath(traingate, trainer_python, tmp_path):
-    """The image is a folder into which the host's programs are bound, so nothing is downloaded."""
-    if not shutil.which("apptainer"):
-        pytest.skip("needs Apptainer")
-    image = tmp_path / "image"
-    for name in ("usr", "etc", "proc", "sys", "dev", "tmp"):
-        (image / name).mkdir(parents=True)
-    for name in ("bin", "lib", "lib64"):
-        (image / name).symlink_to(f"usr/{name}")
+def assert_passes(traingate, words, env):
+    done = traingate("audit", "--steps=4", "--", *words, env=env)
+    assert done.returncode == 0, done.stdout
+    assert traingate.summary()["suites"][0]["cases"][0]["ranks"] == 2
+
+
+def assert_finds(traingate, words, env, place):
+    done = traingate("audit", "--steps=4", "--", *words, env=env)
+    assert done.returncode == 1 and traingate.summary()["verdict"] == "fail", done.stdout
+    assert place in done.stdout, done.stdout
+
+
+@pytest.mark.parametrize("name", LAUNCHERS)
+def test_a_launcher(traingate, activated, name):
+    packages, command = LAUNCHERS[name]
+    for file, text in {
+        "train.py": TRAIN,
+        "hidden.py": HIDDEN,
+        "run.sh": SCRIPT,
+        "from_mpi.sh": FROM_MPI,
+    }.items():
+        traingate.write(file, text)
+    words, env = [*command.split(), "train.py"], activated(packages)
+    assert_passes(traingate, words, env)
+    assert_finds(traingate, [*words, "change=unreduced"], env, "update 1, reduction")
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [("fsdp.yaml", FSDP), ("zero.yaml", ZERO), ("hf/accelerate/default_config.yaml", FSDP)],
+    ids=["fsdp", "zero", "default"],
+)
+def test_accelerate_shards_as_its_file_says(traingate, activated, file, text):
+    traingate.write(file, MACHINE + text)
+    words = ["accelerate", "launch", *(["--config_file", file] * ("/" not in file)), "accelerated.py"]
+    assert_passes(traingate, words, env := activated(ACCELERATE))
+    for start, weights in (("main", 242), ("reference", 484)):
+        (log,) = traingate.folder.glob(f"results/latest/cases/*/*/logs/{start}.rank0.log")
+        assert f"this rank steps {weights} weights" in log.read_text()
+    assert_finds(traingate, words, env | {"PLANTED": "1"}, "update 1")
+
+
+def test_composer(traingate, activated):
+    words = ["composer", "-n", "2", Path(__file__).parents[2] / "benchmarks/public/with_composer.py"]
+    assert_passes(traingate, words, env := activated(COMPOSER))
+    assert_finds(traingate, words, env | {"PLANTED": "1"}, "update 1")
+
+
+@pytest.mark.parametrize("name", FINE_TUNERS)
+def test_a_fine_tuner(traingate, activated, python_with, name):
+    packages, command = FINE_TUNERS[name]
+    env = activated(packages)
+    subprocess.run([python_with(packages), "tiny_llama.py"], cwd=traingate.folder, check=True)
+    assert_passes(traingate, command.split(), env)
+    assert_finds(traingate, command.split(), env | {"PLANTED": "1"}, "update 1")
+    assert not (traingate.folder / "saves").exists()
+
+
+def test_an_image_with_its_own_pythonpath(traingate, trainer_python, image):
     traingate.write(
         "image/.singularity.d/env/90-environment.sh", "export PYTHONPATH=/own GLOO_SOCKET_IFNAME=lo"
     )
@@ -85,13 +140,6 @@ def test_an_image_with_its_own_pythonpath(traingate, trainer_python, tmp_path):
         trainer_python,
         "train.py",
     ]
-    audit_both(traingate, words, ENV)
-    assert not (tmp_path / "made").exists()
-
-
-def audit_both(traingate, words, env):
-    done = traingate("audit", "--steps=3", "--", *words, env=env)
-    assert done.returncode == 0, done.stdout
-    assert traingate.summary()["suites"][0]["cases"][0]["ranks"] == 2
-    done = traingate("audit", "--steps=3", "--", *words, "change=unreduced", env=env)
-    assert done.returncode == 1 and "update 1, reduction" in done.stdout, done.stdout
+    assert_passes(traingate, words, ENV)
+    assert_finds(traingate, [*words, "change=unreduced"], ENV, "update 1, reduction")
+    assert not (traingate.folder / "made").exists()

@@ -1,8 +1,6 @@
 """Modules, conda environments, containers and torchrun, each where it is installed."""
 
 import os
-import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -77,20 +75,8 @@ def test_a_real_conda_environment(case, tmp_path):
     assert output_of(job) == [f'{prefix}/bin/jq\n"0"']
 
 
-def test_apptainer(case, tmp_path):
-    """The image is an empty folder with the host's /usr in it, so nothing is downloaded."""
-    if not shutil.which("apptainer"):
-        pytest.skip("needs Apptainer")
-    image = tmp_path / "image"
-    for name in ("usr", "etc", "proc", "sys", "dev", "tmp"):
-        (image / name).mkdir(parents=True)
-    for name in ("bin", "lib", "lib64"):
-        (image / name).symlink_to(f"usr/{name}")
+def test_apptainer(case, image):
     (image / "marker").write_text("inside")
-    if subprocess.run(
-        ["apptainer", "exec", "--userns", "--bind", "/usr", image, "/bin/true"], capture_output=True
-    ).returncode:
-        pytest.skip("Apptainer cannot run here")
     container = {"image": str(image), "mounts": ["/usr"], "options": ["--userns"]}
     job = make_job(
         case, sh("echo $(cat /marker) $RANK $A > said$RANK"), ranks=2, env={"A": "a"}, container=container

@@ -1,0 +1,25 @@
+# LLaMA-Factory's settings for LoRA, on the files of tiny_llama.py.
+model_name_or_path: model
+stage: sft
+do_train: true
+finetuning_type: lora
+lora_rank: 8
+lora_target: all
+dataset: rows
+template: default
+preprocessing_num_workers: 2
+dataloader_num_workers: 1
+output_dir: saves
+overwrite_output_dir: true
+save_steps: 500
+logging_steps: 10
+plot_loss: true
+report_to: none
+per_device_train_batch_size: 1
+gradient_accumulation_steps: 4
+learning_rate: 1.0e-4
+num_train_epochs: 3.0
+lr_scheduler_type: cosine
+warmup_ratio: 0.1
+bf16: true
+use_cpu: true
