@@ -10,6 +10,8 @@ from typing import Any, Callable
 from traingate_probe.journal import leave_note
 from traingate_probe.options import Options
 
+captures: set[int] = set()  # CUDA graphs under way. A copy to the host would break them.
+
 
 def replace(owner: Any, name: str, replacement: Callable[..., Any]) -> None:
     """The replacement gets the original as its first argument."""
@@ -25,12 +27,15 @@ def replace(owner: Any, name: str, replacement: Callable[..., Any]) -> None:
 
 
 def guarded(function: Callable[..., Any]) -> Callable[..., Any]:
-    """An exception is left for the gate, which then passes nothing, and the result is None."""
+    """An exception is left for the gate, which then passes nothing, and the result is None.
+
+    So it is while a CUDA graph is captured, when the function is not called.
+    """
 
     @functools.wraps(function)
     def tried(*arguments: Any, **keywords: Any) -> Any:
         try:
-            return function(*arguments, **keywords)
+            return None if captures else function(*arguments, **keywords)
         except Exception:
             leave_note(Options().folder, "problem", traceback.format_exc())
             return None

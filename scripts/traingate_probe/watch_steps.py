@@ -10,11 +10,15 @@ from typing import Any
 import torch
 
 from traingate_probe import optimizers, private
+from traingate_probe.entry import leave
 from traingate_probe.generators import generator_states
-from traingate_probe.patching import guarded, replace
+from traingate_probe.journal import leave_note
+from traingate_probe.patching import captures, guarded, replace
 from traingate_probe.probe import Probe
 from traingate_probe.rows import is_dry_run
 from traingate_probe.watch_modules import ModuleWatch
+
+_CAPTURED = "a CUDA graph of the backward pass, whose replays it cannot see. Switch that graph off"
 
 
 class Held(Exception):
@@ -49,6 +53,8 @@ class StepWatch:
         replace(scaler, "unscale_", self._unscale)
         replace(scaler, "step", self._scaler_step)
         replace(torch.optim.lr_scheduler.LRScheduler, "step", self._schedule)
+        replace(torch.cuda.CUDAGraph, "capture_begin", _begin_capture)
+        replace(torch.cuda.CUDAGraph, "capture_end", _end_capture)
 
     def _add_group(self, original: Any, optimizer: Any, *arguments: Any, **keywords: Any) -> Any:
         if optimizer not in self.probe.optimizers.values():
@@ -62,6 +68,10 @@ class StepWatch:
         # Reentrant checkpointing calls backward within backward.
         if self.modules.in_backward or is_dry_run(tensors):
             return original(tensors, grad_tensors, *more, **keywords)
+        if captures:
+            leave_note(self.probe.options.folder, "problem", _CAPTURED)
+            if self.probe.options.steps:  # Nothing else would end the trainer.
+                leave()
         paused = self.modules.pause_mode()
         self._begin_backward(tensors, grad_tensors)
         self.modules.in_backward = True
@@ -217,3 +227,14 @@ def _louder(seeds: Any, factor: float) -> tuple[Any, ...]:
     if all(one is not None and one.numel() == 1 for one in seeds):
         return tuple(one * factor for one in seeds)
     return tuple(one if one is None or one.numel() > 1 or one != 1 else one * factor for one in seeds)
+
+
+def _begin_capture(original: Any, graph: Any, *arguments: Any, **keywords: Any) -> Any:
+    result = original(graph, *arguments, **keywords)
+    captures.add(id(graph))
+    return result
+
+
+def _end_capture(original: Any, graph: Any, *arguments: Any, **keywords: Any) -> Any:
+    captures.discard(id(graph))
+    return original(graph, *arguments, **keywords)

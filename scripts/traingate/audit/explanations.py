@@ -89,14 +89,20 @@ def by_own_factors(pair: Pair) -> Finding | None:
     return Finding(pair.update, "gradient", message + the_others(keys, len(used), others), advice, keys)
 
 
-def fitting_weights(pair: Pair, target: Table, parts: list[Table]) -> list[float] | None:
-    """With which the parts make up most of what sets the pair's two gradients apart, if any do."""
+def fitting_weights(
+    pair: Pair, target: Table, parts: list[Table], *, or_rounding: bool = False
+) -> list[float] | None:
+    """With which the parts make up most of what sets the pair's two gradients apart, if any do.
+
+    In half precision, weights that differ by little leave a rest that is large, but only rounding.
+    """
     ours, theirs = pair.tables()
     weights = best_weights(target, parts)
     rest = errors(added(scaled(part, weight) for part, weight in zip(parts, weights, strict=True)), target)
     before = errors(ours, scaled(theirs, common_ratio(ours, theirs)))
-    fits = median(rest.values()) <= _EXPLAINED * median(before.values()) and min(weights) > 0
-    return weights if fits else None
+    fits = median(rest.values()) <= _EXPLAINED * median(before.values())
+    is_rounding = or_rounding and all(error <= pair.tolerance(key) / 2 for key, error in rest.items())
+    return weights if (fits or is_rounding) and min(weights) > 0 else None
 
 
 def by_other_weights(pair: Pair) -> Finding | None:

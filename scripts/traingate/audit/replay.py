@@ -172,7 +172,7 @@ def _shares(replay: Replay) -> dict[str, list[float]]:
         own = [added(one.own.table for one in part.ranks[0].micro_batches) for part in pair.parts]
         ours = pair.tables()[0]
         parts = [{key: one for key, one in table.items() if key in ours} for table in own]
-        if not (weights := explanations.fitting_weights(pair, ours, parts)):
+        if not (weights := explanations.fitting_weights(pair, ours, parts, or_rounding=True)):
             return {}
         shares[str(pair.index)] = [weight * len(weights) / sum(weights) for weight in weights]
     return shares

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections import Counter
 from typing import Any
 
@@ -122,4 +123,6 @@ def _collates_again(piece: dict[str, Any], collate: Any) -> bool:
     # A data set that makes whole batches itself hands over one batch, not a list of rows.
     if not piece["listed"] or not isinstance(rows, tuple) or rows[0] != "items":
         return False
-    return encoding.same(encoding.encode(collate(encoding.decode(rows))), piece["batch"])
+    batch = collate(encoding.decode(rows))
+    # On its way from a worker a batch is pickled, and may lose attributes as a copy does.
+    return any(encoding.same(encoding.encode(one), piece["batch"]) for one in (batch, copy.copy(batch)))
