@@ -24,7 +24,8 @@ def indexes_in(folder: Path) -> list[Path]:
 
 def read_sharded(folder: Path) -> dict[str, StoredTensor]:
     pieces: dict[str, list[Piece]] = defaultdict(list)
-    entries, paths = {}, {}
+    entries: dict[str, Any] = {}
+    paths: dict[str, Any] = {}
     for file in indexes_in(folder):
         with file.open("rb") as stream:
             index = read_pickle(stream).attributes

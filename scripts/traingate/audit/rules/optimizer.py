@@ -52,6 +52,10 @@ def judge(audit: Audit, replay: Replay) -> Ruling:
             f"on the same gradient and settings, {len(compared)} tensors move in {updates} as they do "
             f"in the second run, to within {percent(median(shares))} of a step"
         )
+        if median(shares) > 1:
+            ruling.left_out.append(
+                "a wrong step that is no plain multiple of the right one: the weights' rounding is larger"
+            )
     if len(_factors(replay.pairs)) > 1:
         ruling.left_out.append(
             "the course of the learning rate: one process has another, as for another batch"
