@@ -51,6 +51,7 @@ OBSERVERS: dict[str, list[Any]] = {
     "sampled reference": [Redrawer, Sampler, RowReplayer],
     "evaluation": [Evaluations, Overtime],
     "resume": [Checkpoints, Lasting],
+    "": [Sampler, Checkpoints, Lasting],
 }
 
 
@@ -66,7 +67,7 @@ def attach(options: Options) -> None:
     probe.modules = ModuleWatch(probe)
     for watch in (probe.modules, StepWatch(probe, probe.modules), LoaderWatch(probe)):
         watch.attach()
-    kinds = OBSERVERS.get(options.role, [Perturbed] if options.perturb else OBSERVERS["resume"])
+    kinds = [Perturbed] if options.perturb else OBSERVERS[options.role]
     if options.role == "main" and options.resume_with is not None:  # It may serve as the straight run.
         kinds = [*kinds, Lasting, dropout.StandIn]
     for kind in [

@@ -1,5 +1,7 @@
 """Sharded trainers under the real probe, each against itself as one process."""
 
+import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -59,3 +61,41 @@ def test_a_sharded_second_layout_serves_and_a_fault_that_both_share_is_found(aud
         one for one in audit("tensor uncleared", versus=versus, versus_ranks=2) if one.verdict == "fail"
     ]
     assert failed[0].first_step == 2 and "not cleared between updates" in failed[0].message
+
+
+def probed(words, ranks):
+    command = ["python", TRAINER, *words.split(), "layers=2"]
+    return {"ranks": ranks, "command": command, "probe": {"steps": 4}}
+
+
+def test_one_reference_serves_a_matrix_of_layouts(judged):
+    layouts = {"one": "tensor", "flat": "flat", "hasty": "tensor hasty", "unsynced": "pipeline unsynced"}
+    layouts |= {"other_rows": "flat same_rows", "other_weights": "tensor own_seeds"}
+    runs = {name: probed(words, 1 if name == "one" else 2) for name, words in layouts.items()}
+    flat, *failed = judged(
+        {
+            "matrix": {"layout": list(runs)},
+            "derive": {"runs": runs},
+            "run": {key: f"{{{{ runs[layout].{key} }}}}" for key in ("ranks", "command")}
+            | {"probe": {"steps": 4}},
+            "checks": [{"kind": "parity", "probe": True, "reference": {"layout": "one"}}],
+        }
+    )
+    assert flat.verdict == "pass" and "in 4 updates of 15 tensors" in flat.message
+    assert [(one.verdict, one.first_step, one.details["phase"]) for one in failed] == [
+        ("fail", 1, phase) for phase in ("update", "reduction", "data", "init")
+    ]
+    assert failed[1].details["layout"]["rows"] == ["stage 0", "stage 1"]
+
+
+def test_a_baseline_serves_after_a_change_of_layout(judged):
+    def build(words, ranks, baseline=None):
+        shutil.rmtree("results", ignore_errors=True)
+        suite = {"run": probed(words, ranks), "checks": [{"kind": "unchanged"}]}
+        return judged(suite, baseline=baseline and ("1", json.loads(json.dumps(baseline))))[0]
+
+    baseline = build("tensor", 2).details["baseline"]
+    same = build("flat", 2, baseline)
+    assert same.verdict == "pass" and "in 4 updates of 15 tensors" in same.message
+    faulty = build("flat ungathered", 2, baseline)
+    assert (faulty.verdict, faulty.first_step) == ("fail", 2)

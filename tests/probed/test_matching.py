@@ -12,7 +12,7 @@ from traingate.audit.run import Step
 from traingate.audit.sharded.matching import Matching
 from traingate.audit.sharded.pairs import SampledPair, by_copies
 from traingate.audit.sharded.recipes import ShardPlacement
-from traingate.audit.sharded.samples import SampledRun
+from traingate.audit.sharded.samples import SampledRun, thinned
 
 SHAPES = {"up": (32, 8), "bias": (32,), "down": (8, 16)}
 
@@ -38,13 +38,14 @@ def records(tensors):
         flat, shape = both.reshape(2, -1), list(both.shape[1:])
         places = np.arange(flat.shape[1] - 3 if flat[0].any() else 0)
         addresses = np.array([hash(tuple(flat[0, at : at + 4])) for at in places], "<i8")
+        places, addresses = places[addresses.argsort()], np.sort(addresses)
         told = {"name": name, "shape": shape, "size": flat.shape[1]}
         pieces.append(told | {"addresses": text([addresses], "<i8"), "limit": 2**63 - 1})
         content = {"content": str(hash(tuple(flat[0]))), "mesh": None, "trains": True}
         inventory.append(told | content | {"mean": 0.0, "spread": float(flat[0].std())})
         for own, values in zip((weights, gradients), flat, strict=True):
             own += [[np.linalg.norm(values)], values.reshape(-1, 16).sum(0), values[places + 1]]
-    sampled = {"weights": text(weights, "<f4"), "gradient": text(gradients, "<f4")}
+    sampled = {"weights": text(weights, "<f4")} | dict.fromkeys(["gradient", "move"], text(gradients, "<f4"))
     return {
         "inventory": [{"parameters": inventory}],
         "pieces": [{"pieces": pieces}],
@@ -165,3 +166,15 @@ def test_a_model_that_grows_with_the_ranks_cannot_be_placed():
     match = matched([model(1), model(2)], [model(3)])
     placement = ShardPlacement(match.ours, match.theirs, match.unlike)
     assert [one.name for one in placement.unplaced] == ["b.0.up", "b.0.down"]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_archived_samples_are_fewer_and_still_show_a_fault_in_another_split(seed):
+    whole = model(seed)
+    first = [records(rank) for rank in split(whole, 2, 1, replicas=3)]
+    stored = json.loads(json.dumps(thinned(first)))
+    assert len(stored) == 2 and len(SampledRun(stored).addresses) < len(SampledRun(first).addresses) / 9
+    ranks = split(whole, 1, 2)
+    ranks[1][f"b.{seed % 4}.up"][1] *= 1.01
+    match = Matching(SampledRun([records(rank) for rank in ranks]), SampledRun(stored))
+    assert match.unlike == [] and [key[-4:] for key in wrong(match)] == [f"{seed % 2}.up"]

@@ -42,7 +42,7 @@ def repository(tmp_path, monkeypatch):
 
 
 def stages(old, new):
-    Path("s.yaml").write_text(json.dumps(versions_suite(old, new, None, {"steps": 3})))
+    Path("s.yaml").write_text(json.dumps(versions_suite(old, new, (None, None), {"steps": 3})))
     return [
         case["job"]["stages"][0]
         for case in make_plan(load_settings({"suites": ["s.yaml"]}))["suites"][0]["cases"]

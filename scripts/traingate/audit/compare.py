@@ -11,7 +11,7 @@ from traingate.audit.noise import BLIND, EQUAL, FLOOR, KINK, MARGIN, Noise, move
 from traingate.audit.run import Quantity, Run, differences
 from traingate.audit.trace import StepTrace, Trace, with_shared_names
 
-Twins = list[tuple[int, dict[str, float]]]  # a step's index, and how far a twin's gradients are off there
+Twins = list[tuple[int, dict[str, float]]]  # an update, and how far a twin's gradients are off there
 _ADVICE = {
     "init": "Look at the seed, at how the model is built, and at what is loaded into it.",
     "data": "Look at the sampler, its seed and epoch, and at how rows are prepared.",
@@ -62,15 +62,20 @@ def unequal_settings(ours: StepTrace, theirs: StepTrace) -> tuple[str, list[str]
     return min(wrong.items(), default=("", []))
 
 
+def noise_between(trace: Trace, reference: Trace, rel_tol: float) -> Noise:
+    floor = max(FLOOR[trace.precision], FLOOR[reference.precision])
+    # Fingerprints see the rounding of sums in half precision.
+    if not trace.is_laid_out_unlike(reference) and {"bfloat16", "float16"} & set(reference.dtypes.values()):
+        floor *= MARGIN
+    return Noise(floor, 2 * MARGIN, rel_tol)  # Each update amplifies the errors of those before.
+
+
 class Divergence:
     def __init__(self, trace: Trace, reference: Trace, other: str, rel_tol: float = 0) -> None:
         """`other` is what to call the reference."""
         self.other, self.dtypes = other, reference.dtypes
         self.places, self.fixed = trace.places, rel_tol
-        floor = max(FLOOR[trace.precision], FLOOR[reference.precision])
-        if {"bfloat16", "float16"} & set(reference.dtypes.values()):  # Sums are rounded too.
-            floor *= MARGIN
-        self.noise = Noise(floor, 2 * MARGIN)  # Each update amplifies the errors of those before.
+        self.noise = noise_between(trace, reference, rel_tol)
         self.weights = trace.initial, reference.initial
         self.errors: dict[str, float] = {}  # of the last step's gradients
         self.exact = True
@@ -204,8 +209,8 @@ def compare_traces(trace: Trace, reference: Trace, other: str, rel_tol: float, t
     if renamed:
         ruling.left_out.append(f"the directions of {named(renamed, len(trace.initial))}: only sizes compare")
     compared = 0
-    for index, (ours, theirs) in enumerate(zip(trace.steps, reference.steps, strict=False)):
-        for measured in (own for at, own in twins if at == index):
+    for ours, theirs in zip(trace.steps, reference.steps, strict=False):
+        for measured in (own for update, own in twins if update == ours.update):
             divergence.noise.learn(measured)
         if divergence.is_blind:
             ruling.left_out.append(f"updates after {compared}: by then rounding alone takes runs far apart")

@@ -1,13 +1,16 @@
 """Who holds a tensor, and who shares rows."""
 
 import re
+from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
 
+from traingate.audit.findings import Finding
 from traingate.audit.fingerprints import errors
 from traingate.audit.run import RankStep, Run
+from traingate.records.summary import RankCell, RankGrid
 
 
 @dataclass
@@ -96,6 +99,28 @@ class Layout:
         if len(alike) == 1 and is_divided:  # Shards or experts that begin alike.
             count = 1
         return [[rank for own in alike.values() for rank in own[at::count]] for at in range(count)]
+
+
+def rank_grid(run: Run, found: Finding) -> RankGrid:
+    """A row for each stage of a pipeline, and in it the ranks in order."""
+    stages, taken, wrong = found.stages or [0] * len(run.ranks), Counter[int](), set(found.ranks)
+    cells = []
+    for number, (rank, row) in enumerate(zip(run.ranks, stages, strict=True)):
+        cells.append(
+            RankCell(
+                rank=number,
+                row=row,
+                column=taken[row],
+                host=rank.host,
+                device=rank.device,
+                wrong=number in wrong,
+            )
+        )
+        taken[row] += 1
+    columns = [
+        f"place {column}" if len(taken) > 1 else f"rank {column}" for column in range(max(taken.values()))
+    ]
+    return RankGrid(columns=columns, rows=[f"stage {row}" for row in range(len(taken))], cells=cells)
 
 
 def _marks(ranks: list[RankStep]) -> list[tuple[str, ...]]:

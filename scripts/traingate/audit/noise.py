@@ -26,8 +26,9 @@ def rounding_of(dtype: str) -> float:
 class Noise:
     """The errors that each tensor has shown, in twins or in updates that passed."""
 
-    def __init__(self, floor: float, margin: float = MARGIN) -> None:
+    def __init__(self, floor: float, margin: float = MARGIN, fixed: float = 0.0) -> None:
         self.floor, self.margin = floor, margin
+        self.fixed = fixed  # the user's tolerance, which goes before any other
         self.seen: dict[str, float] = {}
         self.typical = 0.0
 

@@ -1,6 +1,7 @@
 """A step of the ranks beside the same step of the second layout."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,8 +15,54 @@ from traingate.audit.noise import BLIND, PER_DRIFT, Noise
 from traingate.audit.run import MicroBatch, Quantity, Run, Step
 
 
+class PairOfTables(ABC):
+    """One update's tensors in two runs."""
+
+    @property
+    @abstractmethod
+    def update(self) -> int: ...
+
+    @abstractmethod
+    def tables(self, quantity: Quantity = "reduced") -> tuple[Table, Table]: ...
+
+    @abstractmethod
+    def tolerance(self, key: str) -> float: ...
+
+    @cached_property
+    def drift(self) -> dict[str, float]:
+        """How far apart the weights were. Not at all, where they were copied."""
+        ours, theirs = self.tables("before")
+        return errors({key: ours[key] for key in theirs if key in ours}, theirs)
+
+    @cached_property
+    def errors(self) -> dict[str, float]:
+        """Of each tensor's gradient."""
+        return errors(*self.tables())
+
+    @property
+    def is_blind(self) -> bool:
+        found = self.errors
+        return sum(not self.sees(key, error) for key, error in found.items()) > len(found) / 2
+
+    def sees(self, key: str, error: float) -> bool:
+        """Whether agreeing means anything. A small error does, however large it might have been."""
+        return self.tolerance(key) <= BLIND or error <= BLIND / 2 or error > self.tolerance(key)
+
+    def used(self, ours: Table, theirs: Table) -> dict[str, float]:
+        """Each tensor's error as a share of its tolerance."""
+        return {key: error / self.tolerance(key) for key, error in errors(ours, theirs).items()}
+
+    @property
+    def wrong(self) -> list[str]:
+        return worst_first({key: error / self.tolerance(key) for key, error in self.errors.items()})
+
+    @cached_property
+    def error(self) -> float:
+        return median(self.errors.values())
+
+
 @dataclass(eq=False)
-class Pair:
+class Pair(PairOfTables):
     index: int  # among the ranks' steps
     ours: Step
     parts: list[Step]  # of the second layout; only the last one stepped
@@ -47,12 +94,6 @@ class Pair:
         """Its reference always had the ranks' weights, and did not record them."""
         return "plays" not in self.theirs.ranks[0].record
 
-    @cached_property
-    def drift(self) -> dict[str, float]:
-        """How far apart the weights were. Not at all, where they were copied."""
-        ours, theirs = self.tables("before")
-        return errors({key: ours[key] for key in theirs if key in ours}, theirs)
-
     def tolerance(self, key: str) -> float:
         return max(self.noise.tolerance(key), self._cancellation.get(key, 0.0), self._for_drift)
 
@@ -68,32 +109,6 @@ class Pair:
         ours, theirs = map(sizes, self.tables())
         share = self.noise.floor * abs(made.factor) / math.sqrt(sum(map(len, made.micro_batches)))
         return {k: share * made.scale.get(k, 0.0) / max(ours[k], theirs.get(k, 0.0)) for k in ours}
-
-    @cached_property
-    def errors(self) -> dict[str, float]:
-        """Of each tensor's gradient."""
-        return errors(*self.tables())
-
-    @property
-    def is_blind(self) -> bool:
-        found = self.errors
-        return sum(not self.sees(key, error) for key, error in found.items()) > len(found) / 2
-
-    def sees(self, key: str, error: float) -> bool:
-        """Whether agreeing means anything. A small error does, however large it might have been."""
-        return self.tolerance(key) <= BLIND or error <= BLIND / 2 or error > self.tolerance(key)
-
-    def used(self, ours: Table, theirs: Table) -> dict[str, float]:
-        """Each tensor's error as a share of its tolerance."""
-        return {key: error / self.tolerance(key) for key, error in errors(ours, theirs).items()}
-
-    @property
-    def wrong(self) -> list[str]:
-        return worst_first({key: error / self.tolerance(key) for key, error in self.errors.items()})
-
-    @cached_property
-    def error(self) -> float:
-        return median(self.errors.values())
 
     @property
     def their_micro_batches(self) -> list[MicroBatch]:

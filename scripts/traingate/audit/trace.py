@@ -1,6 +1,6 @@
 """A probed run, reduced to what is the same however its ranks and micro-batches share the work.
 
-The archive keeps it: names, settings, hashes and fingerprints, and nothing of any row.
+The archive keeps it: names, settings, hashes, fingerprints and a few samples, and nothing of any row.
 """
 
 import base64
@@ -15,11 +15,15 @@ import numpy as np
 
 from traingate.audit.findings import NotJudged
 from traingate.audit.fingerprints import WIDTH, Table, added
+from traingate.audit.layout import Layout
 from traingate.audit.modules import Outputs, outputs_of, places_of
+from traingate.audit.noise import EQUAL
 from traingate.audit.run import RankTable, Run, Step, differences, whole
+from traingate.audit.sharded.samples import Records, thinned
 from traingate.records.summary import ModulePlace
 
-FORMAT = 2  # Since 2, a very thin tensor is folded for its fingerprint, and modules are kept.
+# Since 2, a very thin tensor is folded for its fingerprint, and modules are kept. Since 3, so are samples.
+FORMAT = 3
 OUTPUTS_KEPT = 16
 _TABLES = ("own", "reduced", "applied", "weights")
 _MOST_SIGNS = 2**20  # rows and columns together of a tensor that the probe does not fold
@@ -44,6 +48,8 @@ class StepTrace:
     applied: Table
     weights: Table
     modules: Outputs = field(default_factory=dict)
+    loaded: str = ""  # as `rows`, of those that the loaders gave
+    random: bool = False  # whether a micro-batch drew random numbers
 
 
 @dataclass
@@ -54,6 +60,14 @@ class Trace:
     steps: list[StepTrace] = field(default_factory=list)
     places: dict[str, ModulePlace] = field(default_factory=dict)  # by the module's path
     folded: list[str] = field(default_factory=list)
+    layout: str = ""  # a hash of who holds what; empty if fingerprints are of whole tensors
+    samples: list[Records] = field(default_factory=list)  # by rank
+
+    def is_laid_out_unlike(self, other: "Trace") -> bool:
+        """Then only samples compare the two. A run that was stored without any has only fingerprints."""
+        # Experts that begin alike look like replicas, but fewer ranks hold more of them.
+        holds_more = len(self.samples) != len(other.samples) and self.initial.keys() != other.initial.keys()
+        return bool(self.samples and other.samples) and (self.layout != other.layout or holds_more)
 
     @property
     def updates(self) -> int:
@@ -64,12 +78,20 @@ def trace_of(run: Run) -> Trace:
     dtypes = {key: tensor.dtype for key, tensor in run.tensors.items()}
     thin = [k for k, t in run.tensors.items() if sum(t.shape[:1]) + math.prod(t.shape[1:]) > _MOST_SIGNS]
     steps = [_step_trace(step) for step in run.steps]
-    return Trace(run.precision, dtypes, run.initial, steps, places_of(run), thin if run.format > 1 else [])
+    trace = Trace(run.precision, dtypes, run.initial, steps, places_of(run), thin if run.format > 1 else [])
+    if (
+        not Layout(run).is_aligned
+        or max(differences([r.initial for r in run.ranks]).values(), default=0) > EQUAL
+    ):
+        trace.layout = _hash([[(key, own.shape) for key, own in r.tensors.items()] for r in run.ranks])
+    trace.samples = [rank.records for rank in run.ranks if "samples" in rank.records]
+    return trace
 
 
 def _step_trace(step: Step) -> StepTrace:
     calls = [call for rank in step.ranks for call in rank.calls]
     rows = sorted({row for call in calls for row in call.rows})
+    loaded = sorted({row for rank in step.ranks for batch in rank.batches for row in batch["rows"]})
     norms = {(c.model, row): norm for c in calls for row, norm in zip(c.rows, c.outputs, strict=False)}
     quantiles = np.quantile(list(norms.values()), np.linspace(0, 1, OUTPUTS_KEPT)).tolist() if norms else []
     settings: dict[str, dict[str, list[float]]] = {}
@@ -99,6 +121,8 @@ def _step_trace(step: Step) -> StepTrace:
         applied=step.whole("applied"),
         weights=step.whole("weights"),
         modules=outputs_of([step]),
+        loaded=_hash(loaded) if loaded else "",
+        random=any(one.random for rank in step.ranks for one in rank.micro_batches),
     )
 
 
@@ -145,7 +169,7 @@ def with_shared_names(trace: Trace, reference: Trace) -> tuple[Trace, Trace, lis
 
 
 def to_stored(trace: Trace) -> dict[str, Any]:
-    data = asdict(trace) | {"initial": _packed(trace.initial)}
+    data = asdict(replace(trace, samples=thinned(trace.samples))) | {"initial": _packed(trace.initial)}
     for step in data["steps"]:
         step.update({name: _packed(step[name]) for name in _TABLES})
     # Names and settings repeat at every step.
@@ -153,7 +177,7 @@ def to_stored(trace: Trace) -> dict[str, Any]:
 
 
 def from_stored(stored: dict[str, Any], build: str) -> Trace:
-    if stored.get("format") not in (1, FORMAT):
+    if stored.get("format") not in range(1, FORMAT + 1):
         raise NotJudged(
             f"the fingerprints of the build {build} have the format {stored.get('format')}; "
             f"this release reads {FORMAT}"
@@ -162,7 +186,7 @@ def from_stored(stored: dict[str, Any], build: str) -> Trace:
         data = json.loads(zlib.decompress(base64.b64decode(stored["trace"])))
         own = data["moments" if stored["format"] == 1 else "steps"]
         steps = [StepTrace(**one | {name: _table(one[name]) for name in _TABLES}) for one in own]
-        more = data.get("places", {}), data.get("folded", [])
+        more = data.get("places", {}), data.get("folded", []), data.get("layout", ""), data.get("samples", [])
         return Trace(data["precision"], data["dtypes"], _table(data["initial"]), steps, *more)
     except (LookupError, TypeError, ValueError, zlib.error):
         raise NotJudged(f"the archive's fingerprints of the build {build} are damaged") from None

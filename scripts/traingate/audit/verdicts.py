@@ -1,6 +1,5 @@
 """Applying the rules, telling causes from their effects, and stating what the verdict covers."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from types import ModuleType
@@ -29,7 +28,7 @@ from traingate.audit.rules import (
 )
 from traingate.audit.run import Run
 from traingate.audit.sharded import rulings as sharded
-from traingate.records.summary import RankCell, RankGrid, Scope, TensorErrors
+from traingate.records.summary import Scope, TensorErrors
 
 # Each has a TITLE and `judge(audit)`. Those that compare with the second layout also get the replay.
 RULES: list[ModuleType] = [finite, rows, epochs, modes, replicas, conservation, accumulation, updates]
@@ -154,25 +153,3 @@ def errors_of(audit: Audit, results: list[RuleResult]) -> TensorErrors | None:
     cells = [[worst.get((key, step), (None, None)) for step in steps] for key in keys]
     found, allowed = ([[cell[side] for cell in row] for row in cells] for side in (0, 1))
     return TensorErrors(tensors=keys, steps=steps, error=found, tolerance=allowed) if keys else None
-
-
-def rank_grid(audit: Audit, found: Finding) -> RankGrid:
-    """A row for each stage of a pipeline, and in it the ranks in order."""
-    stages, taken, wrong = found.stages or [0] * audit.ranks, Counter[int](), set(found.ranks)
-    cells = []
-    for number, (rank, row) in enumerate(zip(audit.main.ranks, stages, strict=True)):
-        cells.append(
-            RankCell(
-                rank=number,
-                row=row,
-                column=taken[row],
-                host=rank.host,
-                device=rank.device,
-                wrong=number in wrong,
-            )
-        )
-        taken[row] += 1
-    columns = [
-        f"place {column}" if len(taken) > 1 else f"rank {column}" for column in range(max(taken.values()))
-    ]
-    return RankGrid(columns=columns, rows=[f"stage {row}" for row in range(len(taken))], cells=cells)

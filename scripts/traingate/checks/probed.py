@@ -4,12 +4,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
+
 from traingate.audit import compare
 from traingate.audit.findings import Finding, NotJudged, Ruling, name_of
 from traingate.audit.fingerprints import errors
 from traingate.audit.folders import probe_folder
 from traingate.audit.journal import read_run, why_it_ended
+from traingate.audit.layout import rank_grid
 from traingate.audit.run import Run
+from traingate.audit.sharded.compare import compare_layouts
 from traingate.audit.trace import Trace, trace_of
 from traingate.checks.evidence import Evidence
 from traingate.checks.outcome import CannotJudge, Missing, Outcome, missing
@@ -49,17 +53,17 @@ def judging() -> Iterator[None]:
         raise CannotJudge(failure.reason) from None
 
 
-def failure(found: Finding) -> Outcome:
+def failure(found: Finding, run: Run | None = None) -> Outcome:
     tensors = [name_of(key) for key in found.tensors[:_MOST_TENSORS]]
     details: dict[str, Any] = {"phase": found.phase, "tensors": tensors, "advice": found.advice}
-    return Outcome(
-        "fail", found.message, found.update, details=details | ({"place": found.place} if found.place else {})
-    )
+    details |= {"place": found.place} if found.place else {}
+    details |= {"layout": rank_grid(run, found)} if run and found.ranks else {}
+    return Outcome("fail", found.message, found.update, details=details)
 
 
-def outcome_of(ruling: Ruling) -> Outcome:
+def outcome_of(ruling: Ruling, run: Run | None = None) -> Outcome:
     if ruling.findings:
-        return failure(ruling.findings[0])
+        return failure(ruling.findings[0], run)
     worst = max((error for error, _ in ruling.errors.values()), default=None)
     outcome = Outcome(
         "pass", ruling.compared, value=worst, warnings=ruling.warnings, not_covered=ruling.left_out
@@ -74,11 +78,17 @@ def compare_ranks(case: Evidence, stage: str | None, rel_tol: float) -> Outcome:
 
 
 def compare_traces(
-    trace: Trace, reference: Trace, other: str, rel_tol: float, twins: compare.Twins
+    run: Run, trace: Trace, reference: Trace, other: str, rel_tol: float, twins: compare.Twins
 ) -> Outcome:
-    with judging():
-        outcome = outcome_of(compare.compare_traces(trace, reference, other, rel_tol, twins))
-    if outcome.verdict == "pass" and len(trace.steps) != len(reference.steps):
+    """`trace` is of `run`."""
+    is_across = trace.is_laid_out_unlike(reference)
+    with judging(), np.errstate(all="ignore"):
+        ruling = (compare_layouts if is_across else compare.compare_traces)(
+            trace, reference, other, rel_tol, twins
+        )
+    outcome = outcome_of(ruling, run)
+    lengths = {side.updates if is_across else len(side.steps) for side in (trace, reference)}
+    if outcome.verdict == "pass" and len(lengths) > 1:
         words = f"it makes {trace.updates} updates, and {other} {reference.updates}"
         return missing(words, min(trace.updates, reference.updates) + 1)
     return outcome
@@ -94,9 +104,11 @@ def noise_of(case: Evidence, stage: str | None, trace: Trace) -> compare.Twins:
             "two runs of one version start from other weights or rows; give the trainer a seed, "
             "and no checkpoint to find"
         )
-    pairs = enumerate(zip(twin.steps, trace.steps, strict=False))
+    pairs = zip(twin.steps, trace.steps, strict=False)
     return [
-        (at, errors(one.reduced, own.reduced)) for at, (one, own) in pairs if not (one.skipped or own.skipped)
+        (own.update, errors(one.reduced, own.reduced))
+        for one, own in pairs
+        if not (one.skipped or own.skipped)
     ]
 
 
@@ -113,7 +125,7 @@ def compare_cases(
     runs = run_of(case, stage), run_of(reference, stage)
     ours, theirs = map(trace_of, runs)
     noise = noise_of(case, twin, ours) + noise_of(reference, twin, theirs)
-    outcome = compare_traces(ours, theirs, reference.differing(case), rel_tol, noise)
+    outcome = compare_traces(runs[0], ours, theirs, reference.differing(case), rel_tol, noise)
     if not lenient or outcome.verdict != "fail" or "not finite" in outcome.message:
         return outcome
     if not (why := _UNFAIR.get(outcome.details["phase"]) or _depends_on_the_split(runs[0], outcome)):

@@ -7,6 +7,7 @@ environment's folder, a Python, or . for the current folder as it is. Other flag
   traingate compare HEAD . -- python train.py                   did my edit change the numbers?
   traingate compare .venv-old .venv-new -- python train.py      did the upgrade?
   traingate compare -- python train.py --versus python train.py --compile
+  traingate compare --versus-ranks 2 -- python train.py --versus python train.py --tp 2
   traingate compare 41 latest --max-increase step_time=5%       exit with 1 if it got slower
 """
 
@@ -33,6 +34,12 @@ _NOTICE = "Each version will run twice, for {steps} updates: as it is, and nudge
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--ranks", type=count, metavar="N", help="how many ranks (default: 1, or the launcher's)"
+    )
+    parser.add_argument(
+        "--versus-ranks",
+        type=count,
+        metavar="N",
+        help="the ranks of the second version (default: as --ranks)",
     )
     add_steps(parser)
     parser.add_argument("--no-dropout", action="store_true", help="switch dropout off in both versions")
@@ -91,9 +98,8 @@ def main(arguments: argparse.Namespace) -> int:
             "dropout": not arguments.no_dropout,
             "in_place": arguments.in_place,
         }
-        arguments.suites = [
-            str(write_suite("compare", versions_suite(old, new, arguments.ranks, probe), results))
-        ]
+        ranks = arguments.ranks, arguments.versus_ranks or arguments.ranks
+        arguments.suites = [str(write_suite("compare", versions_suite(old, new, ranks, probe), results))]
         print(_NOTICE.format(steps=arguments.steps), file=sys.stderr, flush=True)
         has_checkout = any(folder != Path.cwd() for _, folder in (old, new))
         return run_command.main(arguments, arguments.typed if has_checkout else "")

@@ -51,17 +51,19 @@ def version_named(name: str, words: list[str], results: Path, stack: ExitStack) 
     return pasted, folder
 
 
-def versions_suite(old: Version, new: Version, ranks: int | None, probe: dict[str, Any]) -> dict[str, Any]:
-    if old == new:
+def versions_suite(
+    old: Version, new: Version, ranks: tuple[int | None, int | None], probe: dict[str, Any]
+) -> dict[str, Any]:
+    if old == new and ranks[0] == ranks[1]:
         raise UserError("the two versions are the same command in the same place: nothing to compare")
     sides = {
         name: {"env": {}, "launcher": "local", "nodes": 1, **pasted.run_keys()}
         | {
             "cwd": as_text(str(folder)),
-            "count": ranks or pasted.ranks or pasted.nodes,
-            "any": not (ranks or pasted.ranks),
+            "count": count or pasted.ranks or pasted.nodes,
+            "any": not (count or pasted.ranks),
         }
-        for name, (pasted, folder) in {"old": old, "new": new}.items()
+        for name, (pasted, folder), count in zip(("old", "new"), (old, new), ranks, strict=True)
     }
     used = {key for pasted, _ in (old, new) for key in pasted.run_keys()} - {"command"}
     if bool(old[0].container) != bool(new[0].container):

@@ -23,19 +23,23 @@ from traingate_probe.sharded.redrawing import redraw
 from traingate_probe.sharded.sampling import Samples, gradient_of, inventory, not_finite
 from traingate_probe.watchdog import rank_and_world
 
+_MOST_UPDATES = 20
+
 
 class Sampler(Observer):
-    """With no `loudness` it alters nothing, and samples only the first update."""
+    """With no `loudness` it alters nothing. A run of no set length is sampled briefly, to cost nothing."""
 
     def __init__(self, probe: Any) -> None:
         super().__init__(probe)
         self.levels = self.options.given.get("loudness")  # quiet, then loud in the last update
         self.wanted = FREE_UPDATES if self.levels else 1
+        if not self.options.role:
+            self.wanted = _MOST_UPDATES if self.options.steps else FREE_UPDATES
         self.updates: list[int] = []
         self._flat: dict[int, list[Piece]] = {}  # by the number of a flat buffer or a master copy
         self._samples: Samples | None = None
         self._record: dict[str, Any] | None = None
-        self._scale: Any = 1.0
+        self._scale: Any = None
         if self.levels:
             probe.loudness = self.levels[0]
 
@@ -59,7 +63,6 @@ class Sampler(Observer):
             for gradient in (own for own in map(gradient_of, held) if own is not None):
                 gradient.data.div_(probe.loudness)
         self._scale = getattr(optimizer, "grad_scale", None)
-        self._scale = 1.0 if self._scale is None else self._scale
         self._record = self._samples.before_step(held, self._scale)
 
     def _note_flat(self, samples: Samples, held: list[Any]) -> dict[int, list[str]]:
@@ -81,7 +84,9 @@ class Sampler(Observer):
             return
         if probe.update not in self.updates:
             self.updates.append(probe.update)
-        probe.journal.write("samples", turn=len(self.updates), loudness=probe.loudness, **record)
+        probe.journal.write_with_the_next(
+            "samples", turn=len(self.updates), loudness=probe.loudness, **record
+        )
         if self.levels and len(self.updates) == self.wanted and probe.is_between_updates:
             probe.is_done = True
 

@@ -10,6 +10,7 @@ from __future__ import annotations
 import base64
 import hashlib
 import itertools
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -112,7 +113,7 @@ class Samples:
                 described += [sampled.description() for sampled in own]
         return described
 
-    def before_step(self, held: list[Any], loss_scale: Any = 1.0) -> dict[str, Any]:
+    def before_step(self, held: list[Any], loss_scale: Any = None) -> dict[str, Any]:
         self._before, weights, gradients = [], [], []
         for tensor in held:
             if id(tensor) not in self._sampled:
@@ -126,27 +127,33 @@ class Samples:
                 own = sampled.of(flat)
                 given = torch.zeros_like(own[:1]).expand_as(own) if gradient is None else sampled.of(gradient)
                 weights.append(sampled.measure(own))
-                gradients.append(sampled.measure(given) / torch.as_tensor(loss_scale).to(given.device))
+                gradients.append(_unscaled(sampled.measure(given), loss_scale))
                 # Of a large piece that has samples, only those are kept.
                 kept = sampled.places if len(own) > _SMALL and len(sampled.places) else slice(None)
                 self._before.append((sampled, tensor, kept, own[kept].clone(), given[kept].abs()))
         numbers = [sampled.number for sampled, *_ in self._before]
         return {"pieces": numbers, "weights": _joined(weights), "gradient": _joined(gradients)}
 
-    def after_step(self, loss_scale: Any = 1.0) -> dict[str, Any]:
+    def after_step(self, loss_scale: Any = None) -> dict[str, Any]:
         """Each move times the size of its gradient, since Adam makes a whole step even of rounding noise."""
         moves = []
         for sampled, tensor, kept, before, size in self._before:
             move = (sampled.of(local_of(tensor))[kept].float() - before.float()) * size.float()
-            move /= torch.as_tensor(loss_scale).to(move.device)
+            move = _unscaled(move, loss_scale)
             unknown = move.new_full((1 + FOLDS,), -1.0)
             moves.append(sampled.measure(move) if isinstance(kept, slice) else torch.cat([unknown, move]))
         self._before = []
         return {"move": _joined(moves)}
 
 
-def _joined(measures: list[Any]) -> str:
-    return packed([torch.cat([one.to(measures[0].device) for one in measures])]) if measures else ""
+def _unscaled(values: Any, loss_scale: Any) -> Any:
+    return values if loss_scale is None else values / loss_scale.to(values.device)
+
+
+def _joined(measures: list[Any]) -> Callable[[], str]:
+    """The journal calls it, and so waits for the device only once."""
+    joined = [torch.cat([one.to(measures[0].device) for one in measures])] if measures else []
+    return lambda: packed(joined)
 
 
 def gradient_of(tensor: Any) -> Any:

@@ -13,6 +13,7 @@ from functools import cached_property
 
 import numpy as np
 
+from traingate.audit.findings import NotJudged, listed
 from traingate.audit.fingerprints import Table
 from traingate.audit.sharded.samples import (
     FOLDS,
@@ -219,6 +220,11 @@ class Matching:
             if not math.isclose(own, frozen[1].get(kind, own), rel_tol=1e-5)
         ]
         return [*names, *self.absent, *self.strays]
+
+    def require_names(self) -> None:
+        if loose := [name for name in self.unlike if name.startswith("optimizer parameter")]:
+            reason = f"the probe cannot tell which of the model's tensors are held in {listed(loose)}"
+            raise NotJudged(reason, "Give the optimizer the parameters, or copies of them laid end to end.")
 
     def _is_foreign(self, tensor: MatchedTensor) -> bool:
         """A piece has addresses that the reference would have sampled too, and none was found."""

@@ -9,24 +9,25 @@ from statistics import median
 import numpy as np
 
 from traingate.audit.context import Audit
-from traingate.audit.findings import Finding, listed, name_of, spans
-from traingate.audit.fingerprints import Table, distance, ratio, size, sizes
+from traingate.audit.findings import Finding, listed, name_of, percent, spans, worst_first
+from traingate.audit.fingerprints import Table, distance, errors, ratio, size, sizes
 from traingate.audit.noise import PER_DRIFT, Noise
-from traingate.audit.pairs import Pair, played
+from traingate.audit.pairs import Pair, PairOfTables, played
 from traingate.audit.run import Quantity, Run
 from traingate.audit.sharded.matching import BothLayouts, Matching
 from traingate.audit.sharded.samples import Measured
 
+_STEP = 0.05  # of a move, by which it may always be off
 _IN_HALF = 2.5  # times the floor: each shard's products are rounded before they are summed
 
 
 @dataclass(kw_only=True, eq=False)
-class SampledPair(Pair):
-    """Its gradient is the one that the optimizers got: unclipped only if the loss was turned down."""
+class SampledTables(PairOfTables):
+    """Its gradient is the one that the optimizers got."""
 
     match: Matching
     turn: int
-    loudness: float
+    noise: Noise
     _tables: dict[Measured, tuple[Table, Table]] = field(default_factory=dict)
 
     def sides(self, what: Measured = "gradient") -> BothLayouts:
@@ -43,6 +44,9 @@ class SampledPair(Pair):
     def tolerance(self, key: str) -> float:
         least = self.noise.floor * (_IN_HALF if self.noise.floor > 1e-3 else 1) * math.sqrt(self.turn)
         return max(least, self.noise.tolerance(key), self._for_drift)
+
+    def step_tolerance(self, key: str) -> float:
+        return _STEP + 2 * self.tolerance(key)
 
     @cached_property
     def _for_drift(self) -> float:
@@ -73,6 +77,11 @@ class SampledPair(Pair):
         return off or {int(run.rank[piece]): run.names[piece] for piece in self.match.tensors[key].ours}
 
 
+@dataclass(kw_only=True, eq=False)
+class SampledPair(SampledTables, Pair):
+    loudness: float  # The gradient is unclipped only if the loss was turned down.
+
+
 def sampled_pairs(audit: Audit, recorded: Run, reference: Run, match: Matching) -> Iterator[SampledPair]:
     theirs, sound = played(reference), {*recorded.sound_steps, *reference.sound_steps}
     firsts = {record["turn"]: record for record in reversed(recorded.ranks[0].records.get("samples", []))}
@@ -90,7 +99,7 @@ def sampled_pairs(audit: Audit, recorded: Run, reference: Run, match: Matching) 
             keys,
             audit.layout.teams,
             None,
-            noise,
+            noise=noise,
             match=match,
             turn=turn,
             loudness=loudness,
@@ -100,7 +109,7 @@ def sampled_pairs(audit: Audit, recorded: Run, reference: Run, match: Matching) 
         yield pair
 
 
-def by_copies(pair: SampledPair) -> Finding | None:
+def by_copies(pair: SampledTables) -> Finding | None:
     """Pieces that hold the same weights, where the second layout has one gradient for them, get several."""
     match, sides = pair.match, pair.sides()
     weights, others = (run.measure("weights", None).folds for run in (match.ours, match.theirs))
@@ -131,6 +140,18 @@ def by_copies(pair: SampledPair) -> Finding | None:
     message += f"; so do those of {listed(list(apart)[1:])}" if len(apart) > 1 else ""
     advice = "Before the step, all-reduce the gradient among all ranks that hold a copy."
     return Finding(pair.update, "reduction", message, advice, list(apart), ranks=ranks)
+
+
+def wrong_step(pair: SampledTables, other: str) -> Finding | None:
+    """Where the gradients agree."""
+    found = errors(*pair.measured("move"))
+    if not (keys := worst_first({key: error / pair.step_tolerance(key) for key, error in found.items()})):
+        return None
+    off = percent(found[keys[0]])
+    message = f"{listed(keys)} made a step that is {off} off that of {other}, on the same gradient"
+    advice = "Look at the rate, decay and state of each rank's optimizer."
+    finding = Finding(pair.update, "update", message, advice, keys, "local_steps")
+    return located(finding, pair, "move", pair.step_tolerance(keys[0]))
 
 
 def _spread(gradients: np.ndarray, weights: np.ndarray) -> float:
@@ -169,7 +190,7 @@ def held_by(match: Matching, ranks: list[int]) -> str:
 
 
 def located(
-    found: Finding, pair: SampledPair, what: Measured = "gradient", tolerance: float = 0.0
+    found: Finding, pair: SampledTables, what: Measured = "gradient", tolerance: float = 0.0
 ) -> Finding:
     """With the stage, shard and ranks of its first tensor."""
     match = pair.match

@@ -19,7 +19,7 @@ from traingate.audit.run import Run, Step
 from traingate.audit.sharded.matching import Matching
 from traingate.audit.sharded.pairs import SampledPair, sampled_pairs
 from traingate.audit.sharded.recipes import Cuts, ShardPlacement
-from traingate.audit.sharded.samples import SampledRun, kind_of
+from traingate.audit.sharded.samples import SampledRun, kind_of, sampled_run
 from traingate.audit.starts import Start, Stopped
 
 # Powers of two, which change no rounding. float16 has little room.
@@ -66,14 +66,12 @@ class Layouts:
         audit = self.audit
         self.alone = audit.alone or audit.reference(audit.recording, audit.dealings[0])[1]
         self.natural = self._match(audit.recorded(audit.recording), self.alone)
+        self.natural.require_names()
         if self.natural.unlike:
             self.placement = ShardPlacement(self.natural.ours, self.natural.theirs, self.natural.unlike)
             self._check_placement(self.placement)
 
     def _check_placement(self, placement: ShardPlacement) -> None:
-        if loose := [name for name in self.natural.unlike if name.startswith("optimizer parameter")]:
-            reason = f"the probe cannot tell which of the model's tensors are held in {listed(loose)}"
-            raise NotJudged(reason, "Give the optimizer the parameters, or copies of them laid end to end.")
         surplus = [one for one in placement.unplaced if len(one.surplus_on) > 1]
         # Only if others are divided among the ranks: a model may also grow with their number.
         if surplus and len(surplus) == len(placement.unplaced) and self.audit.layout.split:
@@ -88,12 +86,7 @@ class Layouts:
     def _match(self, ours: Run, theirs: Run) -> Matching:
         for run in (ours, theirs):
             if id(run) not in self._samples:
-                try:
-                    self._samples[id(run)] = SampledRun([rank.records for rank in run.ranks])
-                except (LookupError, TypeError, ValueError) as error:
-                    raise NotJudged(f"the probe's samples are damaged ({error!r})") from None
-            if not self._samples[id(run)].turns or not self._samples[id(run)].names:
-                raise NotJudged("the probe sampled no step of an optimizer", "Run the audit again.")
+                self._samples[id(run)] = sampled_run([rank.records for rank in run.ranks])
         return Matching(self._samples[id(ours)], self._samples[id(theirs)])
 
     def natural_pair(self, like: SampledReplay) -> SampledPair | None:

@@ -21,10 +21,9 @@ from traingate.audit.findings import worst_first as worst
 from traingate.audit.fingerprints import common_ratio, distance, errors, ratio, scaled, size
 from traingate.audit.gradients import mean_gradient
 from traingate.audit.noise import BLIND, PLAIN
-from traingate.audit.sharded.pairs import SampledPair, by_copies, located
+from traingate.audit.sharded.pairs import SampledPair, by_copies, located, wrong_step
 from traingate.audit.sharded.replay import Layouts, OtherCopies, SampledReplay
 
-_STEP = 0.05  # of a move, by which it may always be off
 _JUMP = 100  # by which no gradient grows in one update
 _LEFT_OVER = 0.02  # of such a gradient may be new, or rounding
 
@@ -315,22 +314,13 @@ def _steps(replay: SampledReplay) -> Ruling:
     for pair in replay.pairs:
         if replay.why_not(pair) or pair.wrong:
             break
+        if finding := wrong_step(pair, "the second layout"):
+            ruling.findings.append(finding)
+            break
         ours, theirs = pair.measured("move")
         found = errors(ours, theirs)
-        tolerances = {key: _STEP + 2 * pair.tolerance(key) for key in found}
-        if keys := worst({key: error / tolerances[key] for key, error in found.items()}):
-            key = keys[0]
-            message = (
-                f"{listed(keys)} made a step that is {percent(found[key])} off that of the second layout"
-            )
-            advice = "Look at the rate, decay and state of each rank's optimizer."
-            finding = Finding(
-                pair.update, "update", f"{message}, on the same gradient", advice, keys, "local_steps"
-            )
-            ruling.findings.append(located(finding, pair, "move", tolerances[key]))
-            break
         if any(one.any() for one in theirs.values()):
-            compared |= {key for key in found if found[key] <= BLIND / 2 or tolerances[key] <= BLIND}
+            compared |= {key for key in found if found[key] <= BLIND / 2 or pair.step_tolerance(key) <= BLIND}
             updates.append(pair.update)
     if compared:
         ruling.compared = (

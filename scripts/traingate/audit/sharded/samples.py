@@ -5,16 +5,21 @@ index is alike modulo 16. Its samples are single elements, each with an address 
 """
 
 import base64
+import json
 import re
 import sys
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
+from traingate.audit.findings import NotJudged
+
 FOLDS = 16
+_STORED, _MOST_STORED = 48, 8 * 2**20  # samples of a piece, and bytes of them all
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 Measured = Literal["weights", "gradient", "move"]  # before a step, given to it, and made by it
@@ -88,6 +93,46 @@ class SampledRun:
                 ]
                 found.stepped[pieces] = True
         return found
+
+
+def sampled_run(ranks: Sequence[Records]) -> SampledRun:
+    try:
+        run = SampledRun(ranks)
+    except (LookupError, TypeError, ValueError) as error:
+        raise NotJudged(f"the probe's samples are damaged ({error!r})") from None
+    if not run.turns or not run.names:
+        raise NotJudged("the probe sampled no step of an optimizer", "Run the trainer again.")
+    return run
+
+
+def thinned(ranks: Sequence[Records]) -> list[Records]:
+    """Small enough to archive: each piece's lowest addresses, one replica, and the first turns."""
+    kept = list({json.dumps(thin := _thinned(own)): thin for own in ranks}.values())
+    sizes = Counter[int]()
+    for record in (record for own in kept for record in own["samples"]):
+        sizes[record["turn"]] += sum(len(record[what]) for what in get_args(Measured))
+    turns = max(1, _MOST_STORED // max(sizes.values(), default=1))
+    return [own | {"samples": [one for one in own["samples"] if one["turn"] <= turns]} for own in kept]
+
+
+def _thinned(records: Records) -> dict[str, Sequence[Mapping[str, Any]]]:
+    pieces, counts = [], []
+    for piece in (piece for record in records.get("pieces", []) for piece in record["pieces"]):
+        addresses = np.frombuffer(base64.b64decode(piece["addresses"]), "<i8")
+        limit = int(addresses[_STORED - 1]) if len(addresses) > _STORED else piece["limit"]
+        pieces.append({**piece, "addresses": _text(addresses[:_STORED]), "limit": limit})
+        counts.append(len(addresses))
+    samples = []
+    for record in records.get("samples", []):
+        lengths = np.array(counts, np.int64)[record["pieces"]] + 1 + FOLDS
+        chosen = ranges(np.cumsum(lengths) - lengths, np.minimum(lengths, 1 + FOLDS + _STORED))
+        values = {what: np.frombuffer(base64.b64decode(record[what]), "<f4") for what in get_args(Measured)}
+        samples.append({**record, **{what: _text(own[chosen]) for what, own in values.items()}})
+    return {"inventory": records.get("inventory", []), "pieces": [{"pieces": pieces}], "samples": samples}
+
+
+def _text(values: NDArray[Any]) -> str:
+    return base64.b64encode(values.tobytes()).decode()
 
 
 def kind_of(name: str) -> str:

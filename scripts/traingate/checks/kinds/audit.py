@@ -7,7 +7,7 @@ from traingate.audit.findings import CHOICES, Finding
 from traingate.audit.folders import MAIN, probe_folder
 from traingate.audit.journal import read_run
 from traingate.audit.starts import no_starts, stored_starts
-from traingate.audit.verdicts import RuleResult, apply_rules, errors_of, rank_grid, scope_of, shortfall
+from traingate.audit.verdicts import RuleResult, apply_rules, errors_of, scope_of, shortfall
 from traingate.checks.check import Traits
 from traingate.checks.evidence import Evidence
 from traingate.checks.keys import OnStage
@@ -72,14 +72,13 @@ class AuditRules(OnStage):
         ruling, name, details = result.ruling, f"{self.name} {result.rule}", {"title": result.title}
         if ruling.findings:
             first, *later = ruling.findings
-            outcome = failure(first)
+            outcome = failure(first, audit.main)
             outcome.name = name
             outcome.details |= details | {
                 "advice": _advice(first),
                 "effects": [f"update {one.update}, {one.phase}: {one.message}" for one in later],
                 "effect_of": result.effect_of and f"{self.name} {result.effect_of}",
             }
-            outcome.details |= {"layout": rank_grid(audit, first)} if first.ranks else {}
             return outcome
         if (gap := ruling.unjudged) and "partial" not in result.declared and not failed:
             advice = f"{gap.advice} To accept an audit without this, add {_flag('partial')}.".strip()

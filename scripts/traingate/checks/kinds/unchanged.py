@@ -31,12 +31,12 @@ class Unchanged(WithTwin):
         trace = trace_of(replace(run, steps=[step for step in run.steps if step.update <= MOST_UPDATES]))
         noise = noise_of(case, self.twin, trace)
         # Against itself it fails only for NaN or a missing seed, and such a run must be no baseline.
-        if (outcome := compare_traces(trace, trace, "itself", self.rel_tol, noise)).verdict != "pass":
+        if (outcome := compare_traces(run, trace, trace, "itself", self.rel_tol, noise)).verdict != "pass":
             return outcome
         if found := case.context.baseline(self.name or self.kind, case.params):
             with judging():
                 build, earlier = found[0], from_stored(found[1], found[0])
-            outcome = compare_traces(trace, earlier, f"the build {build}", self.rel_tol, noise)
+            outcome = compare_traces(run, trace, earlier, f"the build {build}", self.rel_tol, noise)
             # Another length is a change like any other, and only a failure can be accepted.
             outcome = replace(outcome, verdict="fail", flaws=frozenset()) if outcome.flaws else outcome
         else:
