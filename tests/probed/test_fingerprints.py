@@ -115,6 +115,16 @@ def test_unchanged_compares_with_what_an_earlier_build_stored(judged):
     assert found(build("change=no_reshuffle", stored)) == ("fail", 7, "data")
     assert build("change=", stored, steps=5).verdict == "fail"
     assert "damaged" in build("change=", stored | {"trace": stored["trace"][:-40]}).message
-    assert "the format 3" in build("change=", stored | {"format": 3}).message
+    assert "the format 4" in build("change=", stored | {"format": 4}).message
     broken = build("change=nan", None)
     assert broken.verdict == "fail" and "baseline" not in broken.details
+
+
+def test_a_baseline_of_format_2_still_serves(judged):
+    stored = json.loads(Path(__file__).with_name("baseline_format_2.json").read_text())
+    suite = {
+        "run": {"command": [*SMALL, "change="], "probe": {"steps": 2}},
+        "checks": [{"kind": "unchanged"}],
+    }
+    (outcome,) = judged(suite, baseline=("41", stored))
+    assert stored["format"] == 2 and outcome.verdict == "pass" and "in 2 updates" in outcome.message
