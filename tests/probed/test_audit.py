@@ -132,6 +132,24 @@ def test_one_process_on_the_same_rows_shows_this_fault(audit, words, ranks, upda
     assert found[:2] == (update, phase) and message in found[2], found
 
 
+@pytest.mark.parametrize(
+    ("words", "update", "phase"),
+    [("late", 5, "gradient"), ("batch_norm by_whole_batch", 1, "gradient"), ("hurried", 6, "update")],
+)
+def test_what_the_reference_takes_over_hides_no_fault(audit, words, update, phase):
+    assert located(audit(f"regression.py {words}", steps=10))[:2] == (update, phase)
+
+
+def test_a_reference_that_soon_crashes_passes_nothing(audit):
+    ((verdict, message),) = said(audit("regression.py full", steps=6))
+    assert verdict == "error" and "MemoryError" in message
+
+
+def test_a_sum_can_be_declared_and_a_second_division_cannot(audit):
+    assert said(audit("regression.py summed", allow=["summed"])) == []
+    assert "0.50 times" in located(audit("regression.py divided_twice", allow=["summed"]))[2]
+
+
 def test_a_declared_choice_passes_and_excuses_no_other_tensor(audit):
     assert said(audit("forgotten", allow=["frozen:head.*"])) == []
     assert (

@@ -45,7 +45,7 @@ def by_one_factor(pair: Pair, others: list[Pair]) -> Finding | None:
         return Finding(pair.update, "clipping", message, "Look at the norm by which it is clipped.", keys)
     count, ranks = len(pair.ours.ranks[0].micro_batches), len(pair.ours.ranks)
     sums = [n**sign for n in (ranks, count, ranks * count) for sign in (1, -1)]
-    choice: Choice | None = "summed" if any(abs(factor / n - 1) < 0.05 for n in sums) else None
+    choice = _summed(pair, factor) if any(abs(factor / n - 1) < 0.05 for n in sums) else None
     if made and abs(made.factor / factor - 1) < 0.02:
         advice = "After the all-reduce, divide by the number of ranks exactly once. DDP and FSDP do that."
         return Finding(pair.update, "reduction", message, advice, keys, choice)
@@ -53,6 +53,12 @@ def by_one_factor(pair: Pair, others: list[Pair]) -> Finding | None:
     if count > 1:
         message += f", with {count} micro-batches accumulated"
     return Finding(pair.update, "gradient", message, advice, keys, choice)
+
+
+def _summed(pair: Pair, factor: float) -> Choice | None:
+    """A sum over rows shrinks when it is averaged over the ranks. A mean can only grow by being summed."""
+    losses = [one for rank in pair.ours.ranks for one in rank.micro_batches if one.loss is not None]
+    return None if factor < 1 and losses and all(one.weight for one in losses) else "summed"
 
 
 def by_the_ranks(pair: Pair) -> Finding | None:
@@ -66,7 +72,7 @@ def by_the_ranks(pair: Pair) -> Finding | None:
         if abs(of_loss / factor - 1) < 0.2 and abs(of_size / factor - 1) < 0.35 and factor != 1:
             message = f"the gradient is about {times(factor)} that of one process on the same rows"
             advice = "Look at what the loss is divided by. DDP and FSDP already average over the ranks."
-            return Finding(pair.update, "gradient", message, advice, list(ours), "summed")
+            return Finding(pair.update, "gradient", message, advice, list(ours), _summed(pair, factor))
     return None
 
 

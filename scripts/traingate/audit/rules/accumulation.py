@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from statistics import mode
 
 from traingate.audit.context import Audit
-from traingate.audit.findings import Finding, Phase, Ruling, listed, times
+from traingate.audit.findings import Choice, Finding, Phase, Ruling, listed, times
 from traingate.audit.gradients import Gradients
 
 TITLE = "Every micro-batch counts once"
@@ -111,4 +111,5 @@ def _scale_of_the_exchange(audit: Audit, gradients: Gradients) -> Iterator[Findi
         phase: Phase = "gradient" if abs(gradients.factor - 1) < 0.01 else "reduction"
         advice = "Divide by the number of ranks exactly once. DDP and FSDP do it themselves."
         message = f"the gradient is {times(factor)} the mean over the ranks"
-        yield Finding(gradients.step.update, phase, message, advice, list(gradients.got), "summed")
+        choice: Choice | None = "summed" if factor > 1 else None
+        yield Finding(gradients.step.update, phase, message, advice, list(gradients.got), choice)
