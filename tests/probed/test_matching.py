@@ -146,6 +146,12 @@ def test_padding_that_depends_on_the_layout_is_passed_over_unless_it_has_a_gradi
     assert wrong(matched(ranks, [whole])) == ["b.0.up"]
 
 
+def test_where_other_weights_differ_what_looks_padded_is_drawn_anew_too():
+    ranks = padded(whole := model(0), 64, 1)
+    whole["b.3.down"] = model(1)["b.3.down"]
+    assert {"b.3.down", "b.0.up"} <= set(matched(ranks, [whole]).unlike)
+
+
 def test_shards_that_are_padded_can_be_placed():
     theirs = model(2)
     theirs["b.0.down"] = np.random.default_rng(3).normal(size=(2, 8, 14))

@@ -219,7 +219,9 @@ class Matching:
             for kind, own in frozen[0].items()
             if not math.isclose(own, frozen[1].get(kind, own), rel_tol=1e-5)
         ]
-        return [*names, *self.absent, *self.strays]
+        names += [*self.absent, *self.strays]
+        # Shards that are drawn from one stream of numbers hold parts of other tensors, and so look padded.
+        return names and names + [name for name, tensor in self.tensors.items() if tensor.padding]
 
     def require_names(self) -> None:
         if loose := [name for name in self.unlike if name.startswith("optimizer parameter")]:
