@@ -22,7 +22,7 @@ FSDP = """distributed_type: FSDP
 fsdp_config: {fsdp_version: 2, fsdp_auto_wrap_policy: SIZE_BASED_WRAP, fsdp_min_num_params: 100}"""
 ZERO = """distributed_type: DEEPSPEED
 deepspeed_config: {zero_stage: 2, gradient_accumulation_steps: 1, gradient_clipping: 1.0}"""
-ACCELERATE = "accelerate==1.16.0 deepspeed==0.20.4"
+ACCELERATE = "accelerate==1.16.0 deepspeed==0.20.4 transformers==5.27.1"
 # Composer asks for an older PyTorch.
 COMPOSER = (
     "torchvision==0.28.0 coolname==2.2.0 importlib-metadata mosaicml-cli psutil py-cpuinfo tabulate "

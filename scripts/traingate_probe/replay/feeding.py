@@ -124,5 +124,6 @@ def _collates_again(piece: dict[str, Any], collate: Any) -> bool:
     if not piece["listed"] or not isinstance(rows, tuple) or rows[0] != "items":
         return False
     batch = collate(encoding.decode(rows))
-    # On its way from a worker a batch is pickled, and may lose attributes as a copy does.
-    return any(encoding.same(encoding.encode(one), piece["batch"]) for one in (batch, copy.copy(batch)))
+    # On its way from a worker a batch is pickled, and may lose attributes, as in a deep copy.
+    ways = (lambda same: same, copy.deepcopy)
+    return any(encoding.same(encoding.encode(way(batch)), piece["batch"]) for way in ways)

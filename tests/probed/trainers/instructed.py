@@ -1,6 +1,7 @@
 """As Transformers trains: a worker pads the rows, and the loss is divided by the tokens of all ranks."""
 
 import sys
+from collections import UserDict
 
 import torch
 import torch.distributed as dist
@@ -8,12 +9,13 @@ from torch import nn
 from torch.nn.utils.rnn import pad_sequence
 
 
-class Batch:
+class Batch(UserDict):
     def __init__(self, rows):
-        self.tokens, self.note = pad_sequence(rows, batch_first=True), "which pickling drops"
+        super().__init__(tokens=pad_sequence(rows, batch_first=True))
+        self.note = "which pickling drops"
 
     def __getstate__(self):
-        return {"tokens": self.tokens}
+        return {"data": self.data}
 
 
 dist.init_process_group("gloo")
@@ -24,12 +26,12 @@ model = nn.parallel.DistributedDataParallel(model)
 optimizer = torch.optim.AdamW(model.parameters(), 1e-3)
 sampler = torch.utils.data.DistributedSampler(rows)
 for batch in torch.utils.data.DataLoader(rows, 2, sampler=sampler, collate_fn=Batch, num_workers=1):
-    if "full" in sys.argv and len(batch.tokens) > 2:
+    if "full" in sys.argv and len(batch["tokens"]) > 2:
         raise torch.cuda.OutOfMemoryError
-    labels = batch.tokens[:, 1:].flatten()
+    labels = batch["tokens"][:, 1:].flatten()
     dist.all_reduce(count := labels.count_nonzero())
     with torch.autocast("cpu"):
-        logits = model(batch.tokens[:, :-1]).flatten(0, 1).float()
+        logits = model(batch["tokens"][:, :-1]).flatten(0, 1).float()
     loss = nn.functional.cross_entropy(logits, labels, ignore_index=0, reduction="sum")
     (loss * dist.get_world_size() / count).backward()
     optimizer.step()
