@@ -55,6 +55,13 @@ def test_weights_that_are_not_gathered_are_not_said_to_be_in_no_optimizer(audit)
     assert "of 15 trainable tensors" in outcomes[0].details["scope"]["compared"][0]
 
 
+def test_copies_that_come_apart_after_the_compared_updates_are_found(judged):
+    suite = audit_suite(["python", TRAINER, "pipeline", "unsynced_later", "layers=2"], 2, 6, [])
+    suite["run"]["probe"]["reference"] = False
+    first = judged(suite)[0]
+    assert (first.verdict, first.first_step, first.details["tensors"]) == ("fail", 5, ["words"])
+
+
 def test_a_sharded_second_layout_serves_and_a_fault_that_both_share_is_found(audit):
     versus = ["python", TRAINER, "fsdp1", "uncleared", "layers=2"]
     failed = [

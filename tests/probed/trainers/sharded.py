@@ -27,6 +27,7 @@ HABITS = {
 FAULTS = {
     "unsummed": "tensor: the gradient of the second block's input is not summed over the shards",
     "unsynced": "pipeline: the two copies of the embedding do not sum their gradients",
+    "unsynced_later": "the same, from update 5",
     "undivided": "experts: their gradients are not divided by the number of ranks",
     "own_norm": "each rank clips by the norm of what it holds",
     "doubled": "on several ranks the loss is twice as large, which clipping hides",
@@ -212,7 +213,7 @@ def pipeline():
         schedule.step(*[tokens] * models[0].first, **({"target": labels} if models[-1].last else {}))
         ends = [model.words for model in models if model.first or model.last]
         tied = total(ends[0].grad if ends else torch.zeros(WORDS, WIDTH))
-        if ends and "unsynced" not in words:
+        if ends and "unsynced" not in words and not ("unsynced_later" in words and next(updates) >= 5):
             ends[0].grad = tied
 
     return models, backward
@@ -271,6 +272,7 @@ def step_own_slice():
         weight.data.copy_(values.view_as(weight))
 
 
+updates = itertools.count(1)
 own_generator, imbalances = torch.Generator().manual_seed(numbers["seed"] + 100 * part), []
 torch.manual_seed(numbers["seed"])
 text = (torch.randint(WORDS, (512, 1)) + torch.randint(1, 4, (512, LENGTH + 1)).cumsum(1)) % WORDS

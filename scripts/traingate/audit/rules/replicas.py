@@ -1,5 +1,6 @@
 """Every copy of a tensor has the same weights, gradient, settings and state."""
 
+import sys
 from collections.abc import Iterator
 
 from traingate.audit.context import Audit
@@ -20,6 +21,7 @@ from traingate.audit.run import Quantity, RankTable, Step, differences
 TITLE = "The ranks' copies stay equal"
 _HOLDS = "the ranks' copies of weights, gradients and optimizer state stay equal"
 _AFTER_THE_STEP: dict[Quantity, str] = {"weights": "weights", "state": "optimizer states"}
+_TO_TELL_COPIES = 3  # updates
 _EXCHANGE = (
     "no_sync, a call of the unwrapped model, or a parameter that DDP ignores or that came after wrapping."
 )
@@ -29,8 +31,9 @@ def judge(audit: Audit) -> Ruling:
     if audit.ranks == 1:
         return Ruling()
     if audit.layout.is_pipeline:
-        return Ruling(left_out=["that replicas agree: the stages of a pipeline hold different layers"])
-    ruling = Ruling(list(_findings(audit)), _HOLDS)
+        gap = "that a pipeline's replicas agree in more than their gradients"
+        return Ruling(list(_come_apart(audit, set())), left_out=[gap])
+    ruling = Ruling([*_findings(audit), *_come_apart(audit, audit.keys)], _HOLDS)
     # Clipping spreads one tensor's fault to all. What differs before it too shows where that began.
     quantities: list[Quantity] = ["reduced", "applied"]
     if audit.main.exchanges_in_step:
@@ -72,6 +75,30 @@ def _findings(audit: Audit) -> Iterator[Finding]:
                 message = f"after the step, the ranks' {what} differ in {listed(keys)}"
                 advice = "Look for a step, decay or change of weights that only some ranks make."
                 yield Finding(step.update, "update", message, advice, keys, "local_steps")
+
+
+def _come_apart(audit: Audit, known: set[str]) -> Iterator[Finding]:
+    """Names do not tell copies from shards or stages. But only copies get the same gradient three times."""
+    keys = {key for key, tensor in audit.main.tensors.items() if tensor.model} - known
+    first = [step for step in audit.steps if step.update < audit.steps[0].update + _TO_TELL_COPIES]
+    labels: list[dict[str, str]] = []
+    for rank in range(audit.ranks if keys else 0):
+        given: dict[str, list[bytes]] = {}
+        for step in first:
+            for key, one in step.ranks[rank].tables["applied"].table.items():
+                given.setdefault(key, []).extend([one.tobytes()] * bool(one.any()))
+        is_told = {key: key in keys and len(own) >= _TO_TELL_COPIES for key, own in given.items()}
+        labels.append({key: sys.intern(str(hash(tuple(given[key])))) for key in given if is_told[key]})
+    for step in audit.steps[len(first) :] if any(labels) else ():
+        tables = [own.tables["applied"].table for own in step.ranks]
+        ranks = [
+            RankTable({key: one for key, one in table.items() if key in own}, own)
+            for table, own in zip(tables, labels, strict=True)
+        ]
+        if apart := worst_first(differences(ranks), audit.floor):
+            message = f"the copies of {listed(apart)} get different gradients; until now they got the same"
+            yield Finding(step.update, "reduction", message, f"Look for {_EXCHANGE}", apart, "local_steps")
+            return
 
 
 def _limit(audit: Audit) -> float:
