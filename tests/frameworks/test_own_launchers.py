@@ -11,6 +11,7 @@ pytestmark = [pytest.mark.frameworks, pytest.mark.ranks(2)]
 TRAINERS = Path(__file__).parent / "trainers"
 SMALL = Path(__file__).parents[1] / "probed/trainers/small.py"
 ENV = {"GLOO_SOCKET_IFNAME": "lo", "DS_ACCELERATOR": "cpu", "UV_OFFLINE": "1", "HF_HUB_OFFLINE": "1"}
+ENV |= {"OMPI_MCA_oob_tcp_if_include": "lo"}
 # The launchers add arguments of their own.
 TRAIN = f"""import runpy, sys
 sys.argv = [word for word in sys.argv if not word.startswith("--local")]
