@@ -61,21 +61,12 @@ def attach(options: Options) -> None:
     probe = Probe(options)
     if options.role:
         seed_by_rank()
-    follows_main = "steps_without_dropout" in options.given
-    if options.role not in ("", "resume") or not options.dropout or follows_main:
+    if options.role not in ("", "resume") or not options.dropout or options.follows_main:
         dropout.switch_off()
     probe.modules = ModuleWatch(probe)
     for watch in (probe.modules, StepWatch(probe, probe.modules), LoaderWatch(probe)):
         watch.attach()
-    kinds = [Perturbed] if options.perturb else OBSERVERS[options.role]
-    if options.role == "main" and options.resume_with is not None:  # It may serve as the straight run.
-        kinds = [*kinds, Lasting, dropout.StandIn]
-    for kind in [
-        *kinds,
-        *[dropout.StandIn] * follows_main,
-        Outputs,
-        *[Products] * ("verify" in options.given),
-    ]:
+    for kind in _observers(options):
         probe.observers.append(kind(probe))
     if torch.distributed.is_available():
         replace(torch.distributed, "init_process_group", lambda *a, **k: _join(probe, *a, **k))
@@ -90,6 +81,15 @@ def attach(options: Options) -> None:
             leave()
 
     atexit.register(at_exit)
+
+
+def _observers(options: Options) -> list[Any]:
+    kinds = [Perturbed] if options.perturb else [*OBSERVERS[options.role]]
+    if options.role == "main" and options.resume_with is not None:  # It may serve as the straight run.
+        kinds += [Lasting, dropout.StandIn]
+    if options.follows_main:
+        kinds.append(dropout.StandIn)
+    return [*kinds, Outputs, Products] if "verify" in options.given else [*kinds, Outputs]
 
 
 def _in_words(error: BaseException) -> str:

@@ -25,6 +25,8 @@ class Options:
         self.accumulates: int = given.get("accumulates", 0)  # micro-batches in an update, where known
         self.shares: dict[str, list[float]] = given.get("shares", {})  # of the parts, by the step's index
         self.own_gradient: bool = given.get("own_gradient", False)  # step with it, not with the recorded one
+        self.one_update: bool = given.get("one_update", False)  # play no more of them
+        self.follows_main = "steps_without_dropout" in given  # a resume of the first start
         self.shake: float = given.get("shake", 0.0)  # move each weight by up to this share of itself
 
     def folder_of(self, start: str) -> str:

@@ -112,12 +112,11 @@ class Audit:
             if recording is self.recording
             else f"{recording.name}-{dealing}"
         )
-        probe: dict[str, Any] = {
-            "source": recording.name,
-            "dealing": dealing,
-            "teams": Layout(recorded).teams,
-        }
+        layout = Layout(recorded)
+        probe: dict[str, Any] = {"source": recording.name, "dealing": dealing, "teams": layout.teams}
         probe |= {"steps": None, "own_gradient": recorded.exchanges_in_step}
+        # Layouts with other tensors are compared in starts of their own. This one shows what those need.
+        probe |= {} if layout.is_aligned else {"one_update": True}
         what = "the run in the second layout" if self.options.get("versus") else "the one-process run"
         start = Start(name, what if is_first else f"{what} {_DEALT[dealing]}", REFERENCE, probe)
         run = self.start(start)

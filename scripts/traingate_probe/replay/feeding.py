@@ -124,6 +124,7 @@ def _collates_again(piece: dict[str, Any], collate: Any) -> bool:
     if not piece["listed"] or not isinstance(rows, tuple) or rows[0] != "items":
         return False
     batch = collate(encoding.decode(rows))
+    if encoding.same(encoding.encode(batch), piece["batch"]):
+        return True
     # On its way from a worker a batch is pickled, and may lose attributes, as in a deep copy.
-    ways = (lambda same: same, copy.deepcopy)
-    return any(encoding.same(encoding.encode(way(batch)), piece["batch"]) for way in ways)
+    return encoding.same(encoding.encode(copy.deepcopy(batch)), piece["batch"])

@@ -223,7 +223,8 @@ class Replayer(Streams):
         self.part, self.unfit = 0, ""
         for table in (self._turns, self._played, self._carries):
             table.clear()
-        if self.step >= self.steps or len(self._free) >= FREE_UPDATES or out_of_line:
+        is_enough = self.options.one_update and not (step["held"] or step["skipped"])
+        if self.step >= self.steps or len(self._free) >= FREE_UPDATES or is_enough or out_of_line:
             self.active, self.probe.is_done = False, True
 
 

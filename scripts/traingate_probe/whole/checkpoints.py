@@ -62,9 +62,8 @@ class Checkpoints(Observer):
     def _listen(self) -> None:
         self._has_state = True
         self.probe.tell_states()
-        if (
-            not self._is_listening
-        ):  # Only now, since Python then calls the hook for many things, and for good.
+        # Only now, since Python then calls the hook for many things, and for good.
+        if not self._is_listening:
             self._is_listening = True
             sys.addaudithook(self._hear)
             if native := sys.modules.get("safetensors.torch"):
