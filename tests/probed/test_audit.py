@@ -145,6 +145,19 @@ def test_a_reference_that_soon_crashes_passes_nothing(audit):
     assert verdict == "error" and "MemoryError" in message
 
 
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [("short_steps half_undone", "the weights' rounding"), ("lopsided fills_its_device", "weigh unequally")],
+)
+def test_a_difference_that_nothing_shows_to_be_right_does_not_pass(audit, words, message):
+    ((verdict, reason),) = said(audit(f"regression.py {words}", steps=6))
+    assert verdict == "error" and message in reason
+
+
+def test_short_steps_in_bfloat16_pass_where_they_are_the_same(audit):
+    assert said(audit("regression.py short_steps", steps=6)) == []
+
+
 def test_a_sum_can_be_declared_and_a_second_division_cannot(audit):
     assert said(audit("regression.py summed", allow=["summed"])) == []
     assert "0.50 times" in located(audit("regression.py divided_twice", allow=["summed"]))[2]

@@ -8,7 +8,7 @@ from statistics import median
 from traingate.audit.context import Audit
 from traingate.audit.findings import Finding, NotJudged, Ruling, listed, percent, spans, times, worst_first
 from traingate.audit.fingerprints import distance, ratio, size
-from traingate.audit.noise import moves, own_errors, step_tolerance
+from traingate.audit.noise import BLIND, moves, own_errors, step_tolerance
 from traingate.audit.pairs import Pair, played
 from traingate.audit.replay import Replay, add_twin
 
@@ -46,16 +46,18 @@ def judge(audit: Audit, replay: Replay) -> Ruling:
         why = "its rate was 0, or nothing moved" if steps else "the two optimizers got other gradients"
         reason = f"the step of {listed(lacking)} is not compared: {why}"
         ruling.unjudged = NotJudged(reason, "Ask for more --steps, or shorten the warm-up.", lacking)
-    if shares := [move.tolerance / move.length for _, own in steps for move in own.values() if move.length]:
+    if made := [move for _, own in steps for move in own.values() if move.length]:
+        shares = [move.tolerance / move.length for move in made]
         updates = spans("update", {pair.update for pair, _ in steps})
         ruling.compared = (
             f"on the same gradient and settings, {len(compared)} tensors move in {updates} as they do "
             f"in the second run, to within {percent(median(shares))} of a step"
         )
         if median(shares) > 1:
-            ruling.left_out.append(
-                "a wrong step that is no plain multiple of the right one: the weights' rounding is larger"
-            )
+            ruling.left_out.append("a wrong step of only a few tensors: the weights' rounding is larger")
+            if median(move.off / move.length for move in made) > BLIND:
+                reason = "the steps differ from those of one process, by less than the weights' rounding"
+                ruling.unjudged = NotJudged(reason, "Audit with a higher rate, or with weights in float32.")
     if len(_factors(replay.pairs)) > 1:
         ruling.left_out.append(
             "the course of the learning rate: one process has another, as for another batch"

@@ -64,6 +64,9 @@ def judge(audit: Audit, replay: Replay) -> Ruling:
         reason = f"the gradient differs in {spans('update', untold)}, in a way that nothing explains"
         ruling.unjudged = NotJudged(reason, "Mend what was declared, and audit again.")
         ruling.compared *= bool(pairs)
+    if replay.start.probe.get("shares") and not any(map(term_weights, replay.compared)):
+        reason = "the ranks' gradients weigh unequally, and the loss does not show whether they should"
+        ruling.unjudged = NotJudged(reason, "Audit a batch so small that one process can take all its rows.")
     ruling.left_out += _left_out(audit, replay)
     return ruling
 
