@@ -1,8 +1,6 @@
 """The `traingate` command. A subcommand's module is imported only when it is called."""
 
 import argparse
-import atexit
-import gc
 import importlib
 import os
 import re
@@ -35,7 +33,6 @@ COMMANDS = {
 
 def main(argv: list[str] | None = None, **settings: object) -> int:
     argv = sys.argv[1:] if argv is None else argv
-    atexit.register(gc.freeze)  # Collecting the libraries' objects at the end takes a fifth of a small build.
     try:
         status = _dispatch(argv, settings)
         sys.stdout.flush()

@@ -1,8 +1,6 @@
 """One rule's command. It can be repeated by hand, as `snakemake --printshellcmds` shows it."""
 
 import argparse
-import atexit
-import gc
 import sys
 from pathlib import Path
 
@@ -65,5 +63,4 @@ def _frozen_plan(call: Path) -> Plan:
 
 
 if __name__ == "__main__":
-    atexit.register(gc.freeze)  # as the command does
     main(sys.argv[1:])
