@@ -223,6 +223,7 @@ def test_doctor_tries_each_request_and_a_node(queue):
     cases = [{"id": "a", "job": queue.case("a")}, {"id": "b", "job": queue.case("b", partition="nowhere")}]
     plan = {"site": "s", "call": queue.call.name, "settings": {"results": str(queue.folder), "plugins": []}}
     plan |= {
+        "tier": "quick",
         "suites": [{"name": "s", "cases": cases}],
         "jobs": [{"suite": "s", "cases": [name]} for name in "ab"],
     }
