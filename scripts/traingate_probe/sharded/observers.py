@@ -75,7 +75,8 @@ class Sampler(Observer):
 
     def after_step(self, optimizer: Any, step: dict[str, Any]) -> None:
         probe, record, self._record = self.probe, self._record, None
-        if flat := {n: own for n, own in self._flat.items() if n in step["applied"].rows}:
+        flat = {n: own for n, own in self._flat.items() if n in step["applied"].rows}
+        if flat and self.options.role:  # A weekly run would pay for it at every step.
             step["not_finite"] = lambda: {n: not_finite(probe.models.parameters[n], flat[n]) for n in flat}
         if record is None or self._samples is None:
             return
