@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from traingate.audit.rules import resume
+from traingate.audit.verdicts import apply_rules
 from traingate.generate.audit import audit_suite
 
 pytestmark = pytest.mark.torch
@@ -117,6 +119,18 @@ def test_a_lost_generator_is_found_though_the_first_start_has_no_dropout(audit, 
 def test_what_a_resume_loses_is_named(audit, words, ranks, message):
     ((_, phase, told),) = said(audit(words, ranks, resume_with=["load={checkpoint}"]))
     assert phase == "resume" and message in told
+
+
+def test_a_stored_audit_is_judged_where_it_was_resumed(audit, monkeypatch):
+    def as_another_release(made):
+        with monkeypatch.context() as patch:
+            patch.setattr(resume, "_keeps", lambda *_: False)
+            patch.setattr(resume, "_stops", lambda *_, **__: [3, 6, 9])
+            apply_rules(made)
+
+    monkeypatch.setattr("traingate.audit.conductor.apply_rules", as_another_release)
+    outcomes = audit("out={stage}", 1, 12, resume_with=["load={checkpoint}"])
+    assert said(outcomes) == [] and "9 (at the end of epoch 3)" in scope(outcomes, "compared")
 
 
 def test_an_evaluation_must_not_seed_the_generator(audit):

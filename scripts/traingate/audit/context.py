@@ -29,6 +29,7 @@ class Audit:
     starter: Starter = no_starts
     allowed: list[str] = field(default_factory=list)  # each a choice, or CHOICE:GLOB
     options: dict[str, Any] = field(default_factory=dict)  # of the first start's probe
+    stored: list[str] = field(default_factory=list)  # the starts that were made, if it is judged afterwards
     _started: dict[str, Run | NotJudged] = field(default_factory=dict)
 
     def start(self, start: Start) -> Run:
@@ -98,7 +99,8 @@ class Audit:
             ways.remove("across")
         if first.record.get("batch_statistics") and first.record.get("recorded"):
             ways.insert(0, ways.pop(1))
-        if not self.main.uses_loader and Layout(self.main).is_pipeline:
+        was_tried = not self.stored or any("own" in name for name in self.stored)
+        if not self.main.uses_loader and Layout(self.main).is_pipeline and was_tried:
             ways.insert(1, "own")
         return ways
 

@@ -1,6 +1,7 @@
 """With --resume-with: ended after its own checkpoints, the trainer must go on as if it never stopped."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -85,7 +86,9 @@ def _ruling(audit: Audit, words: list[str]) -> Ruling:
     stops = _stops(straight, from_the_first=True)
     if suspects and _places(straight.run).keys() >= set(suspects):
         stops = sorted({stops[0], *suspects})
-    return _Resumes(audit, words, straight, "stopped", stops).ruling()
+    # A stored audit is judged where it was resumed, and its release may have chosen other places.
+    made = sorted({int(found[1]) for name in audit.stored if (found := re.match(r"resumed_(\d+)_", name))})
+    return _Resumes(audit, words, straight, "stopped", stops if made == stops[: len(made)] else made).ruling()
 
 
 def _straight(audit: Audit) -> _Straight:

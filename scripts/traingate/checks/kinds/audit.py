@@ -55,7 +55,9 @@ class AuditRules(OnStage):
         main = read_run(probe_folder(case.folder(), stage["name"]), partial=partial)
         if len(main.ranks) < (planned := case.workers(stage["name"])):
             raise CannotJudge(f"the trainer ran on {len(main.ranks)} of the planned {planned} ranks")
-        return Audit(main, stored_starts(case.folder()) if has_starts else no_starts, self.allow, options)
+        starter = stored_starts(case.folder()) if has_starts else no_starts
+        stored = [folder.name for folder in probe_folder(case.folder(), "").iterdir()]
+        return Audit(main, starter, self.allow, options, stored)
 
     def _outcomes(self, audit: Audit) -> list[Outcome]:
         results = apply_rules(audit)
