@@ -129,7 +129,7 @@ def test_a_stored_audit_is_judged_where_it_was_resumed(audit, monkeypatch):
             apply_rules(made)
 
     monkeypatch.setattr("traingate.audit.conductor.apply_rules", as_another_release)
-    outcomes = audit("out={stage}", 1, 12, resume_with=["load={checkpoint}"])
+    outcomes = audit("out={stage}", 2, 12, resume_with=["load={checkpoint}"])
     assert said(outcomes) == [] and "9 (at the end of epoch 3)" in scope(outcomes, "compared")
 
 
