@@ -55,6 +55,12 @@ def test_weights_that_are_not_gathered_are_not_said_to_be_in_no_optimizer(audit)
     assert "of 15 trainable tensors" in outcomes[0].details["scope"]["compared"][0]
 
 
+@pytest.mark.ranks(4)
+def test_a_sum_that_begins_as_zero_is_no_gradient_left_over(judged):
+    outcomes = judged(audit_suite(["python", TRAINER, "fsdp1", "original", "seed=42"], 4, 4, []))
+    assert [one.message for one in outcomes if one.verdict != "pass"] == []
+
+
 def test_copies_that_come_apart_after_the_compared_updates_are_found(judged):
     suite = audit_suite(["python", TRAINER, "pipeline", "unsynced_later", "layers=2"], 2, 6, [])
     suite["run"]["probe"]["reference"] = False

@@ -205,7 +205,8 @@ def _uncleared(replay: SampledReplay) -> Iterator[Finding]:
     keys = []
     for key, tensor in match.tensors.items():
         old, new = (match.pooled(tensor, sides.ours, sides.theirs)[0] for sides in (first, second))
-        if size(new) > _JUMP * size(old) and distance(new, old * ratio(new, old)) < _LEFT_OVER * size(new):
+        # By the norm: a tensor cut at odd places has only one sum, which behind a LayerNorm begins as 0.
+        if new[0] > _JUMP * old[0] and distance(new, old * ratio(new, old)) < _LEFT_OVER * size(new):
             keys.append(key)
     if keys:
         message = f"{gradient_of(keys, len(match.tensors))} not cleared between updates"
