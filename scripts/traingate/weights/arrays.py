@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from traingate.weights.pickles import Stub
@@ -16,8 +16,6 @@ _STORAGE_TYPES = {
     **{"ComplexFloat": "complex64", "ComplexDouble": "complex128", "Untyped": "uint8"},
     **{"QUInt8": "uint8", "QInt8": "int8", "QInt32": "int32"},
 }
-_FLOAT4 = np.arange(16, dtype=np.uint8).view(ml_dtypes.float4_e2m1fn).astype(np.float32)
-_FLOAT4_PAIRS = np.stack([np.tile(_FLOAT4, 16), np.repeat(_FLOAT4, 16)], 1)  # by byte, the low half first
 
 
 @dataclass
@@ -46,7 +44,7 @@ def array_of(stub: Stub) -> Array | None:
             return _with_flags(_view(storage, storage.dtype, offset, shape, strides), *rest[2:])
         case "_rebuild_tensor_v3", [storage, offset, shape, strides, _, _, dtype, *flags]:
             if last_name(dtype) == "float4_e2m1fn_x2":
-                return _FLOAT4_PAIRS[_view(storage, np.dtype(np.uint8), offset, shape, strides)]
+                return _float4_pairs()[_view(storage, np.dtype(np.uint8), offset, shape, strides)]
             return _with_flags(_view(storage, number_type(last_name(dtype)), offset, shape, strides), *flags)
         case "_rebuild_qtensor", [storage, offset, shape, strides, [_, *scaling], *_]:
             return _dequantized(_view(storage, storage.dtype, offset, shape, strides), *scaling)
@@ -103,3 +101,12 @@ def _from_bytes(content: Any, dtype: Stub) -> Array:
     if kind.kind not in "biufcSU":
         raise ValueError(f"it has an array of the type {kind}, which is neither a number nor text")
     return np.frombuffer(raw, kind)
+
+
+@cache
+def _float4_pairs() -> Array:
+    """By byte, the low half first."""
+    import ml_dtypes  # Only now, as in `number_type`.
+
+    values = np.arange(16, dtype=np.uint8).view(ml_dtypes.float4_e2m1fn).astype(np.float32)
+    return np.stack([np.tile(values, 16), np.repeat(values, 16)], 1)
