@@ -42,6 +42,15 @@ def amount(table: Table, reference: Table, keys: list[str]) -> str:
     return f"differs by {'up to ' * (len(keys) > 1)}{percent(worst)} from that of"
 
 
+def how_gradients_differ(table: Table, reference: Table, keys: list[str], other: str) -> str:
+    words = f"the gradient of {named(keys, len(table | reference))} {amount(table, reference, keys)}"
+    return words if words.endswith("finite") else f"{words} {other}"
+
+
+def kink_warning(update: int) -> str:
+    return f"update {update} differs by under {KINK:.0%}, and in some layers only"
+
+
 def unequal_weights(table: Table, reference: Table, dtypes: dict[str, str]) -> list[str]:
     found = errors(table, reference)
     wrong = [key for key in found if found[key] > rounding_of(dtypes.get(key, ""))]
@@ -62,12 +71,12 @@ def unequal_settings(ours: StepTrace, theirs: StepTrace) -> tuple[str, list[str]
     return min(wrong.items(), default=("", []))
 
 
-def noise_between(trace: Trace, reference: Trace, rel_tol: float) -> Noise:
+def noise_between(trace: Trace, reference: Trace) -> Noise:
     floor = max(FLOOR[trace.precision], FLOOR[reference.precision])
     # Fingerprints see the rounding of sums in half precision.
     if not trace.is_laid_out_unlike(reference) and {"bfloat16", "float16"} & set(reference.dtypes.values()):
         floor *= MARGIN
-    return Noise(floor, 2 * MARGIN, rel_tol)  # Each update amplifies the errors of those before.
+    return Noise(floor, 2 * MARGIN)  # Each update amplifies the errors of those before.
 
 
 class Divergence:
@@ -75,7 +84,7 @@ class Divergence:
         """`other` is what to call the reference."""
         self.other, self.dtypes = other, reference.dtypes
         self.places, self.fixed = trace.places, rel_tol
-        self.noise = noise_between(trace, reference, rel_tol)
+        self.noise = noise_between(trace, reference)
         self.weights = trace.initial, reference.initial
         self.errors: dict[str, float] = {}  # of the last step's gradients
         self.exact = True
@@ -119,8 +128,7 @@ class Divergence:
                 if keys
                 else None
             )
-        effect = f"the gradient of {named(wrong, count)} {amount(ours.reduced, theirs.reduced, wrong)}"
-        effect = effect if effect.endswith("finite") else f"{effect} {self.other}"
+        effect = how_gradients_differ(ours.reduced, theirs.reduced, wrong, self.other)
         phase, cause = self._cause(ours, theirs, wrong)
         found = _finding(ours.update, phase, f"{cause}; {effect}" if cause else effect, wrong)
         if phase == "forward":
@@ -230,7 +238,7 @@ def compare_traces(trace: Trace, reference: Trace, other: str, rel_tol: float, t
     if worst := max(error for error, _ in ruling.errors.values()):
         ruling.compared += f"; gradients differ by at most {worst:.1e}"
     for update in divergence.kinks[:1]:
-        ruling.warnings.append(f"update {update} differs by under {KINK:.0%}, and in some layers only")
+        ruling.warnings.append(kink_warning(update))
     return ruling
 
 

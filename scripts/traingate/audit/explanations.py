@@ -57,8 +57,7 @@ def by_one_factor(pair: Pair, others: list[Pair]) -> Finding | None:
 
 def _summed(pair: Pair, factor: float) -> Choice | None:
     """A sum over rows shrinks when it is averaged over the ranks. A mean can only grow by being summed."""
-    losses = [one for rank in pair.ours.ranks for one in rank.micro_batches if one.loss is not None]
-    return None if factor < 1 and losses and all(one.weight for one in losses) else "summed"
+    return None if factor < 1 and pair.our_loss_is_a_mean else "summed"
 
 
 def by_the_ranks(pair: Pair) -> Finding | None:

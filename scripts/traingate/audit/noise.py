@@ -26,9 +26,8 @@ def rounding_of(dtype: str) -> float:
 class Noise:
     """The errors that each tensor has shown, in twins or in updates that passed."""
 
-    def __init__(self, floor: float, margin: float = MARGIN, fixed: float = 0.0) -> None:
+    def __init__(self, floor: float, margin: float = MARGIN) -> None:
         self.floor, self.margin = floor, margin
-        self.fixed = fixed  # the user's tolerance, which goes before any other
         self.seen: dict[str, float] = {}
         self.typical = 0.0
 

@@ -111,6 +111,11 @@ class Pair(PairOfTables):
         return {k: share * made.scale.get(k, 0.0) / max(ours[k], theirs.get(k, 0.0)) for k in ours}
 
     @property
+    def our_loss_is_a_mean(self) -> bool:
+        losses = [one for rank in self.ours.ranks for one in rank.micro_batches if one.loss is not None]
+        return bool(losses) and all(one.weight for one in losses)
+
+    @property
     def their_micro_batches(self) -> list[MicroBatch]:
         return [one for part in self.parts for one in part.ranks[0].micro_batches]
 

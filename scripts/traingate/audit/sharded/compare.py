@@ -6,7 +6,7 @@ reference of any number of layouts.
 
 from dataclasses import dataclass
 
-from traingate.audit.compare import Twins, amount, named, noise_between
+from traingate.audit.compare import Twins, how_gradients_differ, kink_warning, named, noise_between
 from traingate.audit.findings import Finding, NotJudged, Ruling, listed, spans
 from traingate.audit.noise import KINK
 from traingate.audit.sharded.matching import Matching
@@ -24,6 +24,7 @@ _GRADIENT = "Look at the collectives, the loss and the clipping. An audit of thi
 class FreeUpdate(SampledTables):
     ours: list[StepTrace]
     theirs: list[StepTrace]
+    fixed: float  # the user's tolerance, which goes before any other
 
     @property
     def update(self) -> int:
@@ -37,7 +38,7 @@ class FreeUpdate(SampledTables):
         return self.turn > 1 and is_slight and self.proportional.isdisjoint(wrong)
 
     def tolerance(self, key: str) -> float:
-        return self.noise.fixed or super().tolerance(key)
+        return self.fixed or super().tolerance(key)
 
 
 def compare_layouts(trace: Trace, reference: Trace, other: str, rel_tol: float, twins: Twins) -> Ruling:
@@ -47,11 +48,11 @@ def compare_layouts(trace: Trace, reference: Trace, other: str, rel_tol: float, 
         count = len({*match.tensors, *match.unlike})
         message = f"it starts from other values than {other} in {named(match.unlike, count)}"
         return Ruling([Finding(1, "init", message, _WEIGHTS, match.unlike)])
-    noise, ruling = noise_between(trace, reference, rel_tol), Ruling()
+    noise, ruling = noise_between(trace, reference), Ruling()
     compared, seen = list[int](), set[str]()
     turns = range(1, min(match.ours.turns, match.theirs.turns) + 1)
     for turn, ours, theirs in zip(turns, _made(trace), _made(reference), strict=False):
-        pair = FreeUpdate(match=match, turn=turn, noise=noise, ours=ours, theirs=theirs)
+        pair = FreeUpdate(match=match, turn=turn, noise=noise, ours=ours, theirs=theirs, fixed=rel_tol)
         if pair.update != theirs[0].update:
             message = f"after an overflow, either it or {other} skips the step"
             return Ruling([Finding(min(pair.update, theirs[0].update), "update", message, _GRADIENT)])
@@ -60,7 +61,7 @@ def compare_layouts(trace: Trace, reference: Trace, other: str, rel_tol: float, 
         if pair.is_blind:
             break
         if pair.wrong and pair.is_a_kink:
-            ruling.warnings = [f"update {pair.update} differs by under {KINK:.0%}, and in some layers only"]
+            ruling.warnings = [kink_warning(pair.update)]
             noise.learn(pair.errors)
         if found := _gradient(pair, other) or wrong_step(pair, other):
             return Ruling([found])
@@ -98,8 +99,7 @@ def _gradient(pair: FreeUpdate, other: str) -> Finding | None:
         return None
     if found := by_copies(pair):
         return located(found, pair)
-    effect = f"the gradient of {named(wrong, len(pair.errors))} {amount(*pair.tables(), wrong)}"
-    effect = effect if effect.endswith("finite") else f"{effect} {other}"
+    effect = how_gradients_differ(*pair.tables(), wrong, other)
     found = Finding(pair.update, "gradient", effect, _GRADIENT, wrong)
     ours, theirs = pair.ours[0], pair.theirs[0]
     if not pair.agrees_somewhere:

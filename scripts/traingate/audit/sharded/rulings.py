@@ -183,8 +183,7 @@ def _depends_on_the_split(layouts: Layouts, tried: list[SampledReplay]) -> Itera
     rightly = pair.ours.ranks[0].record.get("batch_statistics") or any(one.random for one in every)
     # A sum grows with the rows, and so differs by one factor. Parts hide a wrong constant divisor, though.
     if whole and (found := explanations.by_one_factor(whole, [])):
-        is_mean = bool(every) and all(one.weight for one in every)
-        if is_mean or (len(pair.parts) > 1 and replay.has_the_same_batch):
+        if pair.our_loss_is_a_mean or (len(pair.parts) > 1 and replay.has_the_same_batch):
             yield found
     elif whole and replay.dealing == "apart" and not rightly:
         ours, theirs = whole.tables()
